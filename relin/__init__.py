@@ -1,0 +1,1 @@
+"""How linearly does this embedding space encode this relation?"""

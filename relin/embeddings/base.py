@@ -1,0 +1,53 @@
+"""What relin asks of a source of vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from relin.errors import RelinError
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Anything with this method can be scored.
+
+    It may also have a `label` (a `Label`) or a `name`, and a method `knows(text)` if it makes up
+    vectors for texts that it does not know.
+    """
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """An (n, d) array with one row for each text."""
+        ...
+
+
+@dataclass(frozen=True)
+class Label:
+    """Which vectors these are: the columns of the same names in a table of results."""
+
+    model: str
+    revision: str = ""  #: a hub commit, or the SHA-256 of a file or folder
+    layer: int | str | None = None
+    options: str = ""  #: those that differ from the defaults
+
+    def __str__(self) -> str:
+        layer = "" if self.layer in (None, -1, "") else f"layer {self.layer}"
+        details = ", ".join(filter(None, [layer, self.options]))
+        return f"{self.model} ({details})" if details else self.model
+
+
+def label_of(embedder: Embedder) -> Label:
+    label = getattr(embedder, "label", None)
+    name = str(getattr(embedder, "name", type(embedder).__name__))
+    return label if isinstance(label, Label) else Label(name)
+
+
+def checked_texts(texts: Sequence[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise RelinError(f"Expected a list of texts, such as [{texts!r}], got one string.")
+    texts = list(texts)
+    for text in texts:
+        if not isinstance(text, str) or not text.strip():
+            raise RelinError(f"Expected a text to embed, got {text!r}.")
+    return texts

@@ -1,0 +1,53 @@
+"""The errors and the warning that relin addresses to its users."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class RelinError(ValueError):
+    """Bad input, or a problem with no answer. The message names the cause."""
+
+
+class Unavailable(RelinError):
+    """A download cannot be reached. The message says how to supply the file."""
+
+
+class UnknownName(RelinError, KeyError):
+    """A name that is not among the choices."""
+
+    def __init__(self, kind: str, name: object, choices: Iterable[str]) -> None:
+        choices = list(choices)
+        listed = ", ".join(choices[:50]) + (", ..." if len(choices) > 50 else "")
+        self.details = (kind, name, choices)
+        super().__init__(f"Unknown {kind} {name!r}.{suggest(name, choices)} Choose from: {listed}.")
+
+    def __str__(self) -> str:  # KeyError would quote the message
+        return str(self.args[0])
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), self.details
+
+
+class RelinWarning(UserWarning):
+    """The result stands, but may not mean what the user expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RelinWarning, stacklevel=3)
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing if none is near."""
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def one_of(kind: str, name: str, choices: Iterable[str]) -> str:
+    """The choice that `name` spells, in any letter case."""
+    choices = list(choices)
+    for choice in choices:
+        if choice.casefold() == str(name).strip().casefold():
+            return choice
+    raise UnknownName(kind, name, choices)

@@ -1,0 +1,92 @@
+"""Where relin keeps files, and how it writes, identifies and downloads them."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from relin.errors import Unavailable
+
+_PACKAGE = Path(__file__).parent
+#: The shipped data, notebooks and book: inside the package in a wheel, beside it in a checkout.
+PROJECT = _PACKAGE / "project" if (_PACKAGE / "project").is_dir() else _PACKAGE.parent
+DATA = PROJECT / "data"
+
+CONNECT_SECONDS, READ_SECONDS = 4, 30
+LARGE_FILE_BYTES = 2**24
+
+
+def cache_folder(*parts: str) -> Path:
+    root = os.environ.get("RELIN_CACHE") or platformdirs.user_cache_dir("relin")
+    folder = Path(root, *parts).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only once it is written whole."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    """A cached JSON value, or None if it is absent or damaged and so must be made again."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
+    stat = path.stat()
+    state = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    memo = cache_folder("digests") / f"{digest(state)}.json"
+    if remembered := read_json(memo):
+        return remembered
+    with path.open("rb") as file:
+        result = hashlib.file_digest(file, "sha256").hexdigest()
+    if stat.st_size > LARGE_FILE_BYTES:
+        write_json(memo, result)
+    return result
+
+
+def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar: bool) -> Path:
+    """Fetch `url` to `path` unless it is there. Only a file that meets `checksum` is kept."""
+    if path.exists():
+        return path
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    get = pooch.HTTPDownloader(
+        progressbar=bar, chunk_size=2**16, timeout=(CONNECT_SECONDS, READ_SECONDS)
+    )
+    try:
+        pooch.retrieve(url, checksum, fname=path.name, path=path.parent, downloader=get)
+    except OSError as error:  # which includes every error of requests
+        cause = type(error).__name__
+        raise Unavailable(f"{what} could not be downloaded from {url} ({cause}). {remedy}") from None
+    except ValueError:
+        raise Unavailable(f"{what} from {url} does not match its checksum. {remedy}") from None
+    return path
