@@ -13,6 +13,10 @@ class Unavailable(RelinError):
     """A download cannot be reached. The message says how to supply the file."""
 
 
+class TextRefused(RelinError):
+    """A model cannot embed one of the texts, though it may embed the others."""
+
+
 class UnknownName(RelinError, KeyError):
     """A name that is not among the choices."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from relin.embeddings import vector_files
-from relin.embeddings.base import Embedder, Label
+from relin.embeddings.base import Embedder, Label, label_of
 from relin.embeddings.checkpoint import ALIASES, Checkpoint, identify
 from relin.embeddings.extraction import Extraction, Layer, parse_layer
 from relin.embeddings.noise import Noise
@@ -33,8 +33,9 @@ def load_embedder(
     device: str | None = None,
     trust_remote_code: bool = False,
     seed: int = 0,
+    name: str = "vectors",
 ) -> Embedder:
-    """Load a source of vectors. All options but `seed` are for transformers.
+    """Load a source of vectors. All options but the last two are for transformers.
 
     Args:
         model: "glove", "roberta", "modernbert", "random:DIM", a hub name, a model folder, a
@@ -50,6 +51,7 @@ def load_embedder(
         device: A torch device. By default a GPU, if there is one.
         trust_remote_code: Run the Python code that a checkpoint ships.
         seed: The seed of "random:DIM".
+        name: What results call a mapping.
     """
     extraction = Extraction(
         pooling=pooling,
@@ -62,9 +64,9 @@ def load_embedder(
         checkpoint = Checkpoint(*identify(_spelling(model), revision), device, trust_remote_code)
         return Transformer(checkpoint, extraction, layer, kept=[])
     if layer != -1 or extraction != Extraction() or revision:
-        name = repr(str(model)) if isinstance(model, str | os.PathLike) else "this embedder"
+        what = repr(str(model)) if isinstance(model, str | os.PathLike) else "this embedder"
         raise RelinError(
-            f"A layer, pooling, leading space, template or revision cannot be set on {name}. "
+            f"A layer, pooling, leading space, template or revision cannot be set on {what}. "
             "They apply to a transformer that is given by its name or folder."
         )
     if isinstance(model, str | os.PathLike):
@@ -72,18 +74,17 @@ def load_embedder(
     if isinstance(model, Embedder):
         return model
     if isinstance(model, Mapping) or hasattr(model, "key_to_index"):
-        return Static(model, Label("vectors"))
+        return Static(model, Label(name))
     raise RelinError(f"Expected a model's name, a mapping or an embedder, got {model!r:.80}.")
 
 
 def load_layers(model: Model, layers: Sequence[Layer], **options: Any) -> list[Embedder]:
-    """An embedder for each layer, all fed by one forward pass. "all" is every hidden state.
-
-    A model that has no layers gives one embedder.
-    """
+    """An embedder for each layer, all fed by one forward pass. "all" is every hidden state."""
     base = load_embedder(model, **options)
-    if not isinstance(base, Transformer) or not layers:
+    if not layers:
         return [base]
+    if not isinstance(base, Transformer):
+        raise RelinError(f"Layers can be chosen for a transformer by name, not {label_of(base)}.")
     chosen: list[Layer] = []
     for layer in layers:
         chosen += range(base.checkpoint.depth) if layer == "all" else [parse_layer(layer)]

@@ -13,7 +13,7 @@ from transformers.utils import logging
 
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import Extraction, Layer
-from relin.errors import RelinError
+from relin.errors import RelinError, TextRefused
 
 TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
 
@@ -104,7 +104,7 @@ class Network:
             if in_context:
                 own &= [first < end and last > start for first, last in encoded["offset_mapping"][n]]
             if len(ids) > self.max_tokens or not own.any():
-                raise RelinError(
+                raise TextRefused(
                     f"The text {text[:60]!r} has {len(ids) if own.any() else 0:,} tokens, and "
                     f"{self.name} takes 1 to {self.max_tokens:,}. relin never cuts a text: "
                     "shorten or remove it."

@@ -1,0 +1,83 @@
+"""A table of results as CSV, or as text for a terminal."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from relin.measures import catalogue
+from relin.scoring.scores import labels
+from relin.scoring.vectors import CONTROLS
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def to_csv(table: pd.DataFrame, path: str | os.PathLike | None = None) -> str:
+    """The table as CSV, also written to `path` if one is given.
+
+    A text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
+    safe = table.rename(columns=_inert)
+    for column in safe.select_dtypes(exclude=["number", "bool", "boolean"]):
+        safe[column] = pd.Series([_inert(v) for v in safe[column]], safe.index, dtype=object)
+    text = safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text
+
+
+def _inert(value: object) -> object:
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
+    return f"'{value}" if is_formula else value
+
+
+def to_text(scores: pd.DataFrame) -> str:
+    """For each measure, the relations by model with their controls, then the groups' means."""
+    return "\n\n".join(
+        "\n".join(_section(str(measure), rows.assign(label=labels(rows))))
+        for measure, rows in scores.groupby("measure", sort=False)
+    )
+
+
+def _section(measure: str, rows: pd.DataFrame) -> Iterator[str]:
+    better = "lower" if measure in catalogue.ERRORS else "higher"
+    settings = "".join(f", {text}" for text in rows["settings"].unique() if text)
+    yield f"{catalogue.TITLES[measure]} on {rows['source'].iloc[0]}{settings} ({better} is better)"
+    rows = rows.assign(name=(rows["relation"] + " " + rows["title"]))
+    rows["name"] = rows["name"].where(rows["relation"] != rows["title"], rows["relation"])
+    columns = {}
+    for label, own in rows.set_index("name").groupby("label", sort=False):
+        shown = {label: ("value", own.apply(_value, axis=1))}
+        for control in [name for name in CONTROLS if name in own]:
+            spread = own[f"{control}_sd"].map(" ±{:.3f}".format, na_action="ignore").fillna("")
+            title = f"noise {own['dim'].iloc[0]}-d" if control == "noise" else f"{label} shuffled"
+            shown[title] = (control, own[control].map(_number) + spread.astype(str))
+        for title, (column, texts) in shown.items():
+            means = own.groupby("group", sort=False)[column].mean().map(_number)
+            means = means.rename("{} (mean)".format) if len(own) > 1 else means[:0]
+            columns[title] = pd.concat([texts, means])
+    yield pd.DataFrame(columns).fillna("failed").rename_axis(None).to_string()
+    if (rows["note"] == catalogue.GUARANTEED).any():
+        yield f"* {catalogue.GUARANTEED}"
+    for note, noted in rows[~rows["note"].isin(["", catalogue.GUARANTEED])].groupby("note"):
+        yield f"{', '.join(noted['relation'].unique())}: {note}"
+    if measure in catalogue.RETRIEVAL and rows["candidates"].notna().any():
+        counts = dict.fromkeys([rows["candidates"].min(), rows["candidates"].max()])
+        yield f"Candidates: {' to '.join(map(str, counts))} words a relation, its own included"
+    for label, share in rows.groupby("label", sort=False)["unknown"].mean().items():
+        if share:
+            yield f"{label} does not know {share:.1%} of a relation's words, on average"
+
+
+def _number(value: float) -> str:
+    return "–" if pd.isna(value) else f"{value:.4f}"
+
+
+def _value(row: pd.Series) -> str:
+    if row["measure"] == "error" and row["note"] in ("", catalogue.GUARANTEED):
+        return _number(row["value"]) + ("*" if row["note"] else " ")
+    if row["note"] == catalogue.GUARANTEED:
+        return _number(row["value"]) + "*"
+    interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f}, {row['high']:.3f}]"
+    return _number(row["value"]) + interval

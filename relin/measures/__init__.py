@@ -1,0 +1,1 @@
+"""Measures: they see arrays, and know nothing of models or files."""

@@ -1,0 +1,101 @@
+"""The paper's equation 3 with no restriction to the basis U: a semidefinite program.
+
+    minimise tr X   subject to   vᵀXv ≥ 1 for each unrelated v = aᵢ + bⱼ,   X ⪰ 0
+
+It is solved as X = RRᵀ with a thin R, by L-BFGS on an augmented Lagrangian. Any R gives the upper
+bound ‖R‖² / min ‖Rᵀv‖², and any λ ≥ 0 the lower bound Σλ / λ_max(Σ λ vvᵀ). The number of the
+operator's rows is not held to the paper's d.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import scipy.optimize
+
+from relin.measures import lp
+from relin.measures.span import Solution, Span, squared_norms
+
+GAP, TIME_LIMIT = 0.005, 60.0
+START_RANK, RANK_STEP = 24, 8
+STEPS_PER_ROUND = 40
+
+
+def solve(span: Span, *, gap: float = GAP, time_limit: float = TIME_LIMIT) -> Solution:
+    """Stop at this relative gap between the bounds, or after about this many seconds."""
+    if not span.constrained.any():
+        return lp.solve(span)
+    deadline, p = time.monotonic() + time_limit, len(span.data.pairs)
+    # The LP's operator is feasible here too, so the answer is never above it.
+    restricted = lp.solve(span, deadline)
+    best, lower, upper = None, 0.0, restricted.error * p
+
+    problem, r = _Lagrangian(span), span.a.shape[1]
+    factor = np.random.default_rng(0).standard_normal((r, min(r, START_RANK)))
+    factor /= np.sqrt(problem.norms(factor).mean())
+    while lower < (1 - gap) * upper and time.monotonic() < deadline:
+        factor = problem.descend(factor, deadline)
+        value, least = (factor**2).sum(), max(problem.norms(factor).min(), 1e-100)
+        if value / least < upper:
+            best, upper = factor / np.sqrt(least), value / least
+        bound, wanted = problem.update(factor)
+        lower = max(lower, bound)
+        # A stiff penalty tightens the upper bound and a soft one the lower: help the laggard.
+        problem.penalty *= 1.5 if value / least - value > value - bound else 1 / 1.5
+        spread = np.linalg.svd(factor, compute_uv=False)
+        if spread[-1] > spread[0] / 20:  # every column is in use, so R may be too thin
+            factor = np.hstack([factor, spread[0] / 30 * wanted[:, : r - factor.shape[1]]])
+    if best is None:
+        return replace(restricted, lower_bound=min(float(lower) / p, restricted.error))
+    return span.solution(best, lower)
+
+
+class _Lagrangian:
+    """‖R‖² + Σ max(0, λ + ρ(1 − ‖Rᵀv‖²))² / 2ρ, with its multipliers λ and its penalty ρ."""
+
+    def __init__(self, span: Span) -> None:
+        self.a, self.b, self.constrained = span.a, span.b, span.constrained
+        self.dual = np.zeros(self.constrained.shape)
+        lengths = squared_norms(self.a, self.b)[self.constrained]
+        self.penalty = 10 * np.sqrt(self.a.shape[1] / len(lengths)) / np.median(lengths)
+
+    def norms(self, factor: np.ndarray) -> np.ndarray:
+        return squared_norms(self.a @ factor, self.b @ factor)[self.constrained]
+
+    def descend(self, factor: np.ndarray, deadline: float) -> np.ndarray:
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            point = flat.reshape(factor.shape)
+            a, b = self.a @ point, self.b @ point
+            dual = self._multipliers(a, b)
+            value = flat @ flat + np.vdot(dual, dual) / (2 * self.penalty)
+            return value, 2 * (point - self._moment(dual, a, b)).ravel()
+
+        def watch(_: np.ndarray) -> None:
+            if time.monotonic() > deadline:
+                raise StopIteration
+
+        options = {"maxiter": STEPS_PER_ROUND, "maxcor": 5, "ftol": 0, "gtol": 0}
+        result = scipy.optimize.minimize(
+            objective, factor.ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options
+        )
+        return result.x.reshape(factor.shape)
+
+    def update(self, factor: np.ndarray) -> tuple[float, np.ndarray]:
+        """Step the multipliers. Returns their lower bound, and the directions that limit it."""
+        self.dual = self._multipliers(self.a @ factor, self.b @ factor)
+        values, vectors = np.linalg.eigh(self._moment(self.dual, self.a, self.b))
+        bound = self.dual.sum() / values[-1] if self.dual.any() else 0.0
+        return bound, vectors[:, : -RANK_STEP - 1 : -1]
+
+    def _multipliers(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        result = squared_norms(a, b, -self.penalty)
+        result += self.dual
+        result += self.penalty
+        result *= self.constrained
+        return np.maximum(result, 0, out=result)
+
+    def _moment(self, dual: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """(Σ λ vvᵀ) R, given aR and bR."""
+        heads = dual.sum(axis=1)[:, None] * a + dual @ b
+        tails = dual.sum(axis=0)[:, None] * b + dual.T @ a
+        return self.a.T @ heads + self.b.T @ tails
