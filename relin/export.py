@@ -51,7 +51,8 @@ def _section(measure: str, rows: pd.DataFrame) -> Iterator[str]:
         shown = {label: ("value", own.apply(_value, axis=1))}
         for control in [name for name in CONTROLS if name in own]:
             spread = own[f"{control}_sd"].map(" ±{:.3f}".format, na_action="ignore").fillna("")
-            title = f"noise {own['dim'].iloc[0]}-d" if control == "noise" else f"{label} shuffled"
+            shared = control == "noise" and not own["unknown"].any()
+            title = f"noise {own['dim'].iloc[0]}-d" if shared else f"{label} {control}"
             shown[title] = (control, own[control].map(_number) + spread.astype(str))
         for title, (column, texts) in shown.items():
             means = own.groupby("group", sort=False)[column].mean().map(_number)

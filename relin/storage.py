@@ -86,7 +86,9 @@ def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar
         pooch.retrieve(url, checksum, fname=path.name, path=path.parent, downloader=get)
     except OSError as error:  # which includes every error of requests
         cause = type(error).__name__
-        raise Unavailable(f"{what} could not be downloaded from {url} ({cause}). {remedy}") from None
+        raise Unavailable(
+            f"{what} could not be downloaded from {url} ({cause}). {remedy}"
+        ) from None
     except ValueError:
         raise Unavailable(f"{what} from {url} does not match its checksum. {remedy}") from None
     return path

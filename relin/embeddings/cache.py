@@ -26,7 +26,8 @@ class VectorCache:
 
     def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """The vectors of those texts that are cached."""
-        wanted, found = set(texts), {}
+        wanted = set(texts)
+        found: dict[str, np.ndarray] = {}
         for path in sorted(self.folder.glob("*.npz")):
             if path in self._texts and wanted.isdisjoint(self._texts[path]):
                 continue

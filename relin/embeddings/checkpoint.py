@@ -1,12 +1,13 @@
 """Identify a transformer checkpoint exactly, without importing torch or loading it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from relin.errors import RelinError, Unavailable, suggest
-from relin.storage import cache_folder, digest, file_digest, read_json, write_json
+from relin.storage import CONNECT_SECONDS, cache_folder, digest, file_digest, read_json, write_json
 
 if TYPE_CHECKING:
     from relin.embeddings.network import Network
@@ -59,10 +60,14 @@ def identify(model: str, revision: str | None) -> tuple[str, str, str]:
 
 
 def _commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        pinned = bool(revision and re.fullmatch(r"[0-9a-f]{40}", revision))
+        cached = isinstance(try_to_load_from_cache(name, "config.json", revision=revision), str)
+        offline = (pinned and cached) or not _hub_answers(name)
+        config = hf_hub_download(name, "config.json", revision=revision, local_files_only=offline)
+        return Path(config).parent.name
     except errors.LocalEntryNotFoundError as error:
         if not isinstance(error.__cause__, errors.HfHubHTTPError):
             raise Unavailable(
@@ -80,6 +85,18 @@ def _commit(name: str, revision: str | None) -> str:
         "Face hub does not serve it (a private or gated model needs `hf auth login`). Expected "
         "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file."
     )
+
+
+def _hub_answers(name: str) -> bool:
+    """Ask once. A download would retry for half a minute before it gave up."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(name, "config.json")
+    try:
+        get_hf_file_metadata(url, timeout=CONNECT_SECONDS)
+    except Exception as error:  # the classes of a failed connection vary with the HTTP client
+        return isinstance(error, errors.HfHubHTTPError)
+    return True
 
 
 def _nearest(name: str) -> str:

@@ -116,5 +116,7 @@ def _static(name: str, seed: int) -> Embedder:
         return Noise(int(dim), seed)
     path = Path(name).expanduser()
     if not path.is_file():
-        raise RelinError(f"No vector file {name!r}.{suggest(name, map(str, path.parent.glob('*')))}")
+        raise RelinError(
+            f"No vector file {name!r}.{suggest(name, map(str, path.parent.glob('*')))}"
+        )
     return vector_files.load_file(path)

@@ -102,7 +102,9 @@ class Network:
             ids, special = encoded["input_ids"][n], np.array(encoded["special_tokens_mask"][n]) > 0
             own = ~special
             if in_context:
-                own &= [first < end and last > start for first, last in encoded["offset_mapping"][n]]
+                own &= [
+                    first < end and last > start for first, last in encoded["offset_mapping"][n]
+                ]
             if len(ids) > self.max_tokens or not own.any():
                 raise TextRefused(
                     f"The text {text[:60]!r} has {len(ids) if own.any() else 0:,} tokens, and "
@@ -116,17 +118,18 @@ class Network:
         return result
 
     @torch.inference_mode()
-    def _states(self, ids: torch.Tensor) -> list[torch.Tensor]:
+    def _states(self, ids: torch.Tensor, every: bool = True) -> list[torch.Tensor]:
         mask = torch.ones_like(ids)
-        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=every)
         # Some architectures report their last state before the final norm.
-        return [*output.hidden_states[:-1], output.last_hidden_state]
+        return [*(output.hidden_states[:-1] if every else []), output.last_hidden_state]
 
     @torch.inference_mode()
     def _pool(self, batch: list[Tokens], pooling: str, layers: Sequence[Layer]) -> list[np.ndarray]:
         ids = torch.tensor([item.ids for item in batch], device=self.device)
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
-        states = self._states(ids) if any(layer != "input" for layer in layers) else []
+        hidden = set(layers) - {"input"}
+        states = self._states(ids, every=hidden != {-1}) if hidden else []
         count = mask.cumsum(1)
         weights = {
             "first": mask & (count == 1),

@@ -45,4 +45,8 @@ def _questions(data: Embedded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     pairs = data.main_pairs()
     right = np.zeros((len(data.heads), len(data.vectors)), dtype=bool)
     right[data.cells[0], data.pairs[:, 1]] = True
-    return unit(data.vectors.astype(float)), pairs.T, right[np.searchsorted(data.heads, pairs[:, 0])]
+    return (
+        unit(data.vectors.astype(float)),
+        pairs.T,
+        right[np.searchsorted(data.heads, pairs[:, 0])],
+    )

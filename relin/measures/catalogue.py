@@ -86,7 +86,9 @@ def compute(family: str, data: Embedded, seed: int, settings: Settings) -> dict[
         if family in RETRIEVAL:
             value = (analogies.lrcos if family == "lrcos" else analogies.three_cos_add)(data)
             return {family: {"value": value, "candidates": int(data.known.sum())}}
-        return {family: {"value": offsets.pcs(data, seed) if family == "pcs" else offsets.ocs(data)}}
+        return {
+            family: {"value": offsets.pcs(data, seed) if family == "pcs" else offsets.ocs(data)}
+        }
     except Undefined as reason:
         names = [name for name in TITLES if family_of(name) == family]
         return {name: {"value": np.nan, "note": str(reason)} for name in names}

@@ -1,8 +1,8 @@
 """Matched AUC on unseen heads: a measure that does depend on the embedding.
 
 Take a tail, a held-out head related to it and a head of the same fold that is not. Matched AUC is
-the share of such triples in which the related pair has the smaller ‖Mv‖, with ties as half. The tail
-is the same on both sides, so guessing the commonest tail scores 0.5.
+the share of such triples in which the related pair has the smaller ‖Mv‖, with ties as half. The
+tail is the same on both sides, so guessing the commonest tail scores 0.5.
 """
 
 import zlib
@@ -69,7 +69,7 @@ def splits(pairs: np.ndarray, folds: int, seed: int) -> Iterator[tuple[np.ndarra
     heads = np.random.default_rng(seed).permutation(np.unique(pairs[:, 0]))
     for fold in range(folds):
         touched = np.isin(pairs, heads[fold::folds])
-        yield ~touched.any(axis=1), touched[:, 0]
+        yield ~(touched[:, 0] | touched[:, 1]), touched[:, 0]
 
 
 def evaluate(data: Embedded, seed: int = 0) -> dict[str, Estimate]:

@@ -1,6 +1,6 @@
 """The paper's measure: equation 3 with the operator restricted to M = diag(√x) Uᵀ.
 
-    minimise c·x   subject to   Ax ≥ 1, x ≥ 0      c = σ², A = (NᵀU) ⊙ (NᵀU), error = c·x / p
+minimise c·x   subject to   Ax ≥ 1, x ≥ 0      c = σ², A = (NᵀU) ⊙ (NᵀU), error = c·x / p
 """
 
 import numpy as np

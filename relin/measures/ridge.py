@@ -26,7 +26,7 @@ SETTINGS = (
     OFFSET,
     COSINE,
     Setting("fitted", np.inf),
-    *(Setting(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")),  # type: ignore[arg-type]
+    *(Setting(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")),
 )
 
 

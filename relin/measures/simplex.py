@@ -6,20 +6,21 @@ import numpy as np
 from relin.measures.program import GAP, Program, smallest
 
 ROWS_PER_ROUND = 32
+OPTIONS: dict[str, bool | str | float] = {
+    "output_flag": False,
+    "presolve": "off",
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+}
 
 
 def solve(program: Program, rounds: float = np.inf) -> np.ndarray:
     """Improve the program's bounds for at most this many rounds. Returns the rows it used."""
     r = len(program.best)
     highs = highspy.Highs()
-    for option, value in {
-        "output_flag": False,
-        "presolve": "off",
-        "primal_feasibility_tolerance": 1e-9,
-        "dual_feasibility_tolerance": 1e-9,
-        "small_matrix_value": 1e-12,
-    }.items():
-        highs.setOptionValue(option, value)  # type: ignore[call-overload]
+    for option, value in OPTIONS.items():
+        highs.setOptionValue(option, value)
     columns = np.arange(r, dtype=np.int32)
     highs.addVars(r, np.zeros(r), np.full(r, np.inf))
     highs.changeColsCost(r, columns, np.ones(r))

@@ -61,7 +61,7 @@ class Span:
         rows, columns = data.cells
         stacked = np.hstack([heads[rows], tails[columns]])
         if len(stacked) > 1.5 * stacked.shape[1]:
-            stacked = np.linalg.qr(stacked, mode="r")
+            stacked = np.asarray(np.linalg.qr(stacked, mode="r"))
         _, sigma, self._directions = np.linalg.svd(stacked)
         self.rank = rank_of(sigma)
         kept = min(self.rank, self.dim) if leading else self.rank
@@ -107,7 +107,9 @@ class Span:
             [operator[:, :split] @ self._head_basis.T, operator[:, split:] @ self._tail_basis.T]
         )
         error = float(errors.mean())
-        return Solution(error, min(float(lower_bound) / len(rows), error), operator / self._scale, errors)
+        return Solution(
+            error, min(float(lower_bound) / len(rows), error), operator / self._scale, errors
+        )
 
 
 def _reduced(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

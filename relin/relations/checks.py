@@ -22,7 +22,9 @@ def check_extension(extension: Source, base: Source | None = None) -> pd.DataFra
     relation) or "not in base" (a relation that the base lacks). No rows means a clean extension.
     """
     problems: list[Problem] = []
-    path = DATA / extension if isinstance(extension, str) and extension == "extension" else extension
+    path = (
+        DATA / extension if isinstance(extension, str) and extension == "extension" else extension
+    )
     heads: dict[str, list[str]] = {}
     if isinstance(path, str | os.PathLike) and Path(path).exists():
         for file in files.walk(Path(path)):

@@ -24,7 +24,9 @@ class Row(NamedTuple):
         return repr(", ".join(filter(None, self.cells))[:80])
 
 
-def split(text: str, where: str, separator: str | None, is_header: Callable[[Row], bool]) -> list[Row]:
+def split(
+    text: str, where: str, separator: str | None, is_header: Callable[[Row], bool]
+) -> list[Row]:
     """The rows that are not empty, split by `separator` or else by the one that fits best."""
     if separator:
         separator = {"\\t": "\t", **{v: k for k, v in SEPARATORS.items()}}.get(separator, separator)

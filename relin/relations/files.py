@@ -13,6 +13,7 @@ from relin.relations.relation import Relation
 File = Path | zipfile.Path
 
 UNSPECIFIED = tables.Layout()
+NOT_OF_A_TABLE = (UNSPECIFIED, tables.Layout(header=False))
 FORMATS = ("bats", "table", "analogies", "lre")
 SUFFIXES = (".txt", ".csv", ".tsv", ".json")
 NOT_RELATIONS = re.compile(r"[.~]|__macosx|(readme|licen[cs]e|notices?|metadata)(\.\w+)?$", re.I)
@@ -65,6 +66,10 @@ def read(
     text, name, where = read_text(file, encoding), PurePath(file.name), str(file)
     match one_of("format", format, FORMATS) if format else format_of(name, text, layout):
         case "bats":
+            if not (format or layout.header is False or bats.FILE_NAME.fullmatch(name.stem)):
+                rows = [Row(line, [head, *tails]) for line, head, tails in bats.entries(text)]
+                if rows and rows[0].filled:  # it may be a spreadsheet's export with a header
+                    tables.refuse_likely_header(rows, where)
             return [bats.parse(text, name.stem, where, keep_underscores=keep_underscores)]
         case "analogies":
             return formats.parse_analogies(text, where)
@@ -78,7 +83,7 @@ def format_of(name: PurePath, text: str, layout: tables.Layout = UNSPECIFIED) ->
     """The suffix decides, except `.txt`, which three of the formats use."""
     if name.suffix.lower() == ".json":
         return "lre"
-    if name.suffix.lower() in (".csv", ".tsv") or layout != UNSPECIFIED:
+    if name.suffix.lower() in (".csv", ".tsv") or layout not in NOT_OF_A_TABLE:
         return "table"
     if re.match(r"\s*:", text):
         return "analogies"

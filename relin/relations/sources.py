@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,9 @@ from relin.relations import bats, files, tables
 from relin.relations.relation import Relation, RelationSet
 from relin.storage import DATA
 
-Source = str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
+Source: TypeAlias = (
+    str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
+)
 
 NAMED = ("extended-bats", "bats", "extension", "sentences")
 DEFAULT = NAMED[0]

@@ -1,8 +1,10 @@
 """Relations from a table with one pair to a row: CSV, TSV or a DataFrame."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -16,12 +18,12 @@ HEADERS = [("head", "tail"), ("heads", "tails"), ("subject", "object"), ("source
            ("word1", "word2"), ("text1", "text2"), ("sentence1", "sentence2")]  # fmt: skip
 #: Words that name a column as often as they are one. A first row of these alone is ambiguous.
 LABELS = set(
-    "a b x y active adjective adverb animal answer antonym base capital category city color "  # noqa: SIM905
+    "active adjective adverb animal answer antonym base capital category city color "  # noqa: SIM905
     "colour comparative country currency definition english female first form from head hypernym "
     "hyponym input key label language left lemma male name negation noun object occupation output "
     "part passive past person plural present question right second sentence singular sound source "
-    "subject superlative synonym tail target term text thing to translation value verb whole "
-    "word".split()
+    "relation subject superlative synonym tail target term text thing to translation value "
+    "verb whole word".split()
 )
 
 
@@ -125,9 +127,16 @@ def _header_position(rows: list[Row], start: int, where: str, layout: Layout) ->
         return start
     if "relation" in _keys(first) and len(first.filled) > 2:
         return start
-    labels = LABELS | set(re.findall(r"[^\W_]+", where.casefold()))
+    refuse_likely_header(rows[start:], where)
+    return None
+
+
+def refuse_likely_header(rows: list[Row], where: str) -> None:
+    """Stop at a first row of labels or the file's name, or in capitals above lower-case rows."""
+    first, *others = rows
+    labels = LABELS | set(re.findall(r"[^\W_]+", PurePath(where).stem.casefold()))
     words = re.findall(r"[^\W\d_]+", " ".join(first.cells).casefold())
-    below = "".join(cell for row in rows[start + 1 :] for cell in row.cells)
+    below = "".join(cell for row in others for cell in row.cells)
     is_labelled = bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
     if is_labelled or (below.islower() and all(first.cells[c][0].isupper() for c in first.filled)):
         raise RelinError(
@@ -135,7 +144,6 @@ def _header_position(rows: list[Row], start: int, where: str, layout: Layout) ->
             "--header or --no-header (header=True or False in Python), or call the columns "
             "'head' and 'tail'."
         )
-    return None
 
 
 def _columns(
@@ -199,4 +207,9 @@ def _relations(
         label = name if relation is None else cells[relation]
         label = spelling.setdefault(label.casefold(), label)
         found.setdefault(label, []).append((cells[head], cells[tail]))
+    plain: dict[str, str] = {}
+    for label in found:
+        key = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold())
+        if plain.setdefault(key, label) != label:
+            warn(f"{plain[key]!r} and {label!r} are read as two relations. Is one a typing error?")
     return [Relation(label, pairs) for label, pairs in found.items()]

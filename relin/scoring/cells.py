@@ -32,7 +32,7 @@ def code_digest() -> str:
 
 
 def array_digest(array: np.ndarray) -> str:
-    return f"{array.dtype}{array.shape}{hashlib.sha256(np.ascontiguousarray(array)).hexdigest()}"
+    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
 
 
 @dataclass(frozen=True)

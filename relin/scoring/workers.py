@@ -85,7 +85,8 @@ def _on_cluster(cells: list[Cell], address: str) -> Finished:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
             raise RelinError(f"The scheduler at {address!r} has no workers.") from None
-        waiting, running, done = iter(cells), {}, as_completed(loop=client.loop)
+        waiting, done = iter(cells), as_completed(loop=client.loop)
+        running: dict[object, Cell] = {}
 
         def top_up() -> None:
             """Keep the workers busy, without sending all the vectors at once."""

@@ -1,0 +1,33 @@
+# Jupyter Book 1. Paths are relative to book/. `relin book` runs the notebooks, so nothing runs here.
+title: relin
+author: The relin authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: ["generated/downloads/*"]
+execute:
+  execute_notebooks: "off"
+bibtex_bibfiles: [references.bib]
+parse:
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
+html:
+  home_page_in_navbar: true
+launch_buttons:
+  binderhub_url: ""
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline # the site asks nothing of any other host
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    html_copy_source: false
+    html_theme_options:
+      use_download_button: false
+      use_fullscreen_button: false
+      search_bar_text: Search this book
+    myst_heading_anchors: 2
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
+    numfig: false

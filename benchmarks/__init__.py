@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios to baselines in the same run. See `run.py`."""

@@ -1,0 +1,23 @@
+# conda env create -f environment.yml && conda activate relin && python -m pytest
+name: relin
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch-cpu
+  - transformers>=5,<6
+  - gensim>=4.4
+  - highspy>=1.11
+  - jupyter-book>=1.0.4,<2
+  - jupyterlab
+  - papermill
+  - pooch
+  - scikit-learn
+  - seaborn
+  - distributed
+  - pytest
+  - pip
+  - pip:
+      # The pinned versions that conda-forge's jupyter-book does not bring, and relin itself.
+      - -e .[dev]

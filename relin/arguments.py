@@ -1,0 +1,129 @@
+"""The command line's arguments. An option is named as its keyword in Python is."""
+
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, HelpFormatter
+from functools import partial
+
+from relin import __version__
+from relin.embeddings.extraction import POOLINGS
+from relin.measures.catalogue import TITLES
+from relin.relations.sources import DEFAULT, NAMED
+
+SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
+MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
+
+# An option that is not given stays out of the namespace, so Python's default is the only one.
+Parser = partial(
+    ArgumentParser, argument_default=SUPPRESS, formatter_class=partial(HelpFormatter, width=88)
+)
+
+
+def parsers() -> dict[str, ArgumentParser]:
+    """The main parser, under "relin", and that of each command."""
+    main = Parser(prog="relin", description="How linearly does an embedding encode a relation?")
+    main.add_argument("--version", action="version", version=f"relin {__version__}")
+    commands = main.add_subparsers(dest="command", required=True, parser_class=Parser)  # type: ignore[call-overload]
+    found = {"relin": main}
+    for name, description, groups in [
+        ("score", "print scores with their controls", [_grid, _score, _reading, _models, _solving]),
+        (
+            "sweep",
+            "write a row for each layer and seed",
+            [_grid, _sweep, _reading, _models, _solving],
+        ),
+        ("run", "run one notebook; save its tables and plots", [_run, _parameters, _reading]),
+        ("book", "run all notebooks and render _build/html", [_book, _parameters]),
+        ("init", "copy out the notebooks and the book", [_init]),
+        ("check", "check an extension against its base", [_check]),
+    ]:
+        found[name] = commands.add_parser(name, help=description, description=description)
+        for group in groups:
+            group(found[name])
+    return found
+
+
+def usage() -> str:
+    """Markdown: the help of every command."""
+    commands = list(parsers().items())[1:]
+    return "\n".join(f"## `relin {n}`\n\n```text\n{p.format_help()}```\n" for n, p in commands)
+
+
+def _grid(parser: ArgumentParser) -> None:
+    add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
+    add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
+    repeated("-m", "--model", required=True, help=f"{MODEL}; repeatable")
+    repeated("--relation", help="a name, title or group to keep; repeatable")
+    repeated("--measure", help=f"{', '.join(TITLES)} or all; repeatable (default error)")
+    repeated("--control", help="noise, shuffled or none; repeatable (default noise)")
+    add("--control-seeds", type=int, metavar="N", help="draws of each control (default 3)")
+    add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
+    add("-j", "--jobs", type=int, default=-1, help="processes (default one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler instead")
+
+
+def _score(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, help="draws the folds and random:DIM (default 0)")
+
+
+def _sweep(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, action="append", help="repeatable (default 0)")
+
+
+def _reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading relations").add_argument
+    for role in ("head", "tail", "relation"):
+        add(f"--{role}-column", metavar="COLUMN", help="by name, or by number from 1")
+    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
+    add("--separator", help="one character, or tab (default: comma, semicolon or tab)")
+    add("--encoding", help="of the files (default utf-8)")
+    add("--format", help="bats, table, analogies or lre (default: by suffix)")
+    add("--keep-underscores", action="store_true", help="in BATS files, _ is not a space")
+    add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
+
+
+def _models(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("transformers").add_argument
+    add("--layer", action="append", help="a hidden state, input or all; repeatable (default -1)")
+    add("--pooling", help=f"{', '.join(POOLINGS)} (default mean)")
+    add("--leading-space", action=BooleanOptionalAction, help="put a space before each text")
+    add("--special-tokens", metavar="USE", help="input, pooled or none (default input)")
+    add("--template", help='a context such as "The word {}."')
+    add("--revision", help="a branch, tag or commit on the hub")
+    add("--device", help="a torch device (default: a GPU, if there is one)")
+    add("--trust-remote-code", action="store_true", help="run the checkpoint's own code")
+
+
+def _solving(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("measures").add_argument
+    add("--directions", help="of the LP: all 2d, or the leading d (default all)")
+    add("--gap", type=float, help="relative gap at which exact stops (default 0.005)")
+    add("--time-limit", type=float, metavar="S", help="seconds for each exact (default 60)")
+    add("--candidates", metavar="FILE", help="more words for 3cosadd and lrcos, one on each line")
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.add_argument("notebook", help="a name, such as score, or a path")
+    parser.add_argument(
+        "-o", "--output", default="relin-output", help="a folder (default relin-output)"
+    )
+
+
+def _parameters(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[])
+    add("-p", "--parameter", nargs=2, metavar=("NAME", "VALUE"), help="repeatable")
+    add("-m", "--model", help="adds to the parameter `models`; repeatable")
+
+
+def _book(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", default=".", help="the one that holds book/")
+    parser.add_argument(
+        "--strict", action="store_true", default=False, help="fail if a download cannot be had"
+    )
+
+
+def _init(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", help="where to put notebooks/, book/ and _config.yml")
+
+
+def _check(parser: ArgumentParser) -> None:
+    parser.add_argument("extension", help=SOURCE)
+    parser.add_argument("--base", default=None, help="the set that it extends, such as bats")

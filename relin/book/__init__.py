@@ -1,0 +1,1 @@
+"""Run notebooks, turn them into pages, and build the book."""

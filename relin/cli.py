@@ -1,0 +1,152 @@
+"""The commands of `relin`. Results go to standard output, and all else to standard error."""
+
+import io
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from relin import arguments, export
+from relin.errors import RelinError, RelinWarning, warn
+from relin.relations import check_extension, load_relations
+from relin.relations.files import read_text
+from relin.report.parameters import READER, as_list, as_options
+from relin.scoring import SweepError, score, sweep
+
+Options = dict[str, Any]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(arguments.parsers()["relin"].parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    say_once = cache(_say)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", RelinWarning)
+        warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
+        try:
+            return COMMANDS[options.pop("command")](options) or 0
+        except (RelinError, OSError) as error:
+            _say(f"error: {error}")
+            return 1
+        except KeyboardInterrupt:
+            _say("Interrupted. What was finished is cached, so the same command resumes.")
+            return 130
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _take(options: Options, names: Sequence[str]) -> Options:
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
+    source, csv = options.pop("source"), options.pop("csv", None if compute is score else "-")
+    if csv not in (None, "-"):
+        _check_target(Path(csv), source)
+    encoding = options.get("encoding", "utf-8")
+    relations = load_relations(source, **_take(options, READER))
+    relations = relations.select(options.pop("relation", []))
+    if "sample" in options:
+        relations = relations.sample(options.pop("sample"))
+    for name in ["measure", "control", "layer"]:
+        if name in options:
+            options[f"{name}s"] = [item for text in options.pop(name) for item in as_list(text)]
+    if options.get("controls") == ["none"]:
+        options["controls"] = []
+    if compute is sweep and "seed" in options:
+        options["seeds"] = options.pop("seed")
+    if "candidates" in options:
+        lines = read_text(Path(options["candidates"]), encoding).split("\n")
+        options["candidates"] = [line.strip() for line in lines if line.strip()]
+    models = [model for text in options.pop("model") for model in as_list(text)]
+    try:
+        table, failures = compute(relations, models, **options), []
+    except SweepError as error:
+        table, failures = error.table, error.failures
+    if csv == "-":
+        sys.stdout.write(export.to_csv(table))
+    elif compute is score and len(table):
+        print(export.to_text(table))
+    if csv not in (None, "-") and len(table):
+        export.to_csv(table, csv)
+    for failure in failures:
+        _say(f"error: {failure}")
+    return 1 if failures else 0
+
+
+def _check_target(csv: Path, source: str) -> None:
+    """Refuse before the work is done, not after."""
+    if csv.is_dir() or csv.resolve() == Path(source).resolve():
+        raise RelinError(f"--csv {csv} is a folder or the input itself. Choose another file.")
+    csv.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _parameters(options: Options) -> Options:
+    values = dict(options["parameter"])
+    if options["model"]:
+        values["models"] = [
+            m for text in [values.get("models"), *options["model"]] for m in as_list(text)
+        ]
+    if reading := _take(options, [*READER, "sample"]):
+        values["options"] = as_options(values.get("options")) | reading
+    return values
+
+
+def _run(options: Options) -> None:
+    from relin.book import notebooks
+
+    notebook = notebooks.Notebook.find(options["notebook"])
+    values = notebook.typed(_parameters(options))
+    study = notebook.check(values)
+    if study and study.not_run:
+        for model in set(study.not_run) & set(values.get("models", [])):
+            raise RelinError(f"{model} was asked for by name, and cannot be had.")
+        values |= {"skip": list(study.not_run)} if "skip" in notebook.parameters else {}
+    if study:
+        study.prefetch()
+    output = Path(options["output"], notebook.path.name)
+    executed = notebook.execute(values, output)
+    print(notebooks.summary(executed))
+    for message in notebooks.warnings_of(executed):
+        warn(message)
+    for path in [output, *notebooks.save_outputs(executed, output.parent, output.stem)]:
+        _say(f"wrote {path}")
+
+
+def _book(options: Options) -> None:
+    from relin.book.build import build
+
+    folder, values = Path(options["folder"]), _parameters(options)
+    print(
+        f"The book is at {build(folder, values, strict=options['strict'], usage=arguments.usage())}"
+    )
+
+
+def _init(options: Options) -> None:
+    from relin.book.build import copy_project
+
+    copy_project(Path(options["folder"]))
+    print(f"Copied the notebooks and the book. Run `relin book` in {options['folder']}.")
+
+
+def _check(options: Options) -> int:
+    problems = check_extension(options["extension"], options["base"])
+    print(problems.to_string(index=False) if len(problems) else "No problems found.")
+    return 1 if len(problems) else 0
+
+
+COMMANDS: dict[str, Callable[[Options], int | None]] = {
+    "score": partial(_tabulate, score),
+    "sweep": partial(_tabulate, sweep),
+    "run": _run,
+    "book": _book,
+    "init": _init,
+    "check": _check,
+}

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from scipy.stats import ortho_group
+from sklearn.linear_model import Ridge as SklearnRidge
+
+import relin
+from helpers import THREE, one_to_one, random_relation, random_vectors
+from relin.measures import heldout
+from relin.measures.ridge import Ridge, Setting
+from relin.scoring.vectors import Lookup
+
+ALL = ["heldout", "cosine", "offset"]
+SHAPES = {
+    "one-to-one": one_to_one(60).pairs,
+    "symmetric": [(f"w{n}", f"w{n ^ 1}") for n in range(60)],
+    "skewed": [(f"h{n}", "common" if n % 3 else f"t{n % 12}") for n in range(60)],
+}
+
+
+def rotation(size=120, dim=16, noise=0.0, seed=0):
+    """Tails are their heads turned by a rotation of trace 0, so their cosine says nothing."""
+    rng, relation = np.random.default_rng(seed), one_to_one(size)
+    basis = ortho_group.rvs(dim, random_state=rng)
+    turn = basis @ np.kron(np.eye(dim // 2), [[0, -1], [1, 0]]) @ basis.T
+    vectors = random_vectors(relation, dim, seed)
+    for head, tail in relation.pairs:
+        vectors[tail] = turn @ vectors[head] + noise * rng.standard_normal(dim)
+    return relation, vectors
+
+
+def values(relation, vectors):
+    return relin.score(relation, vectors, ALL, controls=()).set_index("measure")["value"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_noise_is_at_chance(shape):
+    relation = relin.Relation(shape, SHAPES[shape])
+    table = relin.sweep(relation, "random:32", ALL, seeds=range(30), controls=())
+    assert list(table.groupby("measure")["value"].mean()) == pytest.approx([0.5] * 3, abs=0.03)
+    assert ((table["low"] <= 0.5) & (table["high"] >= 0.5)).mean() > 0.9
+
+
+def test_a_planted_rotation_is_found_where_the_cosine_is_blind():
+    found = values(*rotation())
+    assert found["heldout"] > 0.97
+    assert found["cosine"] == pytest.approx(0.5, abs=0.06)
+
+
+def test_the_auc_equals_a_count_of_triples():
+    relation = random_relation(0, 24, 9)
+    vectors = random_vectors(relation, 6)
+    data = Lookup(relin.load_embedder(vectors)).embedded(relation)
+    related, wins = set(map(tuple, data.pairs)), {name: [] for name in ALL}
+    for training, held in heldout.splits(data.pairs, 5, 0):
+        pairs = data.pairs[training]
+        unit = data.vectors - data.vectors[np.unique(pairs)].mean(axis=0)
+        unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+        shifts = [unit[pairs[pairs[:, 0] == h, 1]].mean(0) - unit[h] for h in set(pairs[:, 0])]
+        expected = {"cosine": unit, "offset": unit + np.mean(shifts, axis=0)}
+        expected["heldout"] = heldout.train(data.vectors, pairs).predict(unit)
+        for head, tail in data.pairs[held]:
+            for other in {h for h in data.pairs[held, 0] if (h, tail) not in related}:
+                for name, guess in expected.items():
+                    near, far = np.linalg.norm(guess[[head, other]] - unit[tail], axis=1)
+                    wins[name].append(near < far)
+    assert dict(values(relation, vectors)) == pytest.approx(
+        {n: np.mean(w) for n, w in wins.items()}
+    )
+
+
+@pytest.mark.parametrize("dim", [5, 50])
+def test_the_ridge_equals_scikit_learns(dim):
+    heads, tails, new = np.random.default_rng(0).standard_normal((3, 20, dim))
+    (found,) = Ridge(heads, tails).predict(new, [Setting(1.0, 3)])
+    expected = new + SklearnRidge(alpha=3).fit(heads, tails - heads).predict(new)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+def test_nothing_is_learnt_from_a_held_out_head():
+    relation = relin.Relation("symmetric", SHAPES["symmetric"])
+    data = Lookup(relin.load_embedder("random:8")).embedded(relation)
+    times_held = np.zeros(len(data.pairs))
+    for training, held in heldout.splits(data.pairs, 5, 0):
+        times_held += held
+        spoiled = data.vectors.copy()
+        spoiled[data.pairs[held, 0]] = 1e6
+        honest, other = (heldout.train(v, data.pairs[training]) for v in (data.vectors, spoiled))
+        np.testing.assert_array_equal(honest.centre, other.centre)
+        np.testing.assert_array_equal(honest.predict(np.eye(8)), other.predict(np.eye(8)))
+    assert (times_held == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+def test_ties_count_half_and_the_order_of_rows_does_not_matter():
+    relation, vectors = rotation(30, noise=1)
+    assert list(values(relation, dict.fromkeys(relation.words, np.ones(3)))) == [0.5] * 3
+    reordered = relin.Relation("r", relation.pairs[::-1])
+    assert list(values(reordered, vectors)) == pytest.approx(list(values(relation, vectors)))
+
+
+def test_a_small_relation_gets_a_missing_value_and_the_reason():
+    (row,) = relin.score(THREE, "random:4", "heldout").itertuples()
+    assert np.isnan(row.value)
+    assert "2 heads are too few" in row.note
+
+
+def test_a_paired_interval_is_narrower_than_its_parts():
+    relation, good = rotation(noise=2)
+    near = {w: v + 0.05 * random_vectors(relation, 16, 1)[w] for w, v in good.items()}
+    own = relin.score(relation, good, "heldout", controls=()).iloc[0]
+    same = relin.compare(relation, good, near).iloc[0]
+    assert same["low"] < 0 < same["high"]
+    assert same["high"] - same["low"] < (own["high"] - own["low"]) / 2
+    better = relin.compare(relation, good, "random:16").iloc[0]
+    assert 0 < better["low"] < better["difference"] < better["high"]
+
+
+def test_the_ranker_finds_the_tail_of_a_new_head():
+    relation, vectors = rotation()
+    ranker = relin.Ranker(relin.Relation("seen", relation.pairs[1:]), vectors)
+    best = ranker.rank("h0", relation.tails).iloc[0]
+    assert best["tail"] == "t0"
+    centred = [vectors[word] - ranker.centre for word in ("h0", "t0")]
+    pair = np.concatenate([vector / np.linalg.norm(vector) for vector in centred])
+    assert np.linalg.norm(ranker.operator @ pair + ranker.bias) == pytest.approx(best["distance"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+def test_the_operator_keeps_up_with_its_baselines(bats, hub, glove100):
+    table = relin.score(bats, [hub("roberta"), glove100], ALL, controls=(), jobs=2)
+    means = table.pivot_table("value", ["model", "group"], "measure")
+    assert (means["heldout"] >= means[["cosine", "offset"]].max(axis=1) - 0.01).all()

@@ -1,0 +1,71 @@
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import relin
+from helpers import ROOT, THREE, lacking, run
+from relin.report import replication
+
+
+def shipped(name):
+    return pd.read_csv(ROOT / "data" / name, keep_default_na=False)
+
+
+def test_the_check_finds_each_kind_of_problem(tmp_path):
+    (tmp_path / "three.txt").write_text("A\tz\nc\tx/\nd\tx/x\nbroken\nC\ty\n")
+    (tmp_path / "new.txt").write_text("e\tf\n")
+    problems = relin.check_extension(tmp_path, [THREE])
+    assert sorted(zip(problems["head"], problems["problem"], strict=True)) == [
+        ("", "malformed"),
+        ("", "not in base"),
+        ("A", "overlap"),
+        ("C", "repeated head"),
+        ("c", "malformed"),
+        ("d", "malformed"),
+    ]
+
+
+def test_extend_joins_relations_of_one_name():
+    more = [relin.Relation("three", [("b", "y"), ("c", "z")]), relin.Relation("new", [("d", "e")])]
+    joined = relin.extend([THREE], more)
+    assert joined["three"].pairs == (*THREE.pairs, ("c", "z"))
+    assert list(joined) == ["three", "new"]
+
+
+def test_the_shipped_extension_is_clean():
+    assert relin.check_extension("extension").empty
+    assert [len(r.heads) for r in relin.load_relations("extension").values()] == [50] * 40
+
+
+def test_extended_bats_has_the_papers_size(bats):
+    assert relin.check_extension("extension", bats).empty
+    both = relin.load_relations()
+    assert [len(relation.heads) for relation in both.values()] == [100] * 40
+    for group, printed in replication.paper()["related mean"].dropna().items():
+        sizes = [len(relation.pairs) for relation in both.select(group).values()]
+        assert sum(sizes) / 10 == pytest.approx(printed, rel=0.25)
+
+
+def test_the_audit_and_the_confirmations_are_of_the_shipped_pairs():
+    pairs = {
+        (code, *pair) for code, r in relin.load_relations("extension").items() for pair in r.pairs
+    }
+    confirmed, audit = shipped("extension-confirmed.csv"), shipped("extension-audit.csv")
+    assert {tuple(row[:3]) for row in confirmed.to_numpy()} == pairs
+    assert [tuple(row[:3]) in pairs for row in audit.to_numpy()] == list(audit["listed"] == 1)
+    listed = audit[audit["listed"] == 1]
+    assert len(listed) == 400
+    assert (listed["holds"] == 0).mean() < 0.02
+
+
+@pytest.mark.slow
+def test_the_confirmations_are_what_the_resources_say(tmp_path):
+    if not Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"), "data.noun").exists():
+        lacking("WordNet is not installed (Debian's wordnet-base)")
+    run(sys.executable, ROOT / "tools/confirm_extension.py", "--out", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == (
+        ROOT / "data/extension-confirmed.csv"
+    ).read_bytes()

@@ -1,0 +1,112 @@
+import hashlib
+import shutil
+
+import pandas as pd
+import pytest
+from gensim.test.utils import datapath
+
+import relin
+from helpers import OFFLINE, serving
+from relin.relations import bats as bats_format
+
+TEXT = "bread\tflour/yeast/\r\n\r\nice_cream\tmilk / milk/cane_sugar\nseries series\ntrue\tfalse"
+PAIRS = [("bread", "flour"), ("bread", "yeast"), ("ice cream", "milk"), ("ice cream", "cane sugar")]
+PAIRS += [("series", "series"), ("true", "false")]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "set" / "4_Group").mkdir(parents=True)
+    (tmp_path / "set" / "4_Group" / "L04 [made of].txt").write_text(TEXT)
+    (tmp_path / "set" / "README.txt").write_text("Some words about this set.")
+    (tmp_path / "set" / "metadata.json").write_text("{}")
+    return tmp_path / "set"
+
+
+def test_a_bats_folder_file_and_zip_agree(folder):
+    archive = shutil.make_archive(folder, "zip", folder.parent, "set")
+    for source in [folder, next(folder.glob("*/L04*")), archive]:
+        (relation,) = relin.load_relations(source).values()
+        assert (relation.name, relation.title, relation.group) == (
+            "L04",
+            "made of",
+            "Lexicographic",
+        )
+        assert list(relation.pairs) == PAIRS
+    assert "ice_cream" in relin.load_relations(folder, keep_underscores=True)["L04"].heads
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", "a\tb\nc\n", "a.txt, line 2"),
+        ("a.txt", "a\tb\tc\n", "a.txt, line 1"),
+        ("a.txt", ": s\na b c\n", "a.txt, line 2"),
+        ("a.json", "{", "not valid JSON"),
+        ("a.json", "[]", "list of 'samples'"),
+        ("a.json", '{"samples": [{"subject": "a"}]}', "sample 1"),
+        ("a.zip", "text", "not a whole zip"),
+        ("a.xlsx", "PK", "CSV UTF-8"),
+    ],
+)
+def test_broken_files_are_named(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(relin.RelinError, match=message):
+        relin.load_relations(tmp_path / name)
+
+
+def test_an_unknown_source_suggests_the_nearest():
+    with pytest.raises(relin.RelinError, match="Did you mean 'extended-bats'"):
+        relin.load_relations("extended_bats")
+
+
+def test_google_analogies():
+    found = relin.load_relations(datapath("questions-words.txt"))
+    assert len(found) == 14
+    assert len(found["capital-common-countries"].pairs) == 23  # its 506 questions are 23 × 22
+    assert ("Athens", "Greece") in found["capital-common-countries"].pairs
+
+
+def test_lre(reference):
+    found = relin.load_relations(reference / "lre")
+    assert len(found["person occupation"].pairs) == 821
+    assert found["country language"].pairs[0] == ("United States", "English")
+    assert relin.fit(found["person occupation"], "random:32").error > 0
+
+
+def test_counts_equal_the_reference(bats, reference):
+    expected = pd.read_csv(reference / "bats_reference.csv")
+    found = [[code, len(relation.pairs), relation.n_unrelated] for code, relation in bats.items()]
+    assert found == expected[["relation", "related", "unrelated"]].to_numpy().tolist()
+
+
+def test_bats_downloads_against_its_checksums(reference, cache, monkeypatch):
+    monkeypatch.delenv("RELIN_BATS")
+    with serving(reference / "BATS_3.0") as url:
+        monkeypatch.setattr(bats_format, "URL", url)
+        assert relin.load_relations("bats").name == "bats"
+    assert len(relin.load_relations("bats")) == 40  # the server is gone
+
+
+def test_a_download_that_fails_its_checksum_is_not_kept(folder, cache, monkeypatch):
+    monkeypatch.delenv("RELIN_BATS", raising=False)
+    row = {"path": "4_Group/L04 [made of].txt", "sha256": hashlib.sha256(b"other").hexdigest()}
+    monkeypatch.setattr(bats_format, "index", lambda: {"L04": row})
+    with serving(folder) as url:
+        monkeypatch.setattr(bats_format, "URL", url)
+        with pytest.raises(relin.Unavailable, match="checksum"):
+            relin.load_relations("bats")
+    assert not list(cache.rglob("*.txt"))
+
+
+def test_an_unreachable_download_says_how_to_supply_it(cache, monkeypatch):
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(relin.Unavailable, match="RELIN_BATS"):
+        relin.load_relations()
+
+
+def test_other_data_is_never_called_bats(folder, monkeypatch):
+    monkeypatch.setenv("RELIN_BATS", str(folder))
+    with pytest.warns(relin.RelinWarning, match="differ from those of BATS"):
+        assert relin.load_relations("extended-bats").name == "set (not BATS 3.0) + extension"

@@ -1,0 +1,126 @@
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import relin
+from helpers import THREE, one_to_one, random_relation, random_vectors
+from relin.measures import catalogue
+from relin.scoring import cells as cells_module
+
+RELATIONS = [random_relation(seed, 14, 10) for seed in range(4)]
+FULL = relin.Relation("full", [("a", "x"), ("b", "x")])
+
+
+def test_score_has_one_row_for_each_relation_model_and_measure():
+    table = relin.score(RELATIONS, ["random:8", "random:20", "random:8"], "all", control_seeds=1)
+    assert len(table) == len(table.drop_duplicates(["relation", "model", "measure"])) == 4 * 2 * 9
+    first = table.iloc[0]
+    assert first["value"] == pytest.approx(relin.fit(RELATIONS[0], "random:8").error)
+    assert (first["group"], first["related"]) == ("Other", len(RELATIONS[0].pairs))
+
+
+def test_the_noise_control_has_the_models_width_and_its_spread():
+    relation = RELATIONS[0]
+    row = relin.score(relation, random_vectors(relation, 7)).iloc[0]
+    draws = [relin.fit(relation, relin.load_embedder("random:7", seed=s)).error for s in range(3)]
+    assert [row["noise"], row["noise_sd"]] == pytest.approx([np.mean(draws), np.std(draws, ddof=1)])
+
+
+def test_the_shuffled_control_keeps_the_vectors_and_loses_the_relation():
+    relation = one_to_one(60)
+    vectors = random_vectors(relation, 8)
+    vectors |= {tail: vectors[head] + 0.1 for head, tail in relation.pairs}
+    row = relin.score(relation, vectors, "heldout", controls="shuffled", control_seeds=8).iloc[0]
+    assert (row["value"], row["shuffled"]) == pytest.approx((1, 0.5), abs=0.06)
+    assert row["shuffled_sd"] > 0
+
+
+def test_different_models_never_share_a_label():
+    table = relin.score(THREE, [random_vectors(THREE, 4, seed) for seed in range(2)])
+    assert list(table["model"]) == ["vectors", "vectors #2"]
+    assert table["value"].nunique() == 2
+
+
+def test_layers_and_options_reach_only_the_transformers(tiny):
+    table = relin.score(THREE, [tiny, "random:4"], layers=[0, "input"], pooling="last")
+    assert list(table["layer"]) == [0, "input", None]
+    assert list(table["options"]) == ["pooling=last", "pooling=last", ""]
+    assert table["noise"].notna().all()
+
+
+def test_an_interrupted_sweep_resumes(cache, monkeypatch):
+    compute, calls = catalogue.compute, []
+
+    def counting(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return compute(*arguments)
+
+    monkeypatch.setattr(catalogue, "compute", counting)
+    with pytest.raises(KeyboardInterrupt):
+        relin.sweep(RELATIONS, "random:8", controls=())
+    resumed = relin.sweep(RELATIONS, "random:8", controls=())
+    assert len(calls) == 3 + 2
+    pd.testing.assert_frame_equal(relin.sweep(RELATIONS, "random:8", controls=()), resumed)
+    assert len(calls) == 5
+    relin.sweep(RELATIONS, "random:8", controls=(), directions="leading")
+    assert len(calls) == 9
+    monkeypatch.setattr(cells_module, "code_digest", lambda: "a later release")
+    relin.sweep(RELATIONS, "random:8", controls=())
+    assert len(calls) == 13
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_failing_cell_loses_no_other(cache, jobs):
+    with pytest.raises(relin.SweepError) as caught:
+        relin.score([FULL, *RELATIONS], "random:8", jobs=jobs)
+    (failure,) = caught.value.failures
+    assert "'full'" in failure
+    assert list(caught.value.table["relation"]) == [relation.name for relation in RELATIONS]
+
+
+def sweep_afresh(monkeypatch, folder, **options):
+    monkeypatch.setenv("RELIN_CACHE", str(folder))
+    measures = ["error", "heldout", "pcs", "lrcos"]
+    return relin.sweep(RELATIONS, ["random:8", "random:200"], measures, seeds=range(5), **options)
+
+
+def test_results_do_not_depend_on_the_number_of_workers(tmp_path, monkeypatch):
+    one, two = (sweep_afresh(monkeypatch, tmp_path / str(jobs), jobs=jobs) for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+    assert one[(one["control"] == "") & (one["measure"] == "error")]["value"].nunique() == 4 * 2 * 5
+
+
+@pytest.mark.slow
+def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    def finished():
+        return len(list(tmp_path.glob("cluster/cells/*.json")))
+
+    killed_at = []
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        victim = next(iter(client.run(os.getpid).values()))
+
+        def kill_midway():
+            deadline = time.monotonic() + 120
+            while finished() < 20 and time.monotonic() < deadline:
+                time.sleep(0.005)
+            os.kill(victim, signal.SIGKILL)
+            killed_at.append(finished())
+
+        threading.Thread(target=kill_midway, daemon=True).start()
+        found = sweep_afresh(monkeypatch, tmp_path / "cluster", scheduler=cluster.scheduler_address)
+    assert 20 <= killed_at[0] < finished()
+    pd.testing.assert_frame_equal(
+        found, sweep_afresh(monkeypatch, tmp_path / "here"), check_exact=True
+    )
