@@ -9,16 +9,22 @@ execute:
 bibtex_bibfiles: [references.bib]
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
-html:
-  home_page_in_navbar: true
 launch_buttons:
   binderhub_url: ""
 sphinx:
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx-mathjax-offline # the site asks nothing of any other host
   config:
+    # Jupyter Book's own list less Thebe and comments, which would reach for other hosts.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinxcontrib.bibtex
+      - sphinx-mathjax-offline
+    html_context: {default_mode: auto}
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
@@ -26,8 +32,8 @@ sphinx:
     html_theme_options:
       use_download_button: false
       use_fullscreen_button: false
+      home_page_in_toc: true
       search_bar_text: Search this book
     myst_heading_anchors: 2
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
-    numfig: false

@@ -54,7 +54,7 @@ def solve(solver: str, codes: str, model: str, source: str = "bats") -> Result:
 
 
 def extraction(model: str, repeats: int = 5) -> Result:
-    """Interleaved, so that a change in the machine's load meets every side. Medians."""
+    """Interleaved, so that a change in the machine's load meets every side. The best of each."""
     import torch
     from sentence_transformers import SentenceTransformer
 
@@ -95,7 +95,11 @@ def extraction(model: str, repeats: int = 5) -> Result:
         "multiply": multiply,
     }
     runs = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
-    return {name: float(np.median([run[name] for run in runs])) for name in sides}
+    with torch.profiler.profile() as profile:
+        embed([])
+    spent = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+    share = (spent.get("aten::addmm", 0) + spent.get("aten::mm", 0)) / sum(spent.values())
+    return {name: min(run[name] for run in runs) for name in sides} | {"share": share}
 
 
 def write_vectors(path: Path, words: int = 400_000, dim: int = 300) -> None:

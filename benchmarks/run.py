@@ -99,6 +99,7 @@ def extraction() -> Iterator[Result]:
             ("layers", "all layers", "one layer"),
         ]:
             measured = {"seconds": found[ours], "peak_mb": found["peak_mb"]}
+            measured |= {"value": found["share"]} if work == "multiply" else {}
             yield row(work, model, measured, {"seconds": found[baseline]})
 
 

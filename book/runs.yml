@@ -1,4 +1,4 @@
-# The notebook runs that `relin book` makes, in order. Each becomes the page generated/NAME.
+# The notebook runs that `relin book` makes, the first alone. Each becomes the page generated/NAME.
 #
 #   NAME: {notebook: ..., parameters: {...}, intro: Markdown, print: true}
 #

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from relin.errors import RelinError, RelinWarning, UnknownName
 from relin.report.study import Study
 from relin.storage import PROJECT
 
+LANES = 2  #: one notebook starts up or draws while another computes
 RUN_KEYS = ("notebook", "parameters", "intro", "print")
 
 
@@ -39,7 +41,8 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
     generated, scratch = project / "book" / "generated", project / "_build" / "executed"
     shutil.rmtree(generated, ignore_errors=True)
     generated.mkdir()
-    for number, (run, study) in enumerate(zip(runs, studies, strict=True), 1):
+
+    def make(run: Run, study: Study | None) -> str:
         start = time.monotonic()
         if study and run.printed:
             study.prefetch()
@@ -48,9 +51,15 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
         changed = {k: v for k, v in run.values.items() if v != run.notebook.defaults[k]}
         command = pages.command(run.notebook.path.stem, changed)
         pages.publish(executed, generated, run.name, command, run.intro)
-        _say(f"[{number}/{len(runs)}] {run.name}: {time.monotonic() - start:.0f} s")
         if run.printed:
             print(f"\n{notebooks.summary(executed)}\n", flush=True)
+        return f"{run.name}: {time.monotonic() - start:.0f} s"
+
+    # The first run fills the cache that the others read, so it goes alone.
+    _say(f"[1/{len(runs)}] {make(runs[0], studies[0])}")
+    with ThreadPoolExecutor(LANES) as pool:
+        for number, done in enumerate(pool.map(make, runs[1:], studies[1:]), 2):
+            _say(f"[{number}/{len(runs)}] {done}")
     (generated / "usage.txt").write_text(usage, encoding="utf-8")
     (generated / "parameters.txt").write_text(parameter_tables(project), encoding="utf-8")
     return _render(project, runs)
@@ -139,7 +148,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         found = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise RelinError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(found, dict):
+    if not found or not isinstance(found, dict):
         raise RelinError(f"{path}: expected a mapping.")
     return found
 

@@ -66,6 +66,7 @@ def command(notebook: str, values: dict[str, Any]) -> str:
 
 
 def _code(source: str, tag: str, *outputs: NotebookNode) -> NotebookNode:
+    source = source or "# An output. The book would drop a cell with no source."
     return new_code_cell(source, metadata={"tags": [tag]}, outputs=list(outputs))
 
 

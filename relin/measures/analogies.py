@@ -4,8 +4,11 @@ The candidates are all the known words of `data.vectors`. Any of a head's tails 
 """
 
 import numpy as np
+from scipy.special import expit
 
 from relin.measures.embedded import Embedded, unit
+
+STEP_TOLERANCE = 1e-7
 
 
 def three_cos_add(data: Embedded) -> float:
@@ -24,20 +27,34 @@ def three_cos_add(data: Embedded) -> float:
 
 def lrcos(data: Embedded) -> float:
     """Leave one head out; rank by its cosine times the probability of being a tail."""
-    from sklearn.linear_model import LogisticRegression
-
     vectors, (heads, tails), right = _questions(data)
-    examples, is_tail = np.append(heads, tails), np.repeat([0, 1], len(heads))
+    examples, rows = np.append(heads, tails), np.arange(len(heads))
     # The weights lie in the span of the examples, which is often far narrower than the vectors.
     features = vectors @ np.linalg.qr(vectors[examples].T)[0]
-    classifier, right_answers = LogisticRegression(max_iter=1000), 0
-    for n, head in enumerate(heads):
-        others = np.tile(heads != head, 2)
-        classifier.fit(features[examples[others]], is_tail[others])
-        scores = classifier.predict_proba(features)[:, 1] * (vectors @ vectors[head])
-        scores[~data.known] = scores[head] = -np.inf
-        right_answers += right[n, scores.argmax()]
-    return float(right_answers / len(heads))
+    features = np.column_stack([features, np.ones(len(features))])
+    weights = _leave_one_out(features[examples])
+    scores = expit(weights.T @ features.T) * (vectors[heads] @ vectors.T)
+    scores[:, ~data.known] = scores[rows, heads] = -np.inf
+    return float(right[rows, scores.argmax(axis=1)].mean())
+
+
+def _leave_one_out(examples: np.ndarray) -> np.ndarray:
+    """(features, n): a logistic regression without each pair, given n heads and then n tails.
+
+    These are scikit-learn's default models, with C = 1 and a free intercept in the last column.
+    Fitting all n at once, by steps under one bound on their Hessians, is many times faster.
+    """
+    n, width = len(examples) // 2, examples.shape[1]
+    is_tail, used = np.repeat([0, 1], n)[:, None], ~np.tile(np.eye(n, dtype=bool), (2, 1))
+    penalty = np.append(np.ones(width - 1), 0)
+    inverse = np.linalg.inv(examples.T @ examples / 4 + np.diag(penalty))
+    weights = np.zeros((width, n))
+    while True:
+        misfit = (expit(examples @ weights) - is_tail) * used
+        step = inverse @ (examples.T @ misfit + penalty[:, None] * weights)
+        weights -= step
+        if abs(step).max() < STEP_TOLERANCE:
+            return weights
 
 
 def _questions(data: Embedded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -82,12 +82,15 @@ def evaluate(data: Embedded, seed: int = 0) -> dict[str, Estimate]:
     weights = np.vstack([np.ones(m), rng.multinomial(m, np.full(m, 1 / m), RESAMPLES)])
     wins, triples = np.zeros((len(MEASURES), 1 + RESAMPLES)), np.zeros(1 + RESAMPLES)
     by_pair = np.full((len(MEASURES), len(data.pairs)), np.nan)
+    vectors = data.vectors.astype(float)
+    if len(vectors) < vectors.shape[1]:  # a basis of the words changes no distance, and is faster
+        vectors = vectors @ np.linalg.qr(vectors.T)[0]
     for training, held in splits(data.pairs, FOLDS, seed):
         if len(np.unique(data.pairs[training, 0])) < MIN_TRAINING_HEADS:
             raise Undefined("too few pairs are left for training once a fold's heads are removed")
-        operator = train(data.vectors, data.pairs[training], seed)
+        operator = train(vectors, data.pairs[training], seed)
         settings = [operator.setting, COSINE, OFFSET]
-        tally = _tally(operator.prepare(data.vectors), operator.ridge, settings, data.pairs[held])
+        tally = _tally(operator.prepare(vectors), operator.ridge, settings, data.pairs[held])
         heads, row = np.unique(data.cells[0][held], return_inverse=True)
         by_head = scipy.sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
         w = weights[:, heads]
@@ -119,8 +122,9 @@ def _tally(
     unrelated[column, row] = False
     triples = unrelated[column]
     wins = np.empty((len(settings), *triples.shape), dtype=np.float32)
+    twice_tails = 2 * prepared[tails]
     for won, expected in zip(wins, ridge.predict(prepared[heads], settings), strict=True):
-        distances = (expected**2).sum(axis=1) - 2 * prepared[tails] @ expected.T  # less ‖tail‖²
+        distances = (expected**2).sum(axis=1) - twice_tails @ expected.T  # less ‖tail‖²
         lead = distances[column] - distances[column, row][:, None]
         won[:] = triples * np.where(abs(lead) <= TIE, 0.5, lead > 0)
     return _Tally(triples, wins)

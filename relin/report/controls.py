@@ -12,6 +12,7 @@ from relin.report.page import Finding
 from relin.report.parameters import as_list
 from relin.report.series import count, span
 from relin.report.study import Study
+from relin.scoring.scores import labels
 
 
 def finding(cells: pd.DataFrame) -> Finding:
@@ -22,13 +23,30 @@ def finding(cells: pd.DataFrame) -> Finding:
     zero, rest = own[own["value"] == 0], own[own["value"] > 0]
     shared, beaten = (zero["noise"] == 0).sum(), (rest["noise"] < rest["value"]).sum()
     text = (
-        f"Random vectors of the same width also score 0 in {shared} of the {len(zero)} cases of a "
-        f"model and a relation with no error, and score better than the model in {beaten} of the "
-        f"other {len(rest)}."
+        f"Over {count(len(own), 'case')} of a model and a relation, noise of the model’s width "
+        f"shares {shared} of the {count(len(zero), 'zero')}, and has the lower error in {beaten} "
+        f"of the other {len(rest)}."
     )
     if shared == len(zero) and beaten > len(rest) / 2:
         return Finding("Random vectors do as well on the paper’s error", text)
     return Finding("The paper’s error beside random vectors", text)
+
+
+def against_shuffles(cells: pd.DataFrame) -> str:
+    """How often a model is better, and worse, than every shuffle of its own vectors."""
+    cells = cells.assign(label=labels(cells))
+    draws = cells[cells["control"] == "shuffled"].groupby(["relation", "label"])["value"]
+    own = series.own(cells).join(draws.agg(["min", "max", "size"]), on=["relation", "label"])
+    own = own[own["max"] > 0]
+    if own.empty:
+        return ""
+    return (
+        f"Shuffling keeps a model’s geometry, and so is the closer control. Of {len(own)} cases "
+        f"in which a shuffle has an error, the model is below every shuffle in "
+        f"{(own['value'] < own['min']).sum()} and above every one in "
+        f"{(own['value'] > own['max']).sum()}. Chance alone would give about "
+        f"{(1 / (own['size'] + 1)).sum():.0f} of each."
+    )
 
 
 def guaranteed(cells: pd.DataFrame) -> str:

@@ -73,7 +73,7 @@ def side_by_side(study: Study) -> pd.DataFrame:
             columns[source] = pd.Series(dtype=str)
             continue
         relations = load_relations(source).select(list(study.relations))
-        summary = series.means(study.run(relations=relations))
+        summary = series.means(study.run(relations=relations, control_seeds=1))
         columns[relations.name] = series.spelled(summary).stack()
     order = columns["extension"].index
     table = pd.DataFrame({name: column.reindex(order) for name, column in columns.items()})

@@ -64,10 +64,14 @@ def best(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
 
+def covered(study: Study) -> str:
+    names = (series.name_of(r.name, r.title) for r in study.relations.values())
+    return f"This run covers {series.join(names)}."
+
+
 def finding(summary: pd.DataFrame, study: Study) -> Finding:
     auc, error = (summary[summary["measure"] == m].dropna(subset="value") for m in MEASURES)
-    names = series.join(relation.title for relation in study.relations.values())
-    where = names if len(study.relations) < 6 else series.count(len(study.relations), "relation")
+    where = series.count(len(study.relations), "relation")
     text = f"Across layers and a leading space, on {where}, the LP error runs from "
     text += series.span(error["value"])
     if auc.empty:
@@ -79,7 +83,7 @@ def finding(summary: pd.DataFrame, study: Study) -> Finding:
     )
     moved = (auc.groupby("series")["low"].max() > auc.groupby("series")["high"].min()).all()
     return Finding(
-        f"How a vector is taken {'changes' if moved else 'and'} the held-out score", text
+        "How a vector is taken changes the held-out score" if moved else "Scores by layer", text
     )
 
 

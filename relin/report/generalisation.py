@@ -40,6 +40,12 @@ def above_chance(cells: pd.DataFrame) -> str:
     scored = own.dropna(subset="value").groupby("series", sort=False)["low"]
     counts = [f"{(low > 0.5).sum()} of {len(low)} relations in {name}" for name, low in scored]
     text = f"The interval lies wholly above chance for {join(counts)}." if counts else ""
+    noise = cells[(cells["control"] == "noise") & (cells["measure"] == "heldout")].dropna(
+        subset="low"
+    )
+    if len(noise):
+        covered = ((noise["low"] <= 0.5) & (noise["high"] >= 0.5)).mean()
+        text += f" On noise, {covered:.0%} of {len(noise)} intervals contain 0.5; 95% should."
     for note, part in own[own["value"].isna()].groupby("note"):
         text += f" No value for {join(part['relation'].unique())}: {note}."
     return text

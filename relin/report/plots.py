@@ -11,6 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from relin.measures import catalogue, heldout
 from relin.relations import Relation
@@ -72,7 +73,7 @@ def dots(summary: pd.DataFrame, by: str = "name", measures: Sequence[str] | None
             ax.hlines(y, part["low"], part["high"], color=look[name]["color"], linewidth=1.2)
             sns.scatterplot(x=part["value"].to_numpy(), y=y, ax=ax, s=30, linewidth=0, **look[name])
         if measure in (*heldout.MEASURES, "pcs"):
-            ax.axvline(0.5, color=GREY, linestyle=":", zorder=0)
+            ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
         ax.set_yticks(range(len(names)), [textwrap.shorten(str(n), 44) for n in names])
         label = axis_label(measure)
         ax.set(xlabel=label.replace(" (", "\n(") if columns > 2 else label, ylabel="")
@@ -96,16 +97,21 @@ def scatter(table: pd.DataFrame, x: str, y: str, xlabel: str, ylabel: str, **axi
 def line(ax: Axes, part: pd.DataFrame, x: str, **style: Any) -> None:
     """A series' values along `x`, in the band from `low` to `high`."""
     part = part.sort_values(x)
-    ax.plot(part[x], part["value"], markersize=4, **style)
+    ax.plot(part[x], part["value"], **({"markersize": 4} | style))
     ax.fill_between(part[x], part["low"], part["high"], color=style["color"], alpha=0.15, lw=0)
 
 
 def lines(table: pd.DataFrame, x: str, xlabel: str, ylabel: str, **axis: Any) -> Figure:
     fig, (ax,) = canvas()
     look = looks(table)
-    for name, part in table.groupby("series", sort=False):
-        line(ax, part, x, **look[name])
+    for n, (name, part) in enumerate(table.groupby("series", sort=False)):
+        line(ax, part, x, markersize=max(9 - 4 * n, 5), **look[name])  # none hides another
     ax.set(xlabel=xlabel, ylabel=ylabel, **axis)
+    for side in (ax.xaxis, ax.yaxis):
+        if side.get_scale() == "log":
+            side.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            side.set_major_formatter("{x:,.10g}")
+            side.set_minor_formatter(NullFormatter())
     return legend(fig, look)
 
 

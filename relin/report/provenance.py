@@ -11,7 +11,7 @@ from relin.report import series
 from relin.report.page import Finding
 from relin.report.study import Study
 
-PACKAGES = ["relin", "numpy", "scipy", "highspy", "scikit-learn", "torch", "transformers", "gensim"]
+PACKAGES = ["relin", "numpy", "scipy", "highspy", "torch", "transformers", "gensim"]
 
 
 def finding(study: Study) -> Finding:

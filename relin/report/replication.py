@@ -29,10 +29,14 @@ def errors(cells: pd.DataFrame, study: Study) -> pd.DataFrame:
         elif key in study.not_run:
             rows[name] = pd.Series("not run", ours.columns)
         if groups:
-            rows[f"{name}, quoted from the paper"] = paper().loc[groups, name].map("{:.4g}".format)
+            rows[f"{name}, quoted from the paper"] = paper().loc[groups, name].map(_printed)
     rows |= {name: ours.loc[name] for name in ours.index if name not in controls}
     rows |= {name: ours.loc[name] for name in controls}
     return pd.DataFrame(rows).T[ours.columns].fillna("–").rename_axis("vectors")
+
+
+def _printed(error: float) -> str:
+    return f"{error:.4f}" if error else "0"
 
 
 def counts(cells: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +78,8 @@ def differences(cells: pd.DataFrame) -> str:
         sentences.append(f"On {group.lower()} relations our mean less the paper’s is {gaps}.")
         if len(shared) > 1:
             verdict = "as" if ours.idxmin() == printed.idxmin() else "which it is not"
-            sentences.append(f"Of these {ours.idxmin()} is lowest, {verdict} in the paper.")
+            margin = ours.nsmallest(2).diff().iloc[1]
+            sentences.append(f"{ours.idxmin()} is lowest, by {margin:.3f}, {verdict} in the paper.")
     return " ".join(sentences)
 
 

@@ -97,6 +97,14 @@ class Recorded:
             f"targets, as recorded on {self.table['machine'].iloc[0]}.",
         )
 
+    def profile(self) -> str:
+        shares = self._of("multiply")["value"].items()
+        return (
+            "In torch’s profile of extraction, the weights’ matrix products take "
+            f"{series.join(f'{share:.0%} for {_vectors(model)}' for model, share in shares)}. The "
+            "rest is attention, norms, activations and copies, in transformers’ own model code."
+        )
+
     def scaling(self) -> pd.DataFrame:
         table = self._of("scaling").reset_index()
         seconds = dict.fromkeys(["value", "low", "high"], table["seconds"])

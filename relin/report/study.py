@@ -66,7 +66,7 @@ class Study:
     @property
     def note(self) -> str:
         """What stands beside every table: the data, and what was not run."""
-        text = f"Data: {self.relations.name}, {series.count(len(self.relations), 'relation')}."
+        text = f"Data: {self.relations.name}."
         if "bats" in self.not_run:
             text += " BATS could not be downloaded, so this is the extension alone."
         if missing := [series.NAMES[name] for name in self.not_run if name != "bats"]:

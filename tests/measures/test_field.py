@@ -66,13 +66,14 @@ def test_3cosadd_equals_gensims(tmp_path, others):
     assert (row["value"], row["candidates"]) == (pytest.approx(expected), 40 + others)
 
 
-def test_lrcos_equals_a_plain_leave_one_out():
-    relation, vectors = planted(15, 60, noise=3)
+@pytest.mark.parametrize(("dim", "noise"), [(60, 3), (60, 5), (6, 1)])
+def test_lrcos_equals_a_plain_leave_one_out(dim, noise):
+    relation, vectors = planted(15, dim, noise)
     unit = {word: vector / np.linalg.norm(vector) for word, vector in vectors.items()}
     right = []
     for head, tail in relation.pairs:
         words = [word for pair in relation.pairs if pair[0] != head for word in pair]
-        model = LogisticRegression().fit([unit[word] for word in words], [0, 1] * 14)
+        model = LogisticRegression(tol=1e-8).fit([unit[word] for word in words], [0, 1] * 14)
         scores = {w: model.predict_proba([v])[0, 1] * (v @ unit[head]) for w, v in unit.items()}
         del scores[head]
         right.append(max(scores, key=scores.get) == tail)

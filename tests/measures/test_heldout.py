@@ -46,9 +46,10 @@ def test_a_planted_rotation_is_found_where_the_cosine_is_blind():
     assert found["cosine"] == pytest.approx(0.5, abs=0.06)
 
 
-def test_the_auc_equals_a_count_of_triples():
+@pytest.mark.parametrize("dim", [6, 60])
+def test_the_auc_equals_a_count_of_triples(dim):
     relation = random_relation(0, 24, 9)
-    vectors = random_vectors(relation, 6)
+    vectors = random_vectors(relation, dim)
     data = Lookup(relin.load_embedder(vectors)).embedded(relation)
     related, wins = set(map(tuple, data.pairs)), {name: [] for name in ALL}
     for training, held in heldout.splits(data.pairs, 5, 0):

@@ -61,7 +61,7 @@ def test_a_model_that_beats_noise_is_not_said_to_equal_it():
             vectors |= {tail: 2 * vectors[head] for head, tail in relation.pairs}
     cells = Study(relations, [vectors], options=HERE).run(["error", "heldout"])
     assert "do as well" not in controls.finding(cells).heading
-    assert "also score 0 in 0 of the 2 cases" in controls.finding(cells).text
+    assert "shares 0 of the 2 zeros" in controls.finding(cells).text
     assert "morphology is more linear" in generalisation.finding(cells).heading
     cells = Study(relations, "random:6", options=HERE).run("heldout")
     assert "morphology" not in generalisation.finding(cells).heading
