@@ -19,5 +19,5 @@ dependencies:
   - pytest
   - pip
   - pip:
-      # The pinned versions that conda-forge's jupyter-book does not bring, and relin itself.
+      # relin itself, its theme, and the development tools.
       - -e .[dev]

@@ -32,9 +32,11 @@ thing-colour:
     The paper finds higher errors for pairs that depend on context, such as banana – green, since a
     banana can also be yellow.
 extension:
+  parameters: {relations: []}
 controls:
 heldout:
 layers:
+  parameters: {source: extended-bats}
 agreement:
 sentences:
   notebook: score

@@ -33,7 +33,7 @@ def parsers() -> dict[str, ArgumentParser]:
         ("run", "run one notebook; save its tables and plots", [_run, _parameters, _reading]),
         ("book", "run all notebooks and render _build/html", [_book, _parameters]),
         ("init", "copy out the notebooks and the book", [_init]),
-        ("check", "check an extension against its base", [_check]),
+        ("check", "check an extension against its base", [_check, _reading]),
     ]:
         found[name] = commands.add_parser(name, help=description, description=description)
         for group in groups:
@@ -77,7 +77,8 @@ def _reading(parser: ArgumentParser) -> None:
     add("--encoding", help="of the files (default utf-8)")
     add("--format", help="bats, table, analogies or lre (default: by suffix)")
     add("--keep-underscores", action="store_true", help="in BATS files, _ is not a space")
-    add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
+    if not parser.prog.endswith("check"):
+        add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
 
 
 def _models(parser: ArgumentParser) -> None:

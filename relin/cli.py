@@ -137,7 +137,7 @@ def _init(options: Options) -> None:
 
 
 def _check(options: Options) -> int:
-    problems = check_extension(options["extension"], options["base"])
+    problems = check_extension(options["extension"], options["base"], **_take(options, READER))
     print(problems.to_string(index=False) if len(problems) else "No problems found.")
     return 1 if len(problems) else 0
 

@@ -50,10 +50,10 @@ def _section(measure: str, rows: pd.DataFrame) -> Iterator[str]:
     for label, own in rows.set_index("name").groupby("label", sort=False):
         shown = {label: ("value", own.apply(_value, axis=1))}
         for control in [name for name in CONTROLS if name in own]:
-            spread = own[f"{control}_sd"].map(" ±{:.3f}".format, na_action="ignore").fillna("")
+            spread = own[f"{control}_sd"].map(lambda sd: "" if pd.isna(sd) else f" ±{sd:.3f}")
             shared = control == "noise" and not own["unknown"].any()
             title = f"noise {own['dim'].iloc[0]}-d" if shared else f"{label} {control}"
-            shown[title] = (control, own[control].map(_number) + spread.astype(str))
+            shown[title] = (control, own[control].map(_number) + spread)
         for title, (column, texts) in shown.items():
             means = own.groupby("group", sort=False)[column].mean().map(_number)
             means = means.rename("{} (mean)".format) if len(own) > 1 else means[:0]

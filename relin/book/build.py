@@ -75,7 +75,10 @@ def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
             raise UnknownName(f"key of the run {name}", key, RUN_KEYS)
         notebook = Notebook.find(str(entry.get("notebook", name)), project)
         values = {k: v for k, v in shared.items() if k in notebook.parameters}
-        values = notebook.typed(values | (entry.get("parameters") or {}))
+        own = entry.get("parameters") or {}
+        if "source" in own:  # names of relations belong to the source that they were given with
+            values.pop("relations", None)
+        values = notebook.typed(values | own)
         runs.append(
             Run(str(name), notebook, values, entry.get("intro", ""), bool(entry.get("print")))
         )

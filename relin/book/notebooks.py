@@ -18,7 +18,7 @@ import yaml
 from nbformat import NotebookNode
 
 from relin.errors import RelinError, UnknownName
-from relin.report.parameters import as_list, as_options
+from relin.report.parameters import as_list, as_number, as_options
 from relin.report.study import Study
 from relin.scoring.sweeps import measure_names
 from relin.storage import PROJECT
@@ -69,7 +69,7 @@ class Notebook:
                 value = as_list(value)
             elif isinstance(value, str) and not isinstance(self.defaults[name], str):
                 try:
-                    value = yaml.safe_load(value)
+                    value = as_number(yaml.safe_load(value))
                 except yaml.YAMLError:
                     raise RelinError(f"Cannot read {value!r} as a value of {name}.") from None
             values[name] = value

@@ -87,11 +87,7 @@ def _parse(path: Path) -> tuple[list[str], np.ndarray]:
         if binary and not counted:
             raise ValueError("expected word2vec's binary format; from fastText use the .vec file")
         if binary:
-            return _with_gensim(path, binary=True)
-        if counted:
-            # gensim refuses tokens that hold spaces, and does not say which line it refuses.
-            with suppress(ValueError, EOFError):
-                return _with_gensim(path, binary=False)
+            return _binary(path)
         return _by_line(path, (int(first[0]), int(first[1])) if counted else None)
     except RelinError:
         raise
@@ -99,21 +95,19 @@ def _parse(path: Path) -> tuple[list[str], np.ndarray]:
         raise RelinError(f"Cannot read vectors from {path}: {error}.") from None
 
 
-def _with_gensim(path: Path, *, binary: bool) -> tuple[list[str], np.ndarray]:
+def _binary(path: Path) -> tuple[list[str], np.ndarray]:
     from gensim.models import KeyedVectors
 
-    if not binary:  # gensim would spread a lone number over the whole row of a cut-off file
-        with _open(path) as file:
-            dim = int(file.readline().split()[1])
-            if any(line.rstrip().count(b" ") != dim for line in file):
-                raise ValueError("irregular rows")
-    table = KeyedVectors.load_word2vec_format(str(path), binary=binary)
+    table = KeyedVectors.load_word2vec_format(str(path), binary=True)
     words = [word for word in table.index_to_key if word is not None]
     return words, table.vectors[: len(words)]
 
 
 def _by_line(path: Path, shape: tuple[int, int] | None) -> tuple[list[str], np.ndarray]:
-    """Read `word 0.1 0.2 ...`. The numbers are counted from the right: a word may hold spaces."""
+    """Read `word 0.1 0.2 ...`. The numbers are counted from the right: a word may hold spaces.
+
+    gensim's text reader refuses such words, and is several times slower.
+    """
     words, rows, dim = [], [], shape[1] if shape else 0
     with _open(path) as file:
         for number, raw in enumerate(tqdm(file, path.name, unit=" words", delay=2), 1):

@@ -57,11 +57,12 @@ def tidy(text: str) -> str:
 
 def entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """The line number, head and alternatives of each line. A malformed line has no head."""
+    separator = "\t" if "\t" in text else None  # with tabs about, a space may be part of a word
     for number, line in enumerate(text.split("\n"), 1):
         if not tidy(line):
             continue
         line = re.sub(r" */ *", "/", line.strip())
-        fields = [tidy(field) for field in line.split("\t" if "\t" in line else None) if field]
+        fields = [tidy(field) for field in line.split(separator) if field]
         if len(fields) == 2:
             yield number, fields[0], fields[1].split("/")
         else:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath
+from typing import Any
 
 import pandas as pd
 
@@ -15,11 +16,12 @@ from relin.storage import DATA
 Problem = tuple[str, str, str, str]
 
 
-def check_extension(extension: Source, base: Source | None = None) -> pd.DataFrame:
+def check_extension(extension: Source, base: Source | None = None, **options: Any) -> pd.DataFrame:
     """One row per problem, with the columns relation, head, problem and detail.
 
     A problem is "malformed", "repeated head", "overlap" (a head that the base has in the same
     relation) or "not in base" (a relation that the base lacks). No rows means a clean extension.
+    `options` are those of `load_relations`, for the extension.
     """
     problems: list[Problem] = []
     path = (
@@ -28,13 +30,21 @@ def check_extension(extension: Source, base: Source | None = None) -> pd.DataFra
     heads: dict[str, list[str]] = {}
     if isinstance(path, str | os.PathLike) and Path(path).exists():
         for file in files.walk(Path(path)):
-            text, name = files.read_text(file), PurePath(file.name)
-            if files.format_of(name, text) == "bats":
+            text, name = (
+                files.read_text(file, options.get("encoding", "utf-8")),
+                PurePath(file.name),
+            )
+            if options.get("format", files.format_of(name, text)) == "bats" and not options.get(
+                "header"
+            ):
                 code = bats.identify(name.stem)[0]
                 problems += _line_problems(code, text)
                 heads[code] = [head for _, head, _ in bats.entries(text) if head]
     try:
-        heads |= {name: list(relation.heads) for name, relation in load_relations(path).items()}
+        heads |= {
+            name: list(relation.heads)
+            for name, relation in load_relations(extension, **options).items()
+        }
     except RelinError:
         if not any(problem == "malformed" for _, _, problem, _ in problems):
             raise

@@ -70,6 +70,7 @@ def read(
                 rows = [Row(line, [head, *tails]) for line, head, tails in bats.entries(text)]
                 if rows and rows[0].filled:  # it may be a spreadsheet's export with a header
                     tables.refuse_likely_header(rows, where)
+                    tables.warn_of_first_pair(rows, 0, where)
             return [bats.parse(text, name.stem, where, keep_underscores=keep_underscores)]
         case "analogies":
             return formats.parse_analogies(text, where)

@@ -62,6 +62,8 @@ def load_relations(
     if not isinstance(source, str | os.PathLike):
         return RelationSet(source.values() if isinstance(source, Mapping) else source)
     if source in NAMED:
+        if Path(str(source)).exists() and Path(str(source)).resolve().parent != DATA.resolve():
+            warn(f"{source!r} is relin's own set. For the one in this folder, write ./{source}.")
         return _named(str(source), keep_underscores)
     path = Path(source).expanduser()
     if not str(source) or not path.exists():

@@ -63,11 +63,9 @@ def parse(text: str, name: str, where: str, layout: Layout) -> list[Relation]:
     at = _header_position(rows, start, where, layout)
     if at is None:
         if layout.header is None:
-            title = f", and what is above it as a title ({rows[0]})" if start else ""
-            warn(
-                f"{where}, line {rows[start].line}: read {rows[start]} as a pair{title}. Pass "
-                "--header if it names the columns, or --no-header to confirm."
-            )
+            warn_of_first_pair(rows, start, where)
+        elif start:
+            warn(f"{where}, line {rows[0].line}: {rows[0]} has one cell; it is read as a title.")
         return _relations(None, rows[start:], name, f"{where}, line", layout)
     header, body = rows[at], rows[at + 1 :]
     repeats = [row for row in body if _keys(row) == _keys(header)]
@@ -84,6 +82,8 @@ def parse(text: str, name: str, where: str, layout: Layout) -> list[Relation]:
 
 
 def from_frame(frame: pd.DataFrame, name: str, layout: Layout) -> list[Relation]:
+    if frame.map(lambda cell: isinstance(cell, list | tuple | set)).any(axis=None):
+        raise RelinError("The DataFrame holds lists. Give each pair a row, with frame.explode().")
     rows = [
         Row(number, ["" if pd.isna(cell) is True else tidy(str(cell)) for cell in cells])
         for number, cells in enumerate(frame.itertuples(index=False), 1)
@@ -123,6 +123,17 @@ def _header_position(rows: list[Row], start: int, where: str, layout: Layout) ->
             "--no-header if every row is a pair, or name the columns with --head-column and "
             "--tail-column."
         )
+    if (
+        layout.header
+        and not layout.named
+        and rows[start + 1 :]
+        and _is_labels(rows[start + 1], where)
+        and not _is_labels(first, where)
+    ):
+        raise RelinError(
+            f"{where}, line {first.line}: either {first} or {rows[start + 1]} below it could be "
+            "the header. Name the columns with --head-column and --tail-column."
+        )
     if layout.header or layout.named:
         return start
     if "relation" in _keys(first) and len(first.filled) > 2:
@@ -131,14 +142,27 @@ def _header_position(rows: list[Row], start: int, where: str, layout: Layout) ->
     return None
 
 
+def _is_labels(row: Row, where: str) -> bool:
+    labels = LABELS | set(re.findall(r"[^\W_]+", PurePath(where).stem.casefold()))
+    words = re.findall(r"[^\W\d_]+", " ".join(row.cells).casefold())
+    return bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
+
+
+def warn_of_first_pair(rows: list[Row], start: int, where: str) -> None:
+    title = f", and what is above it as a title ({rows[0]})" if start else ""
+    warn(
+        f"{where}, line {rows[start].line}: read {rows[start]} as a pair{title}. Pass --header if "
+        "it names the columns, or --no-header to confirm."
+    )
+
+
 def refuse_likely_header(rows: list[Row], where: str) -> None:
     """Stop at a first row of labels or the file's name, or in capitals above lower-case rows."""
     first, *others = rows
-    labels = LABELS | set(re.findall(r"[^\W_]+", PurePath(where).stem.casefold()))
-    words = re.findall(r"[^\W\d_]+", " ".join(first.cells).casefold())
     below = "".join(cell for row in others for cell in row.cells)
-    is_labelled = bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
-    if is_labelled or (below.islower() and all(first.cells[c][0].isupper() for c in first.filled)):
+    if _is_labels(first, where) or (
+        below.islower() and all(first.cells[c][0].isupper() for c in first.filled)
+    ):
         raise RelinError(
             f"{where}, line {first.line}: {first} could name the columns or be a pair. Pass "
             "--header or --no-header (header=True or False in Python), or call the columns "

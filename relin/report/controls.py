@@ -62,14 +62,14 @@ def guaranteed(cells: pd.DataFrame) -> str:
 def entangled(cells: pd.DataFrame, study: Study, most: int) -> RelationSet:
     """The relations with some entangled pairs, but at most this many; else the least entangled."""
     sizes = cells.groupby("relation", sort=False)["entangled"].first()
-    chosen = sizes[(sizes > 0) & (sizes <= int(most))].index
-    return study.relations.select(list(chosen) or [sizes.idxmin()])
+    sizes = sizes[sizes > 0] if sizes.any() else sizes
+    return study.relations.select(list(sizes.index[sizes <= max(most, sizes.min())]))
 
 
 def exact_sentence(cells: pd.DataFrame) -> str:
     table = series.by_relation(cells[cells["independent"]])
-    if table.empty or not (table["value"] > 0).any():
-        return "No relation here has both an error and independent vectors."
+    if table.empty or not (series.own(table)["value"] > 0).any():
+        return "In none of these relations has a model both an error and independent vectors."
     spread = table.groupby(["measure", "relation"])["value"].agg(
         lambda v: 1 - v.min() / v.max() if v.max() else 0
     )

@@ -72,9 +72,9 @@ def side_by_side(study: Study) -> pd.DataFrame:
         if source != "extension" and "bats" in study.not_run:
             columns[source] = pd.Series(dtype=str)
             continue
-        relations = load_relations(source).select(list(study.relations))
+        relations = study.load(source)
         summary = series.means(study.run(relations=relations, control_seeds=1))
-        columns[relations.name] = series.spelled(summary).stack()
+        columns[source] = series.spelled(summary).stack()
     order = columns["extension"].index
     table = pd.DataFrame({name: column.reindex(order) for name, column in columns.items()})
     return table.fillna("not run").set_axis(order.map(", ".join)).rename_axis("group and vectors")

@@ -1,16 +1,16 @@
 """Read notebook parameters. `papermill -p` passes lists, mappings and `false` as strings."""
 
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from relin.embeddings import load_embedder
 from relin.errors import RelinError, UnknownName
 from relin.relations import load_relations
 from relin.scoring import sweep
-from relin.scoring.sweeps import listed
+from relin.scoring.sweeps import EMBEDDER_OPTIONS, listed
 
 
 def keywords(function: Any) -> list[str]:
@@ -19,7 +19,7 @@ def keywords(function: Any) -> list[str]:
 
 
 #: Each option of a notebook, by the function that it is passed on to.
-READER, EMBEDDER = keywords(load_relations), keywords(load_embedder)[:-2]
+READER, EMBEDDER = keywords(load_relations), EMBEDDER_OPTIONS
 SWEEP = [name for name in keywords(sweep) if name not in ("layers", "seeds", "details")]
 
 
@@ -46,4 +46,13 @@ def as_options(value: Any) -> dict[str, Any]:
     for name in options or {}:
         if name not in known:
             raise UnknownName("option", name, known)
-    return dict(options or {})
+    return {
+        name: as_number(value) if name in SWEEP else value
+        for name, value in (options or {}).items()
+    }
+
+
+def as_number(value: Any) -> Any:
+    """YAML reads `1e-3` as a string."""
+    is_exponent = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE][-+]?\d+", value)
+    return float(value) if is_exponent else value

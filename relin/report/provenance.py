@@ -16,10 +16,7 @@ PACKAGES = ["relin", "numpy", "scipy", "highspy", "torch", "transformers", "gens
 
 def finding(study: Study) -> Finding:
     models = series.join(_models(study))
-    missing = "" if study.not_run else " Every download could be had."
-    return Finding(
-        "What made these numbers", f"This book was computed with {models}. {study.note}{missing}"
-    )
+    return Finding("What made these numbers", f"This book was computed with {models}. {study.note}")
 
 
 def software() -> pd.DataFrame:

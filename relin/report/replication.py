@@ -54,7 +54,7 @@ def counts(cells: pd.DataFrame) -> pd.DataFrame:
 def table_finding(cells: pd.DataFrame) -> Finding:
     grid = series.wide(series.means(series.own(cells)))
     models = join(grid.columns)
-    if set(series.GROUPS) <= set(grid.index):
+    if set(series.GROUPS) <= set(grid.index) and set(grid) & set(series.NAMES.values()):
         zero, positive = (grid.loc[MORPHOLOGY] == 0), (grid.loc[SEMANTICS] > 0)
         if zero.all(axis=None) and positive.all(axis=None):
             text = (

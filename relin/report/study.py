@@ -45,9 +45,8 @@ class Study:
     ) -> None:
         self._options, self._skip = as_options(options), as_list(skip)
         self.not_run: dict[str, str] = {}  #: Why, by the name of the download.
-        self.relations = self._load(source).select([str(name) for name in as_list(relations)])
-        if "sample" in self._options:
-            self.relations = self.relations.sample(int(self._options["sample"]))
+        self._names = [str(name) for name in as_list(relations)]
+        self.relations = self.load(source)
         for relation in self.relations.values():
             relation.check_size()
 
@@ -67,11 +66,22 @@ class Study:
     def note(self) -> str:
         """What stands beside every table: the data, and what was not run."""
         text = f"Data: {self.relations.name}."
+        if settings := self._chosen(["directions", "gap", "time_limit", "keep_underscores"]):
+            text += f" Settings: {series.join(f'{k}={v}' for k, v in settings.items())}."
         if "bats" in self.not_run:
             text += " BATS could not be downloaded, so this is the extension alone."
         if missing := [series.NAMES[name] for name in self.not_run if name != "bats"]:
             text += f" Not run, for want of the download: {series.join(missing)}."
         return text
+
+    def load(self, source: Any) -> RelationSet:
+        """A source, read, selected and sampled as this study's parameters say."""
+        relations = self._read(source).select(self._names)
+        return (
+            relations.sample(int(self._options["sample"]))
+            if "sample" in self._options
+            else relations
+        )
 
     def prefetch(self) -> None:
         """Fill the vector cache now, where a terminal can show the progress."""
@@ -100,7 +110,7 @@ class Study:
     def _chosen(self, names: list[str]) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in names}
 
-    def _load(self, source: Any) -> RelationSet:
+    def _read(self, source: Any) -> RelationSet:
         if not isinstance(source, str) or source != "extended-bats":
             return load_relations(source, **self._chosen(READER))
         try:

@@ -26,6 +26,8 @@ def score(
     Each control has two columns, such as `noise` and `noise_sd`: its mean and its standard
     deviation over the draws. The arguments are those of `sweep`, with one `seed`.
     """
+    if "seeds" in options:
+        raise RelinError("`score` takes one `seed`. For several, use `sweep`.")
     try:
         return beside_controls(sweep(relations, models, measures, seeds=[seed], **options))
     except SweepError as error:

@@ -1,29 +1,40 @@
 """Models × layers × relations × seeds, as one tidy table."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from relin.embeddings import Embedder, Model, Noise, is_transformer, label_of, load_layers
+from relin.embeddings import (
+    Embedder,
+    Model,
+    Noise,
+    is_transformer,
+    label_of,
+    load_embedder,
+    load_layers,
+)
 from relin.embeddings.base import checked_texts
 from relin.embeddings.extraction import Layer
-from relin.errors import RelinError, TextRefused, one_of
+from relin.errors import RelinError, TextRefused, UnknownName, one_of
 from relin.measures import catalogue, exact
 from relin.measures.catalogue import Settings
 from relin.relations import RelationSet, Source, load_relations
 from relin.scoring import workers
 from relin.scoring.cells import Cell, Subject
-from relin.scoring.vectors import CONTROLS, Lookup, failure, words_of
+from relin.scoring.vectors import CONTROLS, Lookup, failure
 
 COLUMNS = [
     *["relation", "title", "group", "model", "layer", "options", "control", "seed", "measure"],
     *["value", "low", "high", "note", "related", "unrelated", "components", "entangled", "rank"],
     *["independent", "candidates", "unknown", "dim", "settings", "revision", "source", "checksum"],
 ]
+EMBEDDER_OPTIONS = [n for n in load_embedder.__kwdefaults__ or {} if n not in ("seed", "name")]
 DETAILS = ["pair_values", "resamples"]
 COUNTS = dict.fromkeys(["components", "entangled", "rank", "candidates"], "Int64")
 
@@ -77,10 +88,12 @@ def sweep(
         details: Add the columns pair_values and resamples, which hold lists.
         options: Options of `load_embedder`, for the transformers among the models.
     """
+    for name in set(options) - set(EMBEDDER_OPTIONS):
+        raise UnknownName("option", name, [*inspect.signature(sweep).parameters, *EMBEDDER_OPTIONS])
     relations, measures = load_relations(relations), measure_names(measures)
     controls = list(dict.fromkeys(one_of("control", name, CONTROLS) for name in listed(controls)))
     settings = Settings(directions=directions, gap=gap, time_limit=time_limit)
-    seeds, candidates = list(dict.fromkeys(listed(seeds))), checked_texts(candidates)
+    seeds, candidates = list(dict.fromkeys(map(int, listed(seeds)))), checked_texts(candidates)
     if jobs == 0 or control_seeds < 1 or not seeds or min(seeds) < 0:
         raise RelinError(
             "Expected jobs other than 0, at least 1 control seed, and seeds of 0 or more; got "
@@ -120,7 +133,7 @@ def sweep(
 
 def listed(value: Any) -> list[Any]:
     """Several things as a list, and one thing as a list of one."""
-    return list(value) if isinstance(value, list | tuple | range | set) else [value]
+    return list(value) if isinstance(value, list | tuple | range | set | np.ndarray) else [value]
 
 
 def measure_names(measures: str | Sequence[str]) -> list[str]:
@@ -179,11 +192,11 @@ def _subjects(
     for relation in relations.values():
         try:
             plain = widened = Subject(
-                relation, lookup.label, words_of(relation), lookup.embedded(relation)
+                relation, lookup.label, relation.words, lookup.embedded(relation)
             )
             if candidates:
-                data = lookup.embedded(relation, candidates)
-                widened = Subject(relation, lookup.label, words_of(relation, candidates), data)
+                words = lookup.widened(relation, candidates)
+                widened = Subject(relation, lookup.label, words, lookup.embedded(relation, words))
             subjects.append((plain, widened))
         except RelinError as error:
             failures.append(str(error))

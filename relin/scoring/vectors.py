@@ -9,6 +9,7 @@ from relin.embeddings import Embedder, Noise, label_of
 from relin.errors import RelinError, warn
 from relin.measures.embedded import Embedded
 from relin.relations import Relation
+from relin.storage import digest
 
 CONTROLS = ("noise", "shuffled")
 MANY_UNKNOWN = 0.1
@@ -39,9 +40,19 @@ class Lookup:
             raise RelinError(f"the vector of {texts[finite.argmin()]!r} is not finite")
         return vectors
 
-    def embedded(self, relation: Relation, candidates: Sequence[str] = ()) -> Embedded:
-        """The rows of `vectors` are `words_of(relation, candidates)`."""
-        words = words_of(relation, candidates)
+    def widened(self, relation: Relation, candidates: Sequence[str]) -> list[str]:
+        """The relation's words, then the candidates that are not one of them in another spelling.
+
+        In a lower-case table `paris` is `Paris`. As a candidate it would steal the right answer.
+        """
+        self.fetch([*relation.words, *candidates])
+        own = {self._vectors[word].tobytes() for word in relation.words}
+        others = (word for word in sorted(set(candidates)) if self.knows(word))
+        return [*relation.words, *(w for w in others if self._vectors[w].tobytes() not in own)]
+
+    def embedded(self, relation: Relation, words: Sequence[str] = ()) -> Embedded:
+        """The rows of `vectors` are `words`, by default the relation's own."""
+        words = words or relation.words
         row = {word: n for n, word in enumerate(words)}
         pairs = np.array([(row[head], row[tail]) for head, tail in relation.pairs])
         try:
@@ -66,15 +77,16 @@ class Lookup:
             warn(f"{self.label} gives the same vector to {_some(twins)}.")
 
 
-def words_of(relation: Relation, candidates: Sequence[str] = ()) -> Sequence[str]:
-    return [*relation.words, *sorted(set(candidates).difference(relation.words))]
-
-
 def control_of(data: Embedded, words: Sequence[str], control: str, seed: int) -> Embedded:
     """The same relation on noise of the same width, or with its vectors dealt out at random."""
     if control == "noise":
         return replace(data, vectors=Noise(data.vectors.shape[1], seed).embed(words))
-    order = np.argsort(Noise(1, seed).embed(words)[:, 0])  # so relations shuffle independently
+    # Seeded by the words, so that relations shuffle independently. A made-up vector stays put.
+    own = np.unique(data.pairs)
+    own = own[data.known[own]]
+    rng = np.random.default_rng(int(digest(["shuffled", seed, [words[row] for row in own]]), 16))
+    order = np.arange(len(words))
+    order[own] = rng.permutation(own)
     return replace(data, vectors=data.vectors[order])
 
 

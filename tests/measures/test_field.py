@@ -90,3 +90,10 @@ def test_the_published_gpt2_figures(bats, hub):
     )
     assert list(means["ocs"]) == pytest.approx([0.070546, 0.097463], abs=1e-5)
     assert list(means["pcs"]) == pytest.approx([0.5131, 0.6505], abs=0.003)
+
+
+def test_another_spelling_of_a_relations_word_is_no_rival():
+    relation, vectors = planted(noise=0.1)
+    capitals = relin.Relation("r", [(head.upper(), tail.upper()) for head, tail in relation.pairs])
+    expected = value(relation, vectors, "3cosadd")
+    assert value(capitals, vectors, "3cosadd", candidates=list(vectors)) == expected > 0.9

@@ -9,7 +9,7 @@ import relin
 from helpers import OFFLINE, serving
 from relin.relations import bats as bats_format
 
-TEXT = "bread\tflour/yeast/\r\n\r\nice_cream\tmilk / milk/cane_sugar\nseries series\ntrue\tfalse"
+TEXT = "bread\tflour/yeast/\r\n\r\nice_cream\tmilk / milk/cane_sugar\nseries\tseries\ntrue\tfalse"
 PAIRS = [("bread", "flour"), ("bread", "yeast"), ("ice cream", "milk"), ("ice cream", "cane sugar")]
 PAIRS += [("series", "series"), ("true", "false")]
 
@@ -40,6 +40,8 @@ def test_a_bats_folder_file_and_zip_agree(folder):
     ("name", "text", "message"),
     [
         ("a.txt", "a\tb\nc\n", "a.txt, line 2"),
+        ("a.txt", "a\tb\nnew york\t\n", "a.txt, line 2"),
+        ("a.txt", "World cities\na\tb\n", "a.txt, line 1"),
         ("a.txt", "a\tb\tc\n", "a.txt, line 1"),
         ("a.txt", ": s\na b c\n", "a.txt, line 2"),
         ("a.json", "{", "not valid JSON"),
@@ -53,6 +55,13 @@ def test_broken_files_are_named(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(relin.RelinError, match=message):
         relin.load_relations(tmp_path / name)
+
+
+def test_a_name_that_is_both_a_folder_and_a_shipped_set_is_warned_of(folder, monkeypatch):
+    monkeypatch.chdir(folder.rename(folder.with_name("extension")).parent)
+    with pytest.warns(relin.RelinWarning, match="./extension"):
+        assert len(relin.load_relations("extension")) == 40
+    assert len(relin.load_relations("./extension")) == 1
 
 
 def test_an_unknown_source_suggests_the_nearest():

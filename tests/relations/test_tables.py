@@ -56,8 +56,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, variant, separato
 def test_without_a_header_the_first_row_is_a_pair_and_that_is_said(load, title):
     with pytest.warns(relin.RelinWarning, match="read 'null, nan' as a pair"):
         assert load(title + BODY)["pairs"].pairs == PAIRS
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         assert load(title + BODY, header=False)["pairs"].pairs == PAIRS
+    assert ["as a title" in str(warning.message) for warning in caught] == [True] * bool(title)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,8 @@ def test_options_settle_what_is_ambiguous(load):
     text, pair = "country,capital\nperu,lima\n", ("peru", "lima")
     assert load(text, header=True)["pairs"].pairs == (pair,)
     assert load(text, header=False)["pairs"].pairs == (("country", "capital"), pair)
+    with pytest.raises(relin.RelinError, match="could be the header"):
+        load("By,me\n" + text, header=True)
     named = load("By,me\n" + text, head_column="Capital", tail_column="country")
     assert named["pairs"].pairs == (pair[::-1],)
     assert load("k,peru,lima\n", header=False, relation_column=1)["k"].pairs == (pair,)
@@ -128,6 +131,8 @@ def test_data_frames():
     frame = pd.DataFrame(list(PAIRS), columns=["from", "to"])
     assert relin.load_relations(frame)["relation"].pairs == PAIRS
     assert list(relin.load_relations(frame.assign(relation=list("aabb")))) == ["a", "b"]
+    with pytest.raises(relin.RelinError, match="explode"):
+        relin.load_relations(pd.DataFrame({"head": ["a"], "tail": [["x", "y"]]}))
     with pytest.raises(relin.RelinError, match="keep_default_na"):
         relin.load_relations(pd.read_csv(io.StringIO(CLEAN.replace("nan", "x"))))
 

@@ -48,6 +48,8 @@ def test_the_papers_pattern_is_claimed_only_when_it_is_found():
     for model, found in [("random:40", True), ("random:3", False)]:
         study = Study(relations, model, options=HERE)
         cells = replication.with_shapes(study.run(), study)
+        assert "reproduces" not in replication.table_finding(cells).heading  # not a paper's model
+        cells["series"] = cells["series"].replace(model, "GloVe")
         assert ("reproduces" in replication.table_finding(cells).heading) == found
         assert ("exactly where" in replication.shape_finding(cells).heading) == found
 

@@ -124,3 +124,15 @@ def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(
         found, sweep_afresh(monkeypatch, tmp_path / "here"), check_exact=True
     )
+
+
+def test_a_shuffle_does_not_depend_on_the_vectors():
+    plurals = relin.load_relations("extension").select("Inflectional")
+    table = relin.score(plurals, "random:4", "cosine", controls="shuffled", control_seeds=1)
+    assert table["shuffled"].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_misnamed_option_is_not_ignored():
+    with pytest.raises(relin.RelinError, match="Did you mean 'seeds'"):
+        relin.sweep(THREE, "random:4", seed=3)
+    assert list(relin.sweep(THREE, "random:4", seeds=np.arange(2), controls=())["seed"]) == [0, 1]
