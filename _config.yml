@@ -13,13 +13,14 @@ launch_buttons:
   binderhub_url: ""
 sphinx:
   config:
-    # Jupyter Book's own list less Thebe and comments, which would reach for other hosts.
+    # Jupyter Book's own list less Thebe, which logs an error on every page.
     extensions:
       - jupyter_book
       - myst_nb
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
       - sphinx_book_theme
+      - sphinx_comments
       - sphinx_copybutton
       - sphinx_external_toc
       - sphinxcontrib.bibtex

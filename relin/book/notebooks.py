@@ -3,8 +3,8 @@
 import ast
 import base64
 import logging
-import os
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from typing import Any
 import nbformat
 import papermill
 import yaml
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from relin.errors import RelinError, UnknownName
@@ -22,6 +24,13 @@ from relin.report.parameters import as_list, as_number, as_options
 from relin.report.study import Study
 from relin.scoring.sweeps import measure_names
 from relin.storage import PROJECT
+
+
+class _QuietKernels(AsyncKernelManager):
+    """Keeps a kernel's own log off the terminal. What its cells print is in the notebook."""
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        await super().start_kernel(**(options | {"stderr": subprocess.DEVNULL}))
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,6 @@ class Notebook:
             raise RelinError(f"The output would overwrite {self.path}. Choose another folder.")
         output.parent.mkdir(parents=True, exist_ok=True)
         logging.getLogger("papermill").setLevel(logging.ERROR)
-        os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
         try:
             return papermill.execute_notebook(
                 _literal(self.path),
@@ -100,8 +108,12 @@ class Notebook:
                 kernel_name="python3",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                kernel_manager_class=_QuietKernels,
             )
+        except DeadKernelError:
+            raise RelinError(
+                f"The kernel of {self.path.name} died, perhaps out of memory."
+            ) from None
         except papermill.PapermillExecutionError as error:
             raise RelinError(
                 f"The notebook {self.path.name} failed in cell {error.exec_count}. {error.ename}: "
