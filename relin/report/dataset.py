@@ -20,7 +20,8 @@ def catalogue() -> pd.DataFrame:
     rows = {}
     for code, relation in load_relations("extension").items():
         own, main = checked.get_group(code), dict(reversed(relation.pairs))
-        resources = ", ".join(own["resource"].value_counts().index)
+        chief, *others = own["resource"].value_counts().index
+        resources = f"{chief}; other checks" if others else chief
         rows[series.name_of(code, relation.title)] = {
             "pairs": len(relation.pairs),
             "tails a head": f"{len(relation.pairs) / len(relation.heads):.1f}",
