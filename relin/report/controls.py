@@ -23,7 +23,7 @@ def finding(cells: pd.DataFrame) -> Finding:
     zero, rest = own[own["value"] == 0], own[own["value"] > 0]
     shared, beaten = (zero["noise"] == 0).sum(), (rest["noise"] < rest["value"]).sum()
     text = (
-        f"Over {count(len(own), 'case')} of a model and a relation, noise of the model’s width "
+        f"In {count(len(own), 'case')} of a model and a relation, noise of the model’s width "
         f"shares {shared} of the {count(len(zero), 'zero')}, and has the lower error in {beaten} "
         f"of the other {len(rest)}."
     )
@@ -77,7 +77,7 @@ def exact_sentence(cells: pd.DataFrame) -> str:
         series.own(table).assign(key=lambda t: t["relation"] + t["series"]), "key", "measure"
     )
     return (
-        f"Over {count(table['relation'].nunique(), 'relation')} with independent vectors, models "
+        f"On {count(table['relation'].nunique(), 'relation')} with independent vectors, models "
         f"and noise differ by at most {spread['exact'].max():.1%} in the exact error, and by up to "
         f"{spread['error'].max():.0%} in the LP’s. The models’ LP errors are "
         f"{span(own['error'] / own['exact'], 1)} times their exact ones."

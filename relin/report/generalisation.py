@@ -139,7 +139,7 @@ def agreement_finding(cells: pd.DataFrame) -> Finding:
         f"Its own baselines aside, the held-out AUC agrees best with {field.index[0].lstrip('−')}"
         if field.iloc[0] > 0 and "AUC" not in field.index[0]
         else "How far the measures agree",
-        f"Over {count(cells['relation'].nunique(), 'relation')}, the held-out AUC has a rank "
+        f"Across {count(cells['relation'].nunique(), 'relation')}, the held-out AUC has a rank "
         f"correlation of {scores}.",
     )
 

@@ -94,10 +94,10 @@ def scatter(table: pd.DataFrame, x: str, y: str, xlabel: str, ylabel: str, **axi
     return legend(fig, look)
 
 
-def line(ax: Axes, part: pd.DataFrame, x: str, **style: Any) -> None:
+def line(ax: Axes, part: pd.DataFrame, x: str, markersize: int = 4, **style: Any) -> None:
     """A series' values along `x`, in the band from `low` to `high`."""
     part = part.sort_values(x)
-    ax.plot(part[x], part["value"], **({"markersize": 4} | style))
+    ax.plot(part[x], part["value"], markersize=markersize, **style)
     ax.fill_between(part[x], part["low"], part["high"], color=style["color"], alpha=0.15, lw=0)
 
 

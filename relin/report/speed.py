@@ -29,7 +29,7 @@ class Recorded:
 
     def _solver_rows(self) -> Iterator[Row]:
         ratio, done = self._speed_up("dense")
-        apart = (done["value"] - done["baseline_value"]).abs().max()
+        apart = max((done["value"] - done["baseline_value"]).abs().max(), 1e-7)  # as recorded
         yield (
             f"LP against dense linprog, on the {len(done)} BATS relations that it finishes",
             f"{ratio:,.0f} times faster; values within {apart:.0e}",
