@@ -94,7 +94,9 @@ def plot(summary: pd.DataFrame) -> Figure:
     for (model, given), part in summary.dropna(subset="layer").groupby(
         ["series", "input"], sort=False
     ):
-        style = colours[model] | {"linestyle": "-" if given == SPACES[False] else "--"}
+        style: dict[str, Any] = colours[model] | {
+            "linestyle": "-" if given == SPACES[False] else "--"
+        }
         look[f"{model}, {given}"] = style = style | (
             {"marker": ""} if given == SPACES[True] else {}
         )
