@@ -52,6 +52,10 @@ def beside_controls(cells: pd.DataFrame) -> pd.DataFrame:
         for column, values in [(f"{control}_sd", draws.std()), (control, draws.mean())]:
             after = list(table.columns).index("high") + 1
             table.insert(after, column, values.reindex(keys[own]).to_numpy())
+    loose = keys[~own & cells["note"].astype(str).str.startswith("only an upper bound").to_numpy()]
+    for row in np.flatnonzero(keys[own].isin(list(loose))):
+        notes = [table.loc[row, "note"], "a control is only an upper bound"]
+        table.loc[row, "note"] = "; ".join(filter(None, notes))
     return table
 
 

@@ -136,3 +136,9 @@ def test_a_misnamed_option_is_not_ignored():
     with pytest.raises(relin.RelinError, match="Did you mean 'seeds'"):
         relin.sweep(THREE, "random:4", seed=3)
     assert list(relin.sweep(THREE, "random:4", seeds=np.arange(2), controls=())["seed"]) == [0, 1]
+
+
+def test_a_control_that_ran_out_of_time_is_marked():
+    (note,) = relin.score(RELATIONS[0], "random:20", "exact", time_limit=0)["note"]
+    assert note.endswith("time limit was reached; a control is only an upper bound")
+    assert list(relin.score(RELATIONS[0], "random:20", "exact")["note"]) == [""]
