@@ -27,6 +27,7 @@ ERRORS = ("error", "exact")  #: lower is better; for the others, higher
 RETRIEVAL = ("3cosadd", "lrcos")  #: these rank candidates
 SEEDED = ("heldout", "pcs")
 LP_GAP = 1e-6  #: an LP whose bounds are further apart than this says so
+UPPER_BOUND = "only an upper bound"
 GUARANTEED = "guaranteed zero: no pair is entangled and the vectors are independent"
 
 
@@ -68,7 +69,7 @@ def solve(family: str, data: Embedded, settings: Settings) -> tuple[Solution, gr
         gap, cause = settings.gap + LP_GAP, "the time limit was reached"
     structure = graph.structure(span)
     if solution.lower_bound < (1 - gap) * solution.error:
-        return solution, structure, f"only an upper bound: {cause}"
+        return solution, structure, f"{UPPER_BOUND}: {cause}"
     guaranteed = structure.guaranteed_zero and solution.error == 0
     return solution, structure, GUARANTEED if guaranteed else ""
 

@@ -99,7 +99,8 @@ def _named(name: str, keep_underscores: bool) -> RelationSet:
         return extend(base, _named("extension", keep_underscores), name=label)
     path = bats.locate() if name == "bats" else DATA / name
     found = load_relations(path, keep_underscores=keep_underscores)
-    if name == "bats" and load_relations(path).checksum != bats.CHECKSUM:
+    usual = load_relations(path) if keep_underscores else found  # as the checksum was taken
+    if name == "bats" and usual.checksum != bats.CHECKSUM:
         name = f"{found.name} (not BATS 3.0)"
         warn(f"The pairs in {path} differ from those of BATS 3.0. Results are labelled {name!r}.")
     return RelationSet(found.values(), name)

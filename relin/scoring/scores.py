@@ -9,6 +9,7 @@ import pandas as pd
 from relin.embeddings import Label, Model
 from relin.errors import RelinError, one_of
 from relin.measures import heldout
+from relin.measures.catalogue import UPPER_BOUND
 from relin.relations import Source
 from relin.scoring.sweeps import SweepError, sweep
 
@@ -52,9 +53,9 @@ def beside_controls(cells: pd.DataFrame) -> pd.DataFrame:
         for column, values in [(f"{control}_sd", draws.std()), (control, draws.mean())]:
             after = list(table.columns).index("high") + 1
             table.insert(after, column, values.reindex(keys[own]).to_numpy())
-    loose = keys[~own & cells["note"].astype(str).str.startswith("only an upper bound").to_numpy()]
+    loose = keys[~own & cells["note"].astype(str).str.startswith(UPPER_BOUND).to_numpy()]
     for row in np.flatnonzero(keys[own].isin(list(loose))):
-        notes = [table.loc[row, "note"], "a control is only an upper bound"]
+        notes = [table.loc[row, "note"], f"a control is {UPPER_BOUND}"]
         table.loc[row, "note"] = "; ".join(filter(None, notes))
     return table
 
