@@ -3,22 +3,19 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from relin.embeddings import vector_files
-from relin.embeddings.base import Embedder, Label, label_of
+from relin.embeddings import vector_files, word_tables
+from relin.embeddings.base import Embedder, label_of
 from relin.embeddings.checkpoint import ALIASES, Checkpoint, identify
 from relin.embeddings.extraction import Extraction, Layer, parse_layer
 from relin.embeddings.noise import Noise
-from relin.embeddings.static import Static
 from relin.embeddings.transformer import Transformer
-from relin.errors import RelinError, suggest
+from relin.errors import RelinError
 
 Model = str | os.PathLike | Embedder | Mapping[str, Any]
 
 MAX_NOISE_DIM = 65_536
-VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 
 
 def load_embedder(
@@ -73,8 +70,8 @@ def load_embedder(
         return _static(_spelling(model), seed)
     if isinstance(model, Embedder):
         return model
-    if isinstance(model, Mapping) or hasattr(model, "key_to_index"):
-        return Static(model, Label(name))
+    if word_tables.is_table(model):
+        return word_tables.from_object(model, name)
     raise RelinError(f"Expected a model's name, a mapping or an embedder, got {model!r:.80}.")
 
 
@@ -96,8 +93,7 @@ def is_transformer(model: Model) -> bool:
     """Whether `model` is the name or folder of a transformer, if it is anything."""
     if not isinstance(model, str | os.PathLike):
         return False
-    name, path = _spelling(model), Path(model).expanduser()
-    is_file = path.is_file() or (path.suffix in VECTOR_SUFFIXES and not path.is_dir())
+    name, is_file = _spelling(model), word_tables.names_file(str(model))
     return name in ALIASES or not (name == "glove" or re.match(r"random(:|$)", name) or is_file)
 
 
@@ -114,9 +110,4 @@ def _static(name: str, seed: int) -> Embedder:
         if not dim.isdecimal() or not 0 < int(dim) <= MAX_NOISE_DIM:
             raise RelinError(f"Expected random:DIM, DIM from 1 to {MAX_NOISE_DIM}, got {name!r}.")
         return Noise(int(dim), seed)
-    path = Path(name).expanduser()
-    if not path.is_file():
-        raise RelinError(
-            f"No vector file {name!r}.{suggest(name, map(str, path.parent.glob('*')))}"
-        )
-    return vector_files.load_file(path)
+    return word_tables.from_file(name)
