@@ -26,7 +26,10 @@ parts:
   - caption: Using relin
     chapters:
       - {file: howto, title: Rerun and fork}
-      - {file: inputs, title: Files and models}
+      - {file: inputs, title: Relation files}
+      - {file: models, title: Models}
+      - {file: vectors, title: Word vectors}
+      - {file: results, title: Results and the cache}
       - {file: parameters, title: Notebook parameters}
       - {file: api, title: Python API}
       - {file: cli, title: Command line}
