@@ -5,13 +5,14 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from relin.errors import Unavailable
+from relin import progress
+from relin.errors import Unavailable, warn
 
 _PACKAGE = Path(__file__).parent
 #: The shipped data, notebooks and book: inside the package in a wheel, beside it in a checkout.
@@ -20,12 +21,35 @@ DATA = PROJECT / "data"
 
 CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
+SHA256_DIGITS = 64
+
+_unwritable_caches: set[Path] = set()
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("RELIN_CACHE") or platformdirs.user_cache_dir("relin")).expanduser()
+
+
+@contextmanager
+def caching() -> Iterator[None]:
+    """Write to the cache. If it is full or read-only, warn once and go on."""
+    try:
+        yield
+    except OSError as error:
+        root = cache_root()
+        if root not in _unwritable_caches:
+            _unwritable_caches.add(root)
+            warn(
+                f"Cannot write to the cache {root} ({error.strerror or error}), so this work is "
+                "not kept for the next run. Make room, or set RELIN_CACHE to another folder."
+            )
 
 
 def cache_folder(*parts: str) -> Path:
-    root = os.environ.get("RELIN_CACHE") or platformdirs.user_cache_dir("relin")
-    folder = Path(root, *parts).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    """A folder of the cache. It may not exist, if the cache cannot be written."""
+    folder = cache_root().joinpath(*parts)
+    with caching():
+        folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
@@ -42,11 +66,13 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # it was moved, or never made
+            scratch.unlink()
 
 
 def write_json(path: Path, value: object) -> None:
-    with atomic(path) as scratch:
+    """Keep a JSON value in the cache."""
+    with caching(), atomic(path) as scratch:
         scratch.write_text(json.dumps(value), encoding="utf-8")
 
 
@@ -54,7 +80,7 @@ def read_json(path: Path) -> Any:
     """A cached JSON value, or None if it is absent or damaged and so must be made again."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (OSError, ValueError):
         return None
 
 
@@ -63,7 +89,8 @@ def file_digest(path: Path) -> str:
     stat = path.stat()
     state = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
     memo = cache_folder("digests") / f"{digest(state)}.json"
-    if remembered := read_json(memo):
+    remembered = read_json(memo)
+    if isinstance(remembered, str) and len(remembered) == SHA256_DIGITS:
         return remembered
     with path.open("rb") as file:
         result = hashlib.file_digest(file, "sha256").hexdigest()
@@ -80,7 +107,9 @@ def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar
 
     pooch.get_logger().setLevel("WARNING")
     get = pooch.HTTPDownloader(
-        progressbar=bar, chunk_size=2**16, timeout=(CONNECT_SECONDS, READ_SECONDS)
+        progressbar=bar and progress.watched(),
+        chunk_size=2**16,
+        timeout=(CONNECT_SECONDS, READ_SECONDS),
     )
     try:
         pooch.retrieve(url, checksum, fname=path.name, path=path.parent, downloader=get)

@@ -1,0 +1,16 @@
+"""Progress bars, for someone who is watching."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and not a log."""
+    return "ipykernel" in type(sys.stderr).__module__ or sys.stderr.isatty()
+
+
+def bar(*arguments: Any, **options: Any) -> tqdm:
+    """A `tqdm` that writes nothing to a redirected log."""
+    return tqdm(*arguments, disable=not watched(), **options)
