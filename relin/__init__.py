@@ -3,23 +3,35 @@
 from relin.embeddings import Embedder, load_embedder
 from relin.errors import RelinError, RelinWarning, Unavailable
 from relin.export import to_csv
+from relin.measures.catalogue import MEASURES
+from relin.measures.embedded import Embedded, Undefined
 from relin.measures.graph import Structure
+from relin.measures.measure import Measure
+from relin.measures.result import Result
 from relin.relations import Relation, RelationSet, check_extension, extend, load_relations
 from relin.scoring import Fit, Ranker, SweepError, compare, fit, score, sweep
+from relin.scoring.controls import CONTROLS, Control
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CONTROLS",
+    "MEASURES",
+    "Control",
+    "Embedded",
     "Embedder",
     "Fit",
+    "Measure",
     "Ranker",
     "Relation",
     "RelationSet",
     "RelinError",
     "RelinWarning",
+    "Result",
     "Structure",
     "SweepError",
     "Unavailable",
+    "Undefined",
     "check_extension",
     "compare",
     "extend",

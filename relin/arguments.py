@@ -5,7 +5,7 @@ from functools import partial
 
 from relin import __version__
 from relin.embeddings.extraction import POOLINGS
-from relin.measures.catalogue import TITLES
+from relin.measures.catalogue import MEASURES
 from relin.relations.sources import DEFAULT, NAMED
 
 SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
@@ -52,7 +52,7 @@ def _grid(parser: ArgumentParser) -> None:
     add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
     repeated("-m", "--model", required=True, help=f"{MODEL}; repeatable")
     repeated("--relation", help="a name, title or group to keep; repeatable")
-    repeated("--measure", help=f"{', '.join(TITLES)} or all; repeatable (default error)")
+    repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
     repeated("--control", help="noise, shuffled or none; repeatable (default noise)")
     add("--control-seeds", type=int, metavar="N", help="draws of each control (default 3)")
     add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
@@ -98,6 +98,8 @@ def _solving(parser: ArgumentParser) -> None:
     add("--directions", help="of the LP: all 2d, or the leading d (default all)")
     add("--gap", type=float, help="relative gap at which exact stops (default 0.005)")
     add("--time-limit", type=float, metavar="S", help="seconds for each exact (default 60)")
+    add("--folds", type=int, metavar="N", help="of the held-out measures (default 5)")
+    add("--standardise", action="store_true", help="give each dimension mean 0 and spread 1")
     add("--candidates", metavar="FILE", help="more words for 3cosadd and lrcos, one on each line")
 
 

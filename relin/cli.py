@@ -12,9 +12,10 @@ import pandas as pd
 
 from relin import arguments, export
 from relin.errors import RelinError, RelinWarning, warn
+from relin.options import READER, as_options
+from relin.parsing import as_list
 from relin.relations import check_extension, load_relations
 from relin.relations.files import read_text
-from relin.report.parameters import READER, as_list, as_options
 from relin.scoring import SweepError, score, sweep
 
 Options = dict[str, Any]

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from relin.measures import catalogue
-from relin.scoring.scores import labels
-from relin.scoring.vectors import CONTROLS
+from relin.measures.catalogue import MEASURES
+from relin.measures.measure import Measure
+from relin.measures.optimum import GUARANTEED
+from relin.scoring.controls import CONTROLS
+from relin.scoring.tables import labels
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -35,15 +37,14 @@ def _inert(value: object) -> object:
 def to_text(scores: pd.DataFrame) -> str:
     """For each measure, the relations by model with their controls, then the groups' means."""
     return "\n\n".join(
-        "\n".join(_section(str(measure), rows.assign(label=labels(rows))))
+        "\n".join(_section(MEASURES[str(measure)], rows.assign(label=labels(rows))))
         for measure, rows in scores.groupby("measure", sort=False)
     )
 
 
-def _section(measure: str, rows: pd.DataFrame) -> Iterator[str]:
-    better = "lower" if measure in catalogue.ERRORS else "higher"
+def _section(measure: Measure, rows: pd.DataFrame) -> Iterator[str]:
     settings = "".join(f", {text}" for text in rows["settings"].unique() if text)
-    yield f"{catalogue.TITLES[measure]} on {rows['source'].iloc[0]}{settings} ({better} is better)"
+    yield f"{measure.title} on {rows['source'].iloc[0]}{settings} ({measure.better} is better)"
     rows = rows.assign(name=(rows["relation"] + " " + rows["title"]))
     rows["name"] = rows["name"].where(rows["relation"] != rows["title"], rows["relation"])
     columns = {}
@@ -51,19 +52,19 @@ def _section(measure: str, rows: pd.DataFrame) -> Iterator[str]:
         shown = {label: ("value", own.apply(_value, axis=1))}
         for control in [name for name in CONTROLS if name in own]:
             spread = own[f"{control}_sd"].map(lambda sd: "" if pd.isna(sd) else f" ±{sd:.3f}")
-            shared = control == "noise" and not own["unknown"].any()
-            title = f"noise {own['dim'].iloc[0]}-d" if shared else f"{label} {control}"
+            shared = not CONTROLS[control].reads_vectors and not own["unknown"].any()
+            title = f"{control} {own['dim'].iloc[0]}-d" if shared else f"{label} {control}"
             shown[title] = (control, own[control].map(_number) + spread)
         for title, (column, texts) in shown.items():
             means = own.groupby("group", sort=False)[column].mean().map(_number)
             means = means.rename("{} (mean)".format) if len(own) > 1 else means[:0]
             columns[title] = pd.concat([texts, means])
     yield pd.DataFrame(columns).fillna("failed").rename_axis(None).to_string()
-    if (rows["note"] == catalogue.GUARANTEED).any():
-        yield f"* {catalogue.GUARANTEED}"
-    for note, noted in rows[~rows["note"].isin(["", catalogue.GUARANTEED])].groupby("note"):
+    if (rows["note"] == GUARANTEED).any():
+        yield f"* {GUARANTEED}"
+    for note, noted in rows[~rows["note"].isin(["", GUARANTEED])].groupby("note"):
         yield f"{', '.join(noted['relation'].unique())}: {note}"
-    if measure in catalogue.RETRIEVAL and rows["candidates"].notna().any():
+    if rows["candidates"].notna().any():
         counts = dict.fromkeys([rows["candidates"].min(), rows["candidates"].max()])
         yield f"Candidates: {' to '.join(map(str, counts))} words a relation, its own included"
     for label, share in rows.groupby("label", sort=False)["unknown"].mean().items():
@@ -76,9 +77,9 @@ def _number(value: float) -> str:
 
 
 def _value(row: pd.Series) -> str:
-    if row["measure"] == "error" and row["note"] in ("", catalogue.GUARANTEED):
+    if row["measure"] == "error" and row["note"] in ("", GUARANTEED):
         return _number(row["value"]) + ("*" if row["note"] else " ")
-    if row["note"] == catalogue.GUARANTEED:
+    if row["note"] == GUARANTEED:
         return _number(row["value"]) + "*"
     interval = "" if pd.isna(row["low"]) else f" [{row['low']:.3f}, {row['high']:.3f}]"
     return _number(row["value"]) + interval

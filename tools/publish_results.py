@@ -9,7 +9,7 @@ import relin
 from relin.report import plots, provenance, series
 from relin.report.study import Study
 from relin.scoring.scores import beside_controls
-from relin.scoring.sweeps import DETAILS
+from relin.scoring.tables import DETAILS
 from relin.storage import DATA, PROJECT
 
 

@@ -20,9 +20,10 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from relin.errors import RelinError, UnknownName
-from relin.report.parameters import as_list, as_number, as_options
+from relin.options import as_options
+from relin.parsing import as_list, as_number
 from relin.report.study import Study
-from relin.scoring.sweeps import measure_names
+from relin.scoring.choices import measures_of
 from relin.storage import PROJECT
 
 
@@ -88,7 +89,7 @@ class Notebook:
         """Load the data and identify the models, so that a wrong name fails at once."""
         values = self.defaults | values
         if values.get("measures"):
-            measure_names(values["measures"])
+            measures_of(values["measures"])
         if not values.get("models"):
             return None
         relations = [values["relation"]] if "relation" in values else values.get("relations", [])

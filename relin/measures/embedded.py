@@ -1,5 +1,6 @@
-"""A relation as the measures see it: arrays, and no words."""
+"""A relation as the measures see it: its vectors, and its pairs as their rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,9 +13,12 @@ class Undefined(ValueError):
 
 @dataclass(frozen=True)
 class Embedded:
+    """A relation in an embedding: the `data` that a measure or a control is given."""
+
     vectors: np.ndarray  #: (words, d)
     pairs: np.ndarray  #: (p, 2) rows of `vectors`, a head's main tail first
     known: np.ndarray  #: (words,) False where a vector was made up
+    words: Sequence[str] = ()  #: (words,) the text of each row
 
     @cached_property
     def heads(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Linear operators that predict a tail from a head: tail ≈ αh + Wh + b.
 
-This is the paper's form, M = [αI + W, −I], plus a bias, on centred vectors of unit length. W is a
-ridge fit of what the scalar α leaves over. The two baselines are members of the same family.
+This is the paper's operator, M = [αI + W, −I], plus a bias, on centred vectors of unit length.
+W is a ridge fit of what the scalar α leaves over. The two baselines are members of the family.
 """
 
 from collections.abc import Sequence
@@ -13,26 +13,28 @@ import numpy as np
 import scipy.sparse
 
 
-class Setting(NamedTuple):
+class Form(NamedTuple):
+    """One member of the family."""
+
     alpha: float | Literal["fitted"]
     ridge: float  #: infinity makes W zero
     bias: bool = True
 
 
-COSINE = Setting(1.0, np.inf, bias=False)
-OFFSET = Setting(1.0, np.inf)
-#: Of settings that do equally well the earliest is chosen, so the plainest come first.
-SETTINGS = (
+COSINE = Form(1.0, np.inf, bias=False)
+OFFSET = Form(1.0, np.inf)
+#: Of forms that do equally well the earliest is chosen, so the plainest come first.
+FORMS = (
     OFFSET,
     COSINE,
-    Setting("fitted", np.inf),
-    *(Setting(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")),
+    Form("fitted", np.inf),
+    *(Form(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")),
 )
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """Every setting fitted to some pairs at once. Each head counts once, with its mean tail."""
+    """Every form fitted to some pairs at once. Each head counts once, with its mean tail."""
 
     heads: np.ndarray  #: (m, d)
     targets: np.ndarray  #: (m, d)
@@ -57,16 +59,16 @@ class Ridge:
         alpha = np.vdot(x, y) / max(np.vdot(x, x), 1e-100)
         return alpha, spectrum, basis, x_rotated, y_rotated
 
-    def predict(self, heads: np.ndarray, settings: Sequence[Setting]) -> np.ndarray:
-        """(settings, n, d): the tail that each setting expects for each of these heads."""
+    def predict(self, heads: np.ndarray, forms: Sequence[Form]) -> np.ndarray:
+        """(forms, n, d): the tail that each form expects for each of these heads."""
         fitted, spectrum, basis, x_rotated, y_rotated = self._fit
         centred, mean = heads - self.heads.mean(axis=0), self.targets.mean(axis=0)
         projected = centred @ basis
         predictions = []
-        for setting in settings:
-            alpha = fitted if setting.alpha == "fitted" else setting.alpha
-            expected = alpha * centred + mean if setting.bias else heads
-            if setting.ridge < np.inf:
-                expected += projected / (spectrum + setting.ridge) @ (y_rotated - alpha * x_rotated)
+        for form in forms:
+            alpha = fitted if form.alpha == "fitted" else form.alpha
+            expected = alpha * centred + mean if form.bias else heads
+            if form.ridge < np.inf:
+                expected += projected / (spectrum + form.ridge) @ (y_rotated - alpha * x_rotated)
             predictions.append(expected)
         return np.array(predictions)

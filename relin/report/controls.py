@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from relin.measures import catalogue
 from relin.relations import RelationSet
+from relin.report import measures as catalogue
 from relin.report import series
 from relin.report.page import Finding
 from relin.report.parameters import as_list
 from relin.report.series import count, span
 from relin.report.study import Study
-from relin.scoring.scores import labels
+from relin.scoring.tables import labels
 
 
 def finding(cells: pd.DataFrame) -> Finding:

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from relin.measures import catalogue
 from relin.relations import Relation
+from relin.report import measures as catalogue
 from relin.report import pairs, series
 from relin.report.study import Study
 

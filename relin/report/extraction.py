@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from relin.embeddings import is_transformer
-from relin.measures import catalogue
+from relin.report import measures as catalogue
 from relin.report import plots, series
 from relin.report.page import Finding
 from relin.report.parameters import as_list

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from relin.measures import catalogue
+from relin.report import measures as catalogue
 from relin.report import series
 from relin.report.page import Finding
 from relin.report.series import count, join, span

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from relin.export import to_csv
 from relin.report.study import Study
-from relin.scoring.sweeps import DETAILS
+from relin.scoring.tables import DETAILS
 
 
 class Finding(NamedTuple):

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from relin.measures import catalogue, heldout
 from relin.relations import Relation
+from relin.report import measures as catalogue
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00"}
@@ -72,7 +72,7 @@ def dots(summary: pd.DataFrame, by: str = "name", measures: Sequence[str] | None
             y = part[by].map(names.index).to_numpy(float) + shift[name]
             ax.hlines(y, part["low"], part["high"], color=look[name]["color"], linewidth=1.2)
             sns.scatterplot(x=part["value"].to_numpy(), y=y, ax=ax, s=30, linewidth=0, **look[name])
-        if measure in (*heldout.MEASURES, "pcs"):
+        if measure in (*catalogue.HELD_OUT, "pcs"):
             ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
         ax.set_yticks(range(len(names)), [textwrap.shorten(str(n), 44) for n in names])
         label = axis_label(measure)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from relin.measures import catalogue, heldout
-from relin.scoring.scores import labels
+from relin.report import measures as catalogue
+from relin.scoring.tables import labels
 
 NAMES = {"glove": "GloVe", "roberta": "RoBERTa", "modernbert": "ModernBERT"}
 GROUPS = ["Inflectional", "Derivational", "Encyclopedic", "Lexicographic"]
@@ -36,8 +36,8 @@ def means(cells: pd.DataFrame, by: str = "group") -> pd.DataFrame:
         draws = part.groupby("seed")["value"].mean()
         if part.empty or key[2]:
             bounds = draws.min(), draws.max()
-        elif key[3] in heldout.MEASURES:
-            bounds = heldout.interval(np.stack(part["resamples"]).mean(axis=0))
+        elif key[3] in catalogue.HELD_OUT:
+            bounds = catalogue.interval(np.stack(part["resamples"]).mean(axis=0))
         else:
             bounds = part["low"].mean(), part["high"].mean()
         rows.append((*key, draws.mean(), *bounds, draws.std()))
@@ -74,7 +74,7 @@ def spelled(summary: pd.DataFrame, index: str = "group", columns: str = "series"
             return "–"
         if row["is_control"] and not pd.isna(row["sd"]):
             return f"{row['value']:.3f} ±{row['sd']:.3f}"
-        if row["measure"] in heldout.MEASURES and not row["is_control"]:
+        if row["measure"] in catalogue.HELD_OUT and not row["is_control"]:
             return f"{row['value']:.3f} [{row['low']:.2f}, {row['high']:.2f}]"
         return f"{row['value']:.3f}"
 

@@ -13,7 +13,7 @@ from relin.relations import RelationSet, load_relations
 from relin.report import series
 from relin.report.parameters import EMBEDDER, READER, SWEEP, as_list, as_options
 from relin.scoring import sweep
-from relin.scoring.sweeps import load_models
+from relin.scoring.models import load_models
 
 #: The only models that may be missing. Any other was asked for by name, so its absence is an error.
 PAPER_MODELS = ("glove", "roberta", "modernbert")

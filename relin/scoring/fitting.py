@@ -5,15 +5,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from relin.embeddings import Model, load_embedder
 from relin.embeddings.base import checked_texts
 from relin.errors import RelinError, one_of, warn
-from relin.measures import catalogue, exact, heldout
-from relin.measures.embedded import Embedded, Undefined
+from relin.measures import optimum, predictors
 from relin.measures.graph import Structure
+from relin.measures.measure import standardised
+from relin.measures.ridge import Ridge
+from relin.measures.scaling import Scaling
+from relin.measures.settings import Settings
 from relin.relations import Relation
-from relin.scoring.vectors import Lookup, failure
+from relin.scoring import checks
+from relin.scoring.subjects import Subject, failure
+from relin.scoring.vectors import Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +45,9 @@ def fit(
     method: str = "lp",
     *,
     directions: str = "all",
-    gap: float = exact.GAP,
-    time_limit: float = exact.TIME_LIMIT,
+    gap: float = Settings.gap,
+    time_limit: float = Settings.time_limit,
+    standardise: bool = False,
 ) -> Fit:
     """Find the operator that best sends the related pairs to zero, and no others.
 
@@ -51,27 +58,36 @@ def fit(
         directions: For "lp": "all" 2d singular directions, or only the "leading" d.
         gap: For "exact": stop when the bounds are this close, relative to the error.
         time_limit: For "exact": stop after about this many seconds, with the bounds so far.
+        standardise: First give each dimension a mean of 0 and a standard deviation of 1 over the
+            relation's words. The operator then applies to those vectors.
     """
     method = one_of("method", method, ["lp", "exact"])
-    settings = catalogue.Settings(directions=directions, gap=gap, time_limit=time_limit)
+    settings = Settings(
+        directions=directions, gap=gap, time_limit=time_limit, standardise=standardise
+    )
     if method == "exact" and settings.directions != "all":
         raise RelinError("`directions` applies to method='lp'; 'exact' uses every direction.")
-    lookup, data = _embedded(relation, embedder)
+    subject = _subject(relation, embedder, standardise)
+    data = standardised(subject.embedded()) if standardise else subject.embedded()
     try:
-        found, structure, note = catalogue.solve(method.replace("lp", "error"), data, settings)
-    except Undefined as cause:
-        raise failure(relation, lookup.label, cause) from None
-    if note and note != catalogue.GUARANTEED:
-        warn(str(failure(relation, lookup.label, f"the error is {note}")))
+        with threadpool_limits(1):  # the solvers' products are too small to gain from more
+            if method == "lp":
+                found, structure, note = optimum.restricted(data, settings.directions)
+            else:
+                found, structure, note = optimum.unrestricted(data, gap, time_limit)
+    except RelinError as cause:
+        raise failure(relation, subject.label, cause) from None
+    if note.startswith(optimum.UPPER_BOUND):
+        warn(str(failure(relation, subject.label, f"the error is {note}")))
     pairs = pd.DataFrame(list(relation.pairs), columns=["head", "tail"])
     return Fit(
         relation=relation.name,
-        model=str(lookup.label),
+        model=str(subject.label),
         method=method,
         error=found.error,
         lower_bound=found.lower_bound,
         structure=structure,
-        unknown=float(1 - data.known.mean()),
+        unknown=subject.unknown,
         note=note,
         operator=found.operator,
         pair_errors=pairs.assign(error=found.pair_errors),
@@ -81,39 +97,49 @@ def fit(
 class Ranker:
     """The operator of the held-out measure, fitted on all of a relation's pairs.
 
-    With h and t centred on `centre` and scaled to length 1, a pair's distance is
-    ‖`operator` [h; t] + `bias`‖.
+    With h and t centred on `centre`, divided by `scale` and brought to length 1, a pair's distance
+    is ‖`operator` [h; t] + `bias`‖. `scale` is all ones unless you ask to `standardise`.
     """
 
-    def __init__(self, relation: Relation, embedder: Model, *, seed: int = 0) -> None:
-        self.relation = relation
-        self._lookup, data = _embedded(relation, embedder)
-        self._fitted = heldout.train(data.vectors, data.pairs, seed)
-        self.centre = self._fitted.centre
-        self.bias = self._fitted.predict(np.zeros((1, len(self.centre))))[0]
+    def __init__(
+        self, relation: Relation, embedder: Model, *, seed: int = 0, standardise: bool = False
+    ) -> None:
+        subject = _subject(relation, embedder, standardise)
+        data = subject.embedded()
+        self.relation, self._lookup = relation, subject.lookup
+        self._scaling = Scaling.fit(data.vectors, data.pairs, standardise)
+        prepared = self._scaling.prepare(data.vectors)
+        self._form = predictors.best_form(prepared, data.pairs, seed)
+        self._ridge = Ridge.fit(prepared, data.pairs)
+        self.centre, self.scale = self._scaling.centre, self._scaling.scale
+        self.bias = self._predict(np.zeros((1, subject.dim)))[0]
 
     @property
     def operator(self) -> np.ndarray:
         """(d, 2d): [αI + W, −I]."""
         identity = np.eye(len(self.centre))
-        return np.hstack([(self._fitted.predict(identity) - self.bias).T, -identity])
+        return np.hstack([(self._predict(identity) - self.bias).T, -identity])
 
     def rank(self, head: str, candidates: Sequence[str] | None = None) -> pd.DataFrame:
         """The candidates, by default the relation's tails, with their distance, nearest first."""
         tails = checked_texts(self.relation.tails if candidates is None else candidates)
         if unknown := [text for text in [head, *tails] if not self._lookup.knows(text)]:
             warn(f"{self._lookup.label} does not know {unknown[0]!r}, so its vector is random.")
-        vectors = self._fitted.prepare(self._lookup.rows([head, *tails]))
-        distance = np.linalg.norm(self._fitted.predict(vectors[:1]) - vectors[1:], axis=1)
+        vectors = self._scaling.prepare(self._lookup.rows([head, *tails]))
+        distance = np.linalg.norm(self._predict(vectors[:1]) - vectors[1:], axis=1)
         table = pd.DataFrame({"tail": tails, "distance": distance})
         return table.sort_values("distance", kind="stable", ignore_index=True)
 
+    def _predict(self, heads: np.ndarray) -> np.ndarray:
+        return self._ridge.predict(heads, [self._form])[0]
 
-def _embedded(relation: Relation, embedder: Model) -> tuple[Lookup, Embedded]:
+
+def _subject(relation: Relation, embedder: Model, standardise: bool) -> Subject:
     if not isinstance(relation, Relation):
         raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
     relation.check_size()
-    lookup = Lookup(load_embedder(embedder))
-    data = lookup.embedded(relation)
-    lookup.warn_of([relation])
-    return lookup, data
+    subject = Subject(relation, Lookup(load_embedder(embedder)))
+    if subject.mismatch:
+        raise failure(relation, subject.label, subject.mismatch)
+    checks.warn_of(subject.lookup, [relation], standardise=standardise)
+    return subject

@@ -1,46 +1,34 @@
 """Models × layers × relations × seeds, as one tidy table."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relin.embeddings import (
-    Embedder,
-    Model,
-    Noise,
-    is_transformer,
-    label_of,
-    load_embedder,
-    load_layers,
-)
+from relin.embeddings import Model
 from relin.embeddings.base import checked_texts
 from relin.embeddings.extraction import Layer
-from relin.errors import RelinError, TextRefused, UnknownName, one_of
-from relin.measures import catalogue, exact
-from relin.measures.catalogue import Settings
+from relin.errors import RelinError, TextRefused, UnknownName
+from relin.measures.result import Result
+from relin.measures.settings import Settings
+from relin.parsing import listed
 from relin.relations import RelationSet, Source, load_relations
-from relin.scoring import workers
-from relin.scoring.cells import Cell, Subject
-from relin.scoring.vectors import CONTROLS, Lookup, failure
-
-COLUMNS = [
-    *["relation", "title", "group", "model", "layer", "options", "control", "seed", "measure"],
-    *["value", "low", "high", "note", "related", "unrelated", "components", "entangled", "rank"],
-    *["independent", "candidates", "unknown", "dim", "settings", "revision", "source", "checksum"],
-]
-EMBEDDER_OPTIONS = [n for n in load_embedder.__kwdefaults__ or {} if n not in ("seed", "name")]
-DETAILS = ["pair_values", "resamples"]
-COUNTS = dict.fromkeys(["components", "entangled", "rank", "candidates"], "Int64")
+from relin.scoring import checks, tables, workers
+from relin.scoring.choices import Controls, Measures, controls_of, measures_of
+from relin.scoring.controls import Control
+from relin.scoring.fingerprint import code_digest
+from relin.scoring.models import EMBEDDER_OPTIONS, load_models, lookups
+from relin.scoring.subjects import Subject, failure
+from relin.scoring.tasks import Failure, Task, record_of
+from relin.scoring.vectors import Lookup
 
 
 class SweepError(RelinError):
-    """Some cells failed. `table` holds all the others, and `failures` a message for each."""
+    """Some scores failed. `table` holds all the others, and `failures` a message for each."""
 
     def __init__(self, failures: list[str], table: pd.DataFrame) -> None:
         super().__init__("\n".join(failures))
@@ -50,16 +38,18 @@ class SweepError(RelinError):
 def sweep(
     relations: Source,
     models: Model | Sequence[Model],
-    measures: str | Sequence[str] = ("error",),
+    measures: Measures = ("error",),
     *,
     layers: Sequence[Layer] | Layer = (),
     seeds: Sequence[int] = (0,),
-    controls: str | Sequence[str] = ("noise",),
+    controls: Controls = ("noise",),
     control_seeds: int = 3,
     candidates: Sequence[str] = (),
-    directions: str = "all",
-    gap: float = exact.GAP,
-    time_limit: float = exact.TIME_LIMIT,
+    directions: str = Settings.directions,
+    gap: float = Settings.gap,
+    time_limit: float = Settings.time_limit,
+    folds: int = Settings.folds,
+    standardise: bool = Settings.standardise,
     jobs: int = 1,
     scheduler: str | None = None,
     details: bool = False,
@@ -67,155 +57,103 @@ def sweep(
 ) -> pd.DataFrame:
     """One row for each relation, model, layer, control, seed and measure.
 
-    Finished cells are cached, so an interrupted sweep resumes. If cells fail, the others are
+    Finished scores are cached, so an interrupted sweep resumes. If some fail, the others are
     finished first, and then `SweepError` is raised with their table.
 
     Args:
         relations: Anything that `load_relations` takes.
         models: Anything that `load_embedder` takes, or several.
         measures: Of error, exact, heldout, cosine, offset, ocs, pcs, 3cosadd and lrcos, or "all".
+            Your own function or `Measure` may stand among them.
         layers: Layers of the transformers, or "all". They come from one forward pass.
         seeds: Each draws the folds, the shuffles of PCS and the vectors of "random:DIM".
         controls: "noise" of the model's width, the model's vectors "shuffled" among the
-            relation's words, both or neither.
+            relation's words, both or neither. Or your own function or `Control`.
         control_seeds: How many times each control is drawn.
         candidates: Words that 3cosadd and lrcos rank besides the relation's own.
         directions: As in `fit`.
         gap: As in `fit`.
-        time_limit: As in `fit`, for each cell.
+        time_limit: As in `fit`, for each score.
+        folds: How many parts the held-out measures split the heads into.
+        standardise: Give each dimension a mean of 0 and a standard deviation of 1 over a
+            relation's words. The held-out measures take both from the training words alone.
         jobs: The number of processes. -1 is one for each core.
         scheduler: The address of a Dask scheduler to run on instead.
         details: Add the columns pair_values and resamples, which hold lists.
         options: Options of `load_embedder`, for the transformers among the models.
     """
-    for name in set(options) - set(EMBEDDER_OPTIONS):
-        raise UnknownName("option", name, [*inspect.signature(sweep).parameters, *EMBEDDER_OPTIONS])
-    relations, measures = load_relations(relations), measure_names(measures)
-    controls = list(dict.fromkeys(one_of("control", name, CONTROLS) for name in listed(controls)))
-    settings = Settings(directions=directions, gap=gap, time_limit=time_limit)
-    seeds, candidates = list(dict.fromkeys(map(int, listed(seeds)))), checked_texts(candidates)
+    if unknown := [name for name in options if name not in EMBEDDER_OPTIONS]:
+        known = [*inspect.signature(sweep).parameters, *EMBEDDER_OPTIONS]
+        raise UnknownName("option", unknown[0], known)
+    relations, chosen = load_relations(relations), measures_of(measures)
+    settings = Settings(
+        directions=directions, gap=gap, time_limit=time_limit, folds=folds, standardise=standardise
+    )
+    seeds = list(dict.fromkeys(map(int, listed(seeds))))
     if jobs == 0 or control_seeds < 1 or not seeds or min(seeds) < 0:
         raise RelinError(
             "Expected jobs other than 0, at least 1 control seed, and seeds of 0 or more; got "
             f"{jobs}, {control_seeds} and {seeds}."
         )
+    control_draws = [
+        (control, seed)
+        for control in controls_of(controls)
+        for seed in range(control_seeds if control.seeded else 1)
+    ]
+    candidates = sorted(set(checked_texts(candidates)))
+    if not any(measure.ranks_candidates for measure in chosen):
+        candidates = []
     for relation in relations.values():
         relation.check_size()
-    families = list(dict.fromkeys(map(catalogue.family_of, measures)))
-    candidates = candidates if set(families) & set(catalogue.RETRIEVAL) else []
 
-    cells: list[Cell] = []
-    failures: list[str] = []
-    for lookup, own_seeds in _lookups(load_models(models, layers, **options), seeds):
-        draws = [("", seed) for seed in own_seeds]
-        draws += product(controls if seeds[0] in own_seeds else [], range(control_seeds))
-        for plain, widened in _subjects(lookup, relations, candidates, failures):
-            for (control, seed), family in product(draws, families):
-                subject = widened if family in catalogue.RETRIEVAL else plain
-                cells.append(Cell(subject, control, family, seed, settings))
+    tasks, failures, code = list[Task](), list[str](), code_digest()
+    for lookup, own_seeds in lookups(load_models(models, layers, **options), seeds):
+        draws: list[tuple[Control | None, int]] = [(None, seed) for seed in own_seeds]
+        if seeds[0] in own_seeds:
+            draws += control_draws
+        subjects, refused = _subjects(lookup, relations, candidates)
+        failures += refused
+        checks.warn_of(lookup, [plain.relation for plain, _ in subjects], standardise=standardise)
+        for (plain, widened), (control, seed), measure in product(subjects, draws, chosen):
+            subject = widened if measure.ranks_candidates else plain
+            tasks.append(Task(subject, control, measure, seed, settings, code))
 
-    outcomes = workers.finish(cells, jobs=jobs, scheduler=scheduler)
-    rows, source = [], {"source": relations.name, "checksum": relations.checksum[:12]}
-    for cell in cells:
-        outcome = outcomes[cell.path]
-        if isinstance(outcome, str):
-            failures.append(str(failure(cell.subject.relation, cell.subject.label, outcome)))
-        else:
-            about = _describe(cell) | source
-            rows += [about | {"measure": m} | outcome[m] for m in measures if m in outcome]
-    table = pd.DataFrame(rows, columns=COLUMNS + DETAILS * details, dtype=object)
-    table = table.astype({**COUNTS, "independent": "boolean", "low": float, "high": float})
-    table = table.infer_objects().assign(layer=table["layer"])
-    if failures:
-        raise SweepError(list(dict.fromkeys(failures)), table)
+    rows, failed = _rows(tasks, jobs, scheduler)
+    table = tables.table_of(rows, relations, details)
+    if failures or failed:
+        raise SweepError(list(dict.fromkeys(failures + failed)), table)
     return table
 
 
-def listed(value: Any) -> list[Any]:
-    """Several things as a list, and one thing as a list of one."""
-    return list(value) if isinstance(value, list | tuple | range | set | np.ndarray) else [value]
-
-
-def measure_names(measures: str | Sequence[str]) -> list[str]:
-    names = [one_of("measure", name, [*catalogue.TITLES, "all"]) for name in listed(measures)]
-    if not names:
-        raise RelinError("Expected at least one measure.")
-    return list(catalogue.TITLES if "all" in names else dict.fromkeys(names))
-
-
-def load_models(models: Any, layers: Any = (), **options: Any) -> list[Embedder]:
-    """The options reach only the transformers, unless there is none and so they are a mistake."""
-    models, layers = listed(models), listed(layers)
-    if not models:
-        raise RelinError("Expected at least one model.")
-    mixed, embedders = any(map(is_transformer, models)), []
-    for model in models:
-        exempt = mixed and not is_transformer(model)
-        embedders += load_layers(model, []) if exempt else load_layers(model, layers, **options)
-    return embedders
-
-
-def _lookups(embedders: list[Embedder], seeds: list[int]) -> Iterator[tuple[Lookup, list[int]]]:
-    """Each embedder with the seeds to run it on, under a label that no other has."""
-    seen: list[Lookup] = []
-    for embedder in embedders:
-        lookup = Lookup(embedder)
-        label = lookup.label
-        namesakes = [other for other in seen if str(label_of(other.embedder)) == str(label)]
-        if any(_same(other.embedder, embedder) for other in namesakes):
-            continue
-        seen.append(lookup)
-        if namesakes:
-            lookup.label = replace(label, model=f"{label.model} #{len(namesakes) + 1}")
-        if isinstance(embedder, Noise):
-            for seed in seeds:
-                redrawn = Lookup(Noise(embedder.dim, embedder.seed + seed))
-                redrawn.label = label
-                yield redrawn, [seed]
-        else:
-            yield lookup, seeds
-
-
-def _same(one: Embedder, other: Embedder) -> bool:
-    label = label_of(one)
-    identified = bool(label.revision) or isinstance(one, Noise)
-    return one is other or (identified and label == label_of(other))
-
-
 def _subjects(
-    lookup: Lookup, relations: RelationSet, candidates: list[str], failures: list[str]
-) -> Iterable[tuple[Subject, Subject]]:
-    """Each relation without and with the candidates. One that fails is added to `failures`."""
+    lookup: Lookup, relations: RelationSet, candidates: list[str]
+) -> tuple[list[tuple[Subject, Subject]], list[str]]:
+    """Each relation without and with the candidates, and a message for each that has no vectors."""
     with suppress(TextRefused):  # it is raised again below, for its own relation alone
-        lookup.fetch([*(word for r in relations.values() for word in r.words), *candidates])
-    subjects = []
+        lookup.fetch(word for relation in relations.values() for word in relation.words)
+    subjects, failures = [], []
     for relation in relations.values():
         try:
-            plain = widened = Subject(
-                relation, lookup.label, relation.words, lookup.embedded(relation)
-            )
-            if candidates:
-                words = lookup.widened(relation, candidates)
-                widened = Subject(relation, lookup.label, words, lookup.embedded(relation, words))
-            subjects.append((plain, widened))
+            plain = Subject(relation, lookup)
+            subjects.append((plain, Subject(relation, lookup, candidates) if candidates else plain))
         except RelinError as error:
             failures.append(str(error))
-    lookup.warn_of(plain.relation for plain, _ in subjects)
-    return subjects
+    return subjects, failures
 
 
-def _describe(cell: Cell) -> dict[str, Any]:
-    relation, data = cell.subject.relation, cell.subject.data
-    return asdict(cell.subject.label) | {
-        "relation": relation.name,
-        "title": relation.title,
-        "group": relation.group,
-        "control": cell.control,
-        "seed": cell.seed,
-        "note": "",
-        "related": len(relation.pairs),
-        "unrelated": relation.n_unrelated,
-        "unknown": 1 - data.known[: len(relation.words)].mean(),
-        "dim": data.vectors.shape[1],
-        "settings": ", ".join(f"{k}={v}" for k, v in cell.settings.of(cell.family).items()),
-    }
+def _rows(
+    tasks: list[Task], jobs: int, scheduler: str | None
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """A row for each task that has an outcome, and a message for each that failed."""
+    void = {task for task in tasks if task.reads_vectors and task.subject.mismatch}
+    outcomes = workers.finish([t for t in tasks if t not in void], jobs=jobs, scheduler=scheduler)
+    rows, failures = [], []
+    for task in tasks:
+        subject = task.subject
+        no_value = record_of(Result(np.nan, note=subject.mismatch))
+        outcome = no_value if task in void else outcomes[task.key]
+        if isinstance(outcome, Failure):
+            failures.append(str(failure(subject.relation, subject.label, outcome.cause)))
+        else:
+            rows.append(tables.row_of(task, outcome))
+    return rows, failures

@@ -5,8 +5,10 @@ from sklearn.linear_model import Ridge as SklearnRidge
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin.measures import heldout
-from relin.measures.ridge import Ridge, Setting
+from relin.measures import predictors
+from relin.measures.folds import splits
+from relin.measures.ridge import Form, Ridge
+from relin.scoring.subjects import Subject
 from relin.scoring.vectors import Lookup
 
 ALL = ["heldout", "cosine", "offset"]
@@ -50,15 +52,15 @@ def test_a_planted_rotation_is_found_where_the_cosine_is_blind():
 def test_the_auc_equals_a_count_of_triples(dim):
     relation = random_relation(0, 24, 9)
     vectors = random_vectors(relation, dim)
-    data = Lookup(relin.load_embedder(vectors)).embedded(relation)
+    data = Subject(relation, Lookup(relin.load_embedder(vectors))).embedded()
     related, wins = set(map(tuple, data.pairs)), {name: [] for name in ALL}
-    for training, held in heldout.splits(data.pairs, 5, 0):
+    for training, held in splits(data.pairs, 5, 0):
         pairs = data.pairs[training]
         unit = data.vectors - data.vectors[np.unique(pairs)].mean(axis=0)
         unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         shifts = [unit[pairs[pairs[:, 0] == h, 1]].mean(0) - unit[h] for h in set(pairs[:, 0])]
         expected = {"cosine": unit, "offset": unit + np.mean(shifts, axis=0)}
-        expected["heldout"] = heldout.train(data.vectors, pairs).predict(unit)
+        expected["heldout"] = predictors.linear(unit, pairs, unit, 0)
         for head, tail in data.pairs[held]:
             for other in {h for h in data.pairs[held, 0] if (h, tail) not in related}:
                 for name, guess in expected.items():
@@ -72,23 +74,31 @@ def test_the_auc_equals_a_count_of_triples(dim):
 @pytest.mark.parametrize("dim", [5, 50])
 def test_the_ridge_equals_scikit_learns(dim):
     heads, tails, new = np.random.default_rng(0).standard_normal((3, 20, dim))
-    (found,) = Ridge(heads, tails).predict(new, [Setting(1.0, 3)])
+    (found,) = Ridge(heads, tails).predict(new, [Form(1.0, 3)])
     expected = new + SklearnRidge(alpha=3).fit(heads, tails - heads).predict(new)
     np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
-def test_nothing_is_learnt_from_a_held_out_head():
+@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+@pytest.mark.parametrize("standardise", [False, True])
+def test_nothing_is_learnt_from_a_held_out_head(standardise):
+    """Spoil the first fold's heads: what its predictor is trained on must not change."""
     relation = relin.Relation("symmetric", SHAPES["symmetric"])
-    data = Lookup(relin.load_embedder("random:8")).embedded(relation)
-    times_held = np.zeros(len(data.pairs))
-    for training, held in heldout.splits(data.pairs, 5, 0):
-        times_held += held
-        spoiled = data.vectors.copy()
-        spoiled[data.pairs[held, 0]] = 1e6
-        honest, other = (heldout.train(v, data.pairs[training]) for v in (data.vectors, spoiled))
-        np.testing.assert_array_equal(honest.centre, other.centre)
-        np.testing.assert_array_equal(honest.predict(np.eye(8)), other.predict(np.eye(8)))
-    assert (times_held == 1).all()
+    vectors, trained_on = random_vectors(relation, 8), []
+    data = Subject(relation, Lookup(relin.load_embedder(vectors))).embedded()
+    folds = list(splits(data.pairs, 5, 0))
+    assert (sum(held for _, held in folds) == 1).all()
+
+    def spy(heads, tails, new_heads):
+        trained_on.append(np.hstack([heads, tails]))
+        return new_heads
+
+    spoiled = {data.words[row]: 1e3 * data.vectors[row] for row in data.pairs[folds[0][1], 0]}
+    for table in (vectors, vectors | spoiled):
+        measure = relin.Measure.from_predictor(spy)
+        relin.score(relation, table, measure, controls=(), standardise=standardise)
+    np.testing.assert_array_equal(trained_on[0], trained_on[5])
+    assert not np.allclose(trained_on[1], trained_on[6])
 
 
 @pytest.mark.filterwarnings("ignore::relin.RelinWarning")

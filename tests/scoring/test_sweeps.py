@@ -9,8 +9,7 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin.measures import catalogue
-from relin.scoring import cells as cells_module
+from relin.measures import heldout, lp
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(4)]
 FULL = relin.Relation("full", [("a", "x"), ("b", "x")])
@@ -54,7 +53,7 @@ def test_layers_and_options_reach_only_the_transformers(tiny):
 
 
 def test_an_interrupted_sweep_resumes(cache, monkeypatch):
-    compute, calls = catalogue.compute, []
+    compute, calls = lp.solve, []
 
     def counting(*arguments):
         calls.append(arguments)
@@ -62,7 +61,7 @@ def test_an_interrupted_sweep_resumes(cache, monkeypatch):
             raise KeyboardInterrupt
         return compute(*arguments)
 
-    monkeypatch.setattr(catalogue, "compute", counting)
+    monkeypatch.setattr(lp, "solve", counting)
     with pytest.raises(KeyboardInterrupt):
         relin.sweep(RELATIONS, "random:8", controls=())
     resumed = relin.sweep(RELATIONS, "random:8", controls=())
@@ -71,13 +70,13 @@ def test_an_interrupted_sweep_resumes(cache, monkeypatch):
     assert len(calls) == 5
     relin.sweep(RELATIONS, "random:8", controls=(), directions="leading")
     assert len(calls) == 9
-    monkeypatch.setattr(cells_module, "code_digest", lambda: "a later release")
+    monkeypatch.setattr(heldout, "RESAMPLES", 10)  # other code
     relin.sweep(RELATIONS, "random:8", controls=())
     assert len(calls) == 13
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_a_failing_cell_loses_no_other(cache, jobs):
+def test_a_failing_task_loses_no_other(cache, jobs):
     with pytest.raises(relin.SweepError) as caught:
         relin.score([FULL, *RELATIONS], "random:8", jobs=jobs)
     (failure,) = caught.value.failures
@@ -102,7 +101,7 @@ def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 
     def finished():
-        return len(list(tmp_path.glob("cluster/cells/*.json")))
+        return len(list(tmp_path.glob("cluster/scores/*.json")))
 
     killed_at = []
     cluster = LocalCluster(
