@@ -70,13 +70,15 @@ def _sweep(parser: ArgumentParser) -> None:
 
 def _reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading relations").add_argument
-    for role in ("head", "tail", "relation"):
+    for role in ("head", "tail", "relation", "group"):
         add(f"--{role}-column", metavar="COLUMN", help="by name, or by number from 1")
     add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
     add("--separator", help="one character, or tab (default: comma, semicolon or tab)")
     add("--encoding", help="of the files (default utf-8)")
-    add("--format", help="bats, table, analogies or lre (default: by suffix)")
+    add("--format", help="bats, table, jsonl, analogies or lre (default: by suffix)")
     add("--keep-underscores", action="store_true", help="in BATS files, _ is not a space")
+    add("--sheet", action="append", help="a workbook's sheet to read; repeatable (default all)")
+    add("--max-megabytes", type=float, metavar="MB", help="refuse a larger source (default 100)")
     if not parser.prog.endswith("check"):
         add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
 

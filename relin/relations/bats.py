@@ -33,13 +33,26 @@ def index() -> dict[str, dict[str, str]]:
         return {row["relation"]: row for row in csv.DictReader(file)}
 
 
+def own_copy() -> Path | None:
+    """The folder or zip that `RELIN_BATS` names, if it is set."""
+    local = os.environ.get("RELIN_BATS")
+    if not local:
+        return None
+    path = Path(local).expanduser()
+    if not path.exists():
+        raise RelinError(f"RELIN_BATS names {local!r}, which does not exist.")
+    return path
+
+
+def download_folder() -> Path:
+    return cache_folder("downloads", "BATS_3.0")
+
+
 def locate() -> Path:
-    """The copy that `RELIN_BATS` names, or else a downloaded one."""
-    if local := os.environ.get("RELIN_BATS"):
-        if not Path(local).expanduser().exists():
-            raise RelinError(f"RELIN_BATS names {local!r}, which does not exist.")
-        return Path(local).expanduser()
-    folder = cache_folder("downloads", "BATS_3.0")
+    """The user's own copy, or else a downloaded one."""
+    if path := own_copy():
+        return path
+    folder = download_folder()
     remedy = (
         "Get BATS 3.0 from https://vecto.space/projects/BATS/ and set RELIN_BATS to its folder "
         "or zip, or use the source 'extension', which ships with relin."
@@ -73,9 +86,10 @@ def identify(stem: str) -> tuple[str, str, str]:
     """The name, group and title that a file name such as `E02 [country - language]` gives."""
     named = FILE_NAME.fullmatch(stem)
     code, label = (named[1], named[2]) if named else (stem, stem)
-    if code in index() and Path(index()[code]["path"]).stem == stem:
-        label = index()[code]["title"]
-    return code, GROUPS[code[0]] if code in index() else "", label
+    if code not in index():
+        return code, "", label
+    is_original = Path(index()[code]["path"]).stem == stem
+    return code, GROUPS[code[0]], index()[code]["title"] if is_original else label
 
 
 def parse(text: str, stem: str, where: str, *, keep_underscores: bool = False) -> Relation:
@@ -94,4 +108,6 @@ def parse(text: str, stem: str, where: str, *, keep_underscores: bool = False) -
     if not pairs:
         raise RelinError(f"{where} holds no pairs.")
     name, group, title = identify(stem)
-    return Relation(name, pairs, group=group, title=title)
+    named = FILE_NAME.fullmatch(stem)
+    aliases = (stem, named[2]) if named else ()
+    return Relation(name, pairs, group=group, title=title, aliases=aliases)

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from relin.errors import RelinError
-from relin.relations import bats, files
-from relin.relations.relation import RelationSet
-from relin.relations.sources import Source, load_relations
+from relin.relations import bats, documents
+from relin.relations.guesses import Guesses
+from relin.relations.relation import Relation, RelationSet
+from relin.relations.sources import NAMED, Source, existing, load_relations, warn_of_namesake
 from relin.storage import DATA
 
 Problem = tuple[str, str, str, str]
+Heads = dict[str, list[str]]  #: by the relation's name
 
 
 def check_extension(extension: Source, base: Source | None = None, **options: Any) -> pd.DataFrame:
@@ -23,39 +24,48 @@ def check_extension(extension: Source, base: Source | None = None, **options: An
     relation) or "not in base" (a relation that the base lacks). No rows means a clean extension.
     `options` are those of `load_relations`, for the extension.
     """
-    problems: list[Problem] = []
-    path = (
-        DATA / extension if isinstance(extension, str) and extension == "extension" else extension
-    )
-    heads: dict[str, list[str]] = {}
-    if isinstance(path, str | os.PathLike) and Path(path).exists():
-        for file in files.walk(Path(path)):
-            text, name = (
-                files.read_text(file, options.get("encoding", "utf-8")),
-                PurePath(file.name),
-            )
-            if options.get("format", files.format_of(name, text)) == "bats" and not options.get(
-                "header"
-            ):
-                code = bats.identify(name.stem)[0]
-                problems += _line_problems(code, text)
-                heads[code] = [head for _, head, _ in bats.entries(text) if head]
-    try:
-        heads |= {
-            name: list(relation.heads)
-            for name, relation in load_relations(extension, **options).items()
-        }
-    except RelinError:
-        if not any(problem == "malformed" for _, _, problem, _ in problems):
-            raise
+    if isinstance(extension, str) and extension == "extension":
+        warn_of_namesake(extension)
+        extension = DATA / extension
+    problems: list[Problem]
+    if isinstance(extension, str | os.PathLike) and extension not in NAMED:
+        problems, heads = _check_files(existing(extension), documents.Options(**options))
+    else:
+        problems, heads = [], _heads(load_relations(extension, **options))
     if base is not None:
         problems += _overlaps(heads, load_relations(base))
     return pd.DataFrame(problems, columns=["relation", "head", "problem", "detail"])
 
 
-def _overlaps(heads: dict[str, list[str]], base: RelationSet) -> Iterator[Problem]:
+def _check_files(path: Path, options: documents.Options) -> tuple[list[Problem], Heads]:
+    """The problems in the lines of BATS files, and the heads of all relations, malformed or not."""
+    problems: list[Problem] = []
+    heads: Heads = {}
+    relations: list[Relation] = []
+    guesses = Guesses()
+    for document in documents.read(path, options):
+        if document.format == "bats":
+            code, _, _ = bats.identify(document.place.name)
+            found = list(_line_problems(code, document.text))
+            problems += found
+            if any(problem == "malformed" for _, _, problem, _ in found):
+                heads[code] = [head for _, head, _ in bats.entries(document.text) if head]
+                continue
+        relations += document.relations(guesses)
+    guesses.warn()
+    if relations or not heads:  # the set refuses a repeated name, and a source with no relation
+        heads |= _heads(RelationSet(relations, path.resolve().name))
+    return problems, heads
+
+
+def _heads(relations: RelationSet) -> Heads:
+    return {name: list(relation.heads) for name, relation in relations.items()}
+
+
+def _overlaps(heads: Heads, base: RelationSet) -> Iterator[Problem]:
+    names = set(base)  # without aliases, as `extend` joins them
     for code, own in heads.items():
-        if code not in base:
+        if code not in names:
             yield code, "", "not in base", f"{base.name} has no such relation"
             continue
         taken = {_folded(head) for head in base[code].heads}

@@ -3,48 +3,39 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 from relin.errors import RelinError
 from relin.relations.bats import tidy
+from relin.relations.layout import Layout, Row
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma"}
+SPELLED = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t"}
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+class Fit(NamedTuple):
+    """How well a separator suits a text. The greater is the better."""
 
-    @property
-    def filled(self) -> list[int]:
-        return [column for column, cell in enumerate(self.cells) if cell]
-
-    def __str__(self) -> str:
-        return repr(", ".join(filter(None, self.cells))[:80])
+    shows_header: bool
+    rows_split: int
+    is_tab: bool
 
 
-def split(
-    text: str, where: str, separator: str | None, is_header: Callable[[Row], bool]
-) -> list[Row]:
-    """The rows that are not empty, split by `separator` or else by the one that fits best."""
-    if separator:
-        separator = {"\\t": "\t", **{v: k for k, v in SEPARATORS.items()}}.get(separator, separator)
+def split(text: str, where: str, layout: Layout) -> list[Row]:
+    """The rows that are not empty, split by the given separator or by the one that fits best."""
+    if layout.separator:
+        separator = SPELLED.get(layout.separator, layout.separator)
         if len(separator) != 1:
             raise RelinError(f"Expected a separator of one character, or 'tab', got {separator!r}.")
         return _rows(text, where, separator)
-
-    def fit(mark: str) -> tuple[bool, int, bool]:
-        """Does it reveal a header, how many rows does it split, and is it a tab?"""
-        reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
-        rows = [Row(0, [tidy(cell) for cell in cells]) for cells in reader]
-        return any(map(is_header, rows)), sum(len(row.filled) > 1 for row in rows), mark == "\t"
-
+    present = [mark for mark in SEPARATORS if mark in text]
+    if len(present) < 2:
+        return _rows(text, where, present[0] if present else "\t")
     try:
-        fits = {mark: fit(mark) for mark in SEPARATORS}
+        fits = {mark: _fit(text, mark, layout) for mark in SEPARATORS}
     except csv.Error as error:
         raise RelinError(f"{where} is not a table: {error}. Is a quotation mark open?") from None
-    best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
+    best, second = sorted(fits, key=lambda mark: fits[mark], reverse=True)[:2]
     rows = _rows(text, where, best)
     if fits[best] == fits[second]:
         raise RelinError(
@@ -54,19 +45,33 @@ def split(
     return rows
 
 
+def _fit(text: str, separator: str, layout: Layout) -> Fit:
+    shows_header, rows_split = False, 0
+    for fields in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
+        if len(fields) < 2:
+            continue
+        row = Row(0, [tidy(field) for field in fields])
+        shows_header = shows_header or layout.is_header(row)
+        if len(row.filled) > 1:
+            rows_split += 1
+    return Fit(shows_header, rows_split, separator == "\t")
+
+
 def _rows(text: str, where: str, separator: str) -> list[Row]:
-    mark = re.escape(separator)
-    # The csv module takes spaces before an opening quote, but not after a closing one.
-    text = re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]|"")*") +(?={mark}|$)', r"\1", text)
+    if '"' in text:  # the csv module takes spaces before an opening quote, but not after a closing
+        mark = re.escape(separator)
+        text = re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]|"")*") +(?={mark}|$)', r"\1", text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = [], 1
     try:
-        for cells in reader:
-            rows.append(Row(line, [tidy(cell) for cell in cells]))
+        for fields in reader:
+            row = Row(line, [tidy(field) for field in fields])
+            if any(row.fields):
+                rows.append(row)
             line = reader.line_num + 1
     except csv.Error:
         raise RelinError(
             f"{where}, line {line}: a quotation mark is not closed where its cell ends. To keep "
             'one as text, quote the whole cell and double it: """Hello,"" she said".'
         ) from None
-    return [row for row in rows if row.filled]
+    return rows

@@ -1,10 +1,15 @@
 """Two published formats: Google's analogy questions and the JSON of Hernandez et al."""
 
 import json
+from pathlib import PurePath
 
 from relin.errors import RelinError
 from relin.relations.bats import tidy
+from relin.relations.files import File, stem
 from relin.relations.relation import Relation
+
+#: The folders of Hernandez et al.
+LRE_GROUPS = ("bias", "commonsense", "factual", "linguistic")
 
 
 def parse_analogies(text: str, where: str) -> list[Relation]:
@@ -25,8 +30,13 @@ def parse_analogies(text: str, where: str) -> list[Relation]:
     return [Relation(name, pairs) for name, pairs in sections.items() if pairs]
 
 
-def parse_lre(text: str, stem: str, where: str) -> Relation:
-    """Read `{"name": ..., "samples": [{"subject": ..., "object": ...}, ...]}`."""
+def parse_lre(text: str, file: File, *, sorted_into_folders: bool) -> Relation:
+    """Read `{"name": ..., "samples": [{"subject": ..., "object": ...}, ...]}`.
+
+    Its group is its folder if that is one of `LRE_GROUPS`, or else its `relation_type`, or else
+    its folder if the source has several.
+    """
+    where = str(file)
     try:
         document = json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
@@ -44,4 +54,13 @@ def parse_lre(text: str, stem: str, where: str) -> Relation:
                     f"{where}, sample {number}: expected a 'subject' and an 'object' that are "
                     f"texts, got {sample!r}."
                 )
-    return Relation(str(document.get("name") or stem), pairs)
+    folder = PurePath(where).parent.name
+    match document:
+        case _ if folder.casefold() in LRE_GROUPS:
+            group = folder
+        case {"properties": {"relation_type": str(kind)}} if tidy(kind):
+            group = tidy(kind)
+        case _:
+            group = folder if sorted_into_folders else ""
+    name = str(document.get("name") or stem(file))
+    return Relation(name, pairs, group=group, aliases=(stem(file), file.name))

@@ -1,15 +1,18 @@
 """A relation, and a named set of them."""
 
 import random
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from relin.errors import RelinError, UnknownName
 from relin.storage import digest
 
 MAX_CELLS, MAX_PAIRS, MAX_HEADS = 25_000_000, 100_000, 10_000
+SAMPLES = (1000, 500, 200, 100, 50, 20, 10, 5, 2)  #: the numbers of heads that a refusal advises
 SHAPES = ("one-to-one", "one-to-many", "many-to-one", "many-to-many")
 
 
@@ -17,21 +20,36 @@ SHAPES = ("one-to-one", "one-to-many", "many-to-one", "many-to-many")
 class Relation:
     """Related (head, tail) texts. Every other cell of heads × tails counts as unrelated.
 
-    Repeated pairs are dropped and the order is kept: a head's first tail is its main one.
+    Repeated pairs are dropped and the order is kept: a head's first tail is its main one. Accents
+    are composed (Unicode's NFC), so that two encodings of a word are one word. `aliases` are other
+    names that a `RelationSet` finds it by, such as that of its file.
     """
 
     name: str
     pairs: tuple[tuple[str, str], ...]
     group: str
     title: str
+    aliases: tuple[str, ...] = field(default=(), compare=False)
 
     def __init__(
-        self, name: str, pairs: Iterable[tuple[str, str]], *, group: str = "", title: str = ""
+        self,
+        name: str,
+        pairs: Iterable[tuple[str, str]],
+        *,
+        group: str = "",
+        title: str = "",
+        aliases: Iterable[str] = (),
     ) -> None:
         distinct = tuple(dict.fromkeys(_checked(name, pair) for pair in pairs))
         if not distinct:
             raise RelinError(f"Relation {name!r} has no pairs.")
-        vars(self).update(name=name, pairs=distinct, group=group or "Other", title=title or name)
+        vars(self).update(  # since the class is frozen
+            name=name,
+            pairs=distinct,
+            group=group or "Other",
+            title=title or name,
+            aliases=(aliases,) if isinstance(aliases, str) else tuple(dict.fromkeys(aliases)),
+        )
 
     def __repr__(self) -> str:
         sizes = f"{len(self.heads)} heads, {len(self.tails)} tails, {len(self.pairs)} pairs"
@@ -65,7 +83,7 @@ class Relation:
             sum(n for n in Counter(side).values() if n > 1) > len(self.pairs) / 10
             for side in zip(*self.pairs, strict=True)
         )
-        return SHAPES[many_tails + 2 * many_heads]
+        return f"{'many' if many_heads else 'one'}-to-{'many' if many_tails else 'one'}"
 
     def sample(self, heads: int, *, seed: int = 0) -> "Relation":
         """The same relation on at most this many heads, drawn at random with all their tails."""
@@ -83,20 +101,34 @@ class Relation:
         ]:
             if size > limit:
                 raise RelinError(
-                    f"Relation {self.name!r} has {size:,} {what}; the limit is {limit:,}. Score a "
-                    "sample of its heads: --sample 1000, or relation.sample(1000) in Python."
+                    f"Relation {self.name!r} has {size:,} {what}; the limit is {limit:,}. "
+                    + self._way_to_fit()
                 )
+
+    def _way_to_fit(self) -> str:
+        """Advise a sample that is within the limits even if it draws the heads with most tails."""
+        largest = Counter(head for head, _ in self.pairs).most_common(SAMPLES[0])
+        for heads in SAMPLES:
+            pairs = sum(tails for _, tails in largest[:heads])
+            if pairs <= MAX_PAIRS and heads * min(pairs, len(self.tails)) <= MAX_CELLS:
+                return (
+                    f"Score a sample of its heads: --sample {heads}, or relation.sample({heads}) "
+                    "in Python."
+                )
+        head, tails = largest[0]
+        return f"Keep fewer tails of each head: {head!r} alone has {tails:,}."
 
 
 def _checked(name: str, pair: Iterable[str]) -> tuple[str, str]:
     texts = tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str) else ()
     if len(texts) != 2 or not all(isinstance(text, str) and text.strip() for text in texts):
         raise RelinError(f"Relation {name!r}: expected a (head, tail) of two texts, got {pair!r}.")
-    return str(texts[0]), str(texts[1])
+    head, tail = texts
+    return unicodedata.normalize("NFC", str(head)), unicodedata.normalize("NFC", str(tail))
 
 
 class RelationSet(Mapping[str, Relation]):
-    """Relations by name, with the name of their source."""
+    """Relations by name, with the name of their source. An alias finds its relation too."""
 
     def __init__(self, relations: Iterable[Relation], name: str = "relations") -> None:
         self.name = name
@@ -111,9 +143,12 @@ class RelationSet(Mapping[str, Relation]):
             raise RelinError(f"{name} holds no relation.")
 
     def __getitem__(self, name: str) -> Relation:
-        if name not in self._relations:
+        if name in self._relations:
+            return self._relations[name]
+        found = [r for r in self.values() if _loosely(name) in map(_loosely, r.aliases)]
+        if len(found) != 1:
             raise UnknownName("relation", name, self)
-        return self._relations[name]
+        return found[0]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._relations)
@@ -130,11 +165,13 @@ class RelationSet(Mapping[str, Relation]):
         return digest({name: relation.pairs for name, relation in self.items()})
 
     def select(self, names: Iterable[str]) -> "RelationSet":
-        """The relations with these names, titles or groups, in any letter case. None means all."""
+        """The relations with these names, titles, groups or aliases. No names means all.
+
+        Letter case, enclosing brackets, the kind of dash and `_` for a space make no difference.
+        """
         chosen: dict[str, Relation] = {}
         for name in [names] if isinstance(names, str) else names:
-            found = [self[name]] if name in self else self._matching(name)
-            chosen |= {relation.name: relation for relation in found}
+            chosen |= {relation.name: relation for relation in self._matching(name)}
         return RelationSet((chosen or self).values(), self.name)
 
     def sample(self, heads: int, *, seed: int = 0) -> "RelationSet":
@@ -142,9 +179,24 @@ class RelationSet(Mapping[str, Relation]):
         return RelationSet(sampled, f"{self.name}, at most {heads} heads a relation")
 
     def _matching(self, name: str) -> list[Relation]:
+        """The closest matches only, so that a loose one never adds to an exact one."""
+        if name in self._relations:
+            return [self._relations[name]]
         labels = [(label, r) for r in self.values() for label in (r.name, r.title, r.group)]
-        found = [relation for label, relation in labels if label.casefold() == name.casefold()]
+        aliases = [(alias, r) for r in self.values() for alias in r.aliases]
+        found = [r for label, r in labels if label.casefold() == str(name).casefold()]
         if not found:
-            choices = [*self, *(label for label, _ in labels)]
+            found = [r for label, r in labels + aliases if _loosely(label) == _loosely(name)]
+        if not found:
+            choices = [*self, *(label for label, _ in labels + aliases)]
             raise UnknownName("relation", name, dict.fromkeys(choices))
         return found
+
+
+def _loosely(name: object) -> str:
+    """One spelling for `[UK_city - county]` and `uk city–county`."""
+    text = unicodedata.normalize("NFC", str(name)).casefold().strip()
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    text = " ".join(text.replace("_", " ").split())
+    return re.sub(" ?[-‐‑–—−] ?", "-", text)

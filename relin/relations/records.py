@@ -1,0 +1,106 @@
+"""Relations from JSON Lines: a table with an object, or a list, on each line."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from relin.errors import RelinError
+from relin.relations import columns, tables
+from relin.relations.bats import tidy
+from relin.relations.columns import Columns
+from relin.relations.guesses import Guesses
+from relin.relations.layout import Layout, Place, Row, key
+from relin.relations.relation import Relation
+
+#: Numbers stay as they are written, and NaN is missing.
+DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+
+def parse(text: str, place: Place, layout: Layout, guesses: Guesses) -> list[Relation]:
+    records = dict(_records(text, place))
+    if not records:
+        raise RelinError(f"{place.where} holds no pairs.")
+    if isinstance(next(iter(records.values())), dict):
+        return _from_objects(records, place, layout, guesses)
+    rows = [
+        Row(line, [_text(value, line, place) for value in values])
+        for line, values in records.items()
+    ]
+    return tables.from_rows([row for row in rows if row.filled], place, layout, guesses)
+
+
+def _records(text: str, place: Place) -> Iterator[tuple[int, Any]]:
+    """The number and value of each line that is not empty. All are objects, or all are lists."""
+    kind: type | None = None
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip().removeprefix("\ufeff")
+        if not line:
+            continue
+        here = f"{place.where}, line {number}"
+        expected = (
+            f'one object on each line, such as {{"head": "a", "tail": "b"}}, got {line[:80]!r}'
+        )
+        try:
+            record = DECODER.decode(line)
+        except json.JSONDecodeError as error:
+            raise RelinError(
+                f"{here}: not valid JSON ({error.msg}). Expected {expected}."
+            ) from None
+        kind = kind or type(record)
+        if not isinstance(record, dict | list) or not isinstance(record, kind):
+            raise RelinError(f"{here}: expected {expected}.")
+        if record:
+            yield number, record
+
+
+def _from_objects(
+    records: dict[int, dict[str, Any]], place: Place, layout: Layout, guesses: Guesses
+) -> list[Relation]:
+    names: dict[str, str] = {}
+    for name in dict.fromkeys(name for record in records.values() for name in record):
+        names.setdefault(key(name), name)
+    header = Row(next(iter(records)), list(names.values()))
+    if "predicate" in names and "relation" not in names and not layout.has_columns:
+        layout = replace(layout, relation_column="predicate")
+    # Keys find the columns, so that values in the others may be of any type.
+    found = columns.find(header, [header], place, layout, guesses)
+    keys = list(names)
+    used = {keys[column]: column for column in found if column is not None}
+    rows = [
+        row
+        for line, record in records.items()
+        for row in _rows(line, record, used, found, len(keys), place)
+    ]
+    return tables.collect(header, rows, found, place, guesses)
+
+
+def _rows(
+    line: int,
+    record: dict[str, Any],
+    used: dict[str, int],
+    found: Columns,
+    width: int,
+    place: Place,
+) -> Iterator[Row]:
+    """A row for each pair of an object, whose head and tail may be lists."""
+    choices: dict[int, list[str]] = {}
+    for name, value in record.items():
+        column = used.get(key(name))
+        if column is None:
+            continue
+        if column in choices:
+            raise RelinError(f"{place.where}, line {line}: two keys are named {name!r}.")
+        several = isinstance(value, list) and value and column in (found.head, found.tail)
+        choices[column] = [_text(item, line, place) for item in (value if several else [value])]
+    for fields in product(*(choices.get(column, [""]) for column in range(width))):
+        yield Row(line, list(fields))
+
+
+def _text(value: Any, line: int, place: Place) -> str:
+    if isinstance(value, dict | list):
+        raise RelinError(f"{place.where}, line {line}: expected a text, got {str(value)[:80]}.")
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return tidy(value or "")
