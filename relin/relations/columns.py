@@ -30,13 +30,15 @@ def find(
     def position(column: str | int) -> int:
         if keys.count(key(column)) > 1:
             raise RelinError(
-                f"{place.at(top)}: two columns are named {column!r}. Give one by its number."
+                f"{place.at(top.line)}: two columns are named {column!r}. Give one by its number."
             )
         if isinstance(column, str) and key(column) in keys:
             return keys.index(key(column))
         if str(column).isdigit() and 0 < int(column) <= max(len(row.fields) for row in rows):
             return int(column) - 1
-        raise RelinError(f"{place.at(top)}: no column {column!r} in {top}.{suggest(column, names)}")
+        raise RelinError(
+            f"{place.at(top.line)}: no column {column!r} in {top}.{suggest(column, names)}"
+        )
 
     usual = next((pair for pair in HEADERS if set(pair) <= set(keys)), None)
     head, tail, relation, group = (None if c is None else position(c) for c in layout.columns)
@@ -57,14 +59,14 @@ def find(
             relation = free.pop(1)
         if len(free) != needed:
             raise RelinError(
-                f"{place.at(top)}: cannot tell the head and the tail among {top}. Give "
+                f"{place.at(top.line)}: cannot tell the head and the tail among {top}. Give "
                 "--head-column and --tail-column (and --relation-column), by name or number."
             )
         head = free.pop(0) if head is None else head
         tail = free.pop(0) if tail is None else tail
     if head == tail or relation in (head, tail):
         raise RelinError(
-            f"{place.at(top)}: the head, the tail and the relation need a column each."
+            f"{place.at(top.line)}: the head, the tail and the relation need a column each."
         )
     if group is None and called_group not in (head, tail, relation):
         group = called_group
@@ -92,17 +94,19 @@ def _require_triples(
         if plain and len(middle) > 1:  # it could still be a tail that many heads share
             guesses.add(
                 "triples",
-                f"{place.at(rows[0])}: read {rows[0]} as a head, a relation and a tail. Pass "
+                f"{place.at(rows[0].line)}: read {rows[0]} as a head, a relation and a tail. Pass "
                 f"--relation-column {three[1] + 1} to confirm, or else --head-column and "
                 "--tail-column.",
             )
     if not plain:
         top = header or rows[0]
         first, second, third = (column + 1 for column in three)
+        if_header = "" if header else " If this row names the columns, pass --header."
         raise RelinError(
-            f"{place.at(top)}: cannot tell the head and the tail among the three columns of {top}. "
-            f"If one names the relation, give it: --relation-column {second} for head, relation, "
-            f"tail, or else {first} or {third}. If none does, give --head-column and --tail-column."
+            f"{place.at(top.line)}: cannot tell the head and the tail among the three columns of "
+            f"{top}. If one names the relation, give it: --relation-column {second} for head, "
+            f"relation, tail, or else {first} or {third}. If none does, give --head-column and "
+            f"--tail-column.{if_header}"
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median_low
 
 from relin.errors import one_of, warn
 from relin.relations import bats, delimited, files, formats, headers, records, tables, workbooks
@@ -14,8 +15,6 @@ from relin.relations.layout import Layout, Place, Row
 from relin.relations.relation import Relation
 
 FORMATS = ("bats", "table", "jsonl", "analogies", "lre")
-#: An object that ends its line, with another below it.
-JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +55,7 @@ class Document:
         if suffix in (".jsonl", ".ndjson"):
             return "jsonl"
         if suffix == ".json":
-            return "jsonl" if JSON_LINES.match(self.text) else "lre"
+            return "jsonl" if records.are_in(self.text) else "lre"
         if suffix in (".csv", ".tsv"):
             return "table"
         if options.has_columns or options.header or options.separator is not None:
@@ -107,18 +106,20 @@ class Document:
         if any(self.options.is_header(Row(0, line.split("\t"))) for line in self._top):
             return True
         if "\t" in self.text:
-            return self._has_three_fields("\t")
+            return self._usual_width("\t") > 2  # which no line of a BATS file may have
         return "," in self.text or ";" in self.text or self._is_spaced_triples()
 
     def _is_spaced_triples(self) -> bool:
+        if files.suffix(self.file) in (".csv", ".tsv"):  # there they are one column of phrases
+            return False
         has_separator = any(mark in self.text for mark in delimited.SEPARATORS)
-        return not has_separator and self._has_three_fields(" ")
+        return not has_separator and self._usual_width(" ") == 3
 
-    def _has_three_fields(self, separator: str) -> bool:
-        """Whether most of the first lines do, as none of a BATS file may."""
+    def _usual_width(self, separator: str) -> int:
+        """The median number of fields in the first lines."""
         lines = [line.split(separator) for line in self._top if line.strip()]
         counts = [sum(1 for field in fields if field.strip()) for fields in lines]
-        return counts.count(3) > len(counts) / 2
+        return median_low(counts or [0])
 
 
 def read(path: Path, options: Options) -> Iterator[Document]:

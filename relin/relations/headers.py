@@ -27,7 +27,7 @@ def position(rows: list[Row], start: int, place: Place, layout: Layout) -> int |
         if layout.named or all(len(row.filled) < len(rows[at].filled) for row in rows[:at]):
             return at
         raise RelinError(
-            f"{place.at(rows[at])}: {rows[at]} looks like the header, but {place.unit} "
+            f"{place.at(rows[at].line)}: {rows[at]} looks like the header, but {place.unit} "
             f"{first.line} above it looks like a pair. Delete what is above the header, or pass "
             "--no-header if every row is a pair, or name the columns with --head-column and "
             "--tail-column."
@@ -38,7 +38,7 @@ def position(rows: list[Row], start: int, place: Place, layout: Layout) -> int |
         second = rows[start + 1] if start + 1 < len(rows) else None
         if second and _is_labels(second, place) and not _is_labels(first, place):
             raise RelinError(
-                f"{place.at(first)}: either {first} or {second} below it could be the header. "
+                f"{place.at(first.line)}: either {first} or {second} below it could be the header. "
                 "Name the columns with --head-column and --tail-column."
             )
         return start
@@ -72,8 +72,9 @@ def refuse_likely_header(rows: list[Row], place: Place) -> None:
         in_capitals and "".join(field for row in others for field in row.fields).islower()
     ):
         raise RelinError(
-            f"{place.at(first)}: {first} could name the columns or be a pair. Pass --header or "
-            "--no-header (header=True or False in Python), or call the columns 'head' and 'tail'."
+            f"{place.at(first.line)}: {first} could name the columns or be a pair. Pass --header "
+            "or --no-header (header=True or False in Python), or call the columns 'head' and "
+            "'tail'."
         )
 
 
@@ -81,8 +82,8 @@ def note_first_pair(rows: list[Row], start: int, place: Place, guesses: Guesses)
     title = f", and what is above it as a title ({rows[0]})" if start else ""
     guesses.add(
         "no header below a title" if start else "no header",
-        f"{place.at(rows[start])}: read {rows[start]} as a pair{title}. Pass --header if it names "
-        "the columns, or --no-header to confirm.",
+        f"{place.at(rows[start].line)}: read {rows[start]} as a pair{title}. Pass --header if it "
+        "names the columns, or --no-header to confirm.",
     )
 
 
@@ -93,7 +94,7 @@ def without_repeats(header: Row, body: list[Row], place: Place, layout: Layout) 
         return [row for row in body if row.keys != keys]
     if layout.header is None and (repeat := next((r for r in body if r.keys == keys), None)):
         raise RelinError(
-            f"{place.at(repeat)}: {header} could be the header again, or a pair. Delete the "
+            f"{place.at(repeat.line)}: {header} could be the header again, or a pair. Delete the "
             f"{place.unit}, or pass --header to read it as a pair."
         )
     return body

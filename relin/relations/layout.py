@@ -44,8 +44,8 @@ class Place(NamedTuple):
     name: str  #: of its relation, if no column names one
     unit: str = "line"
 
-    def at(self, row: Row) -> str:
-        return f"{self.where}, {self.unit} {row.line}"
+    def at(self, line: int) -> str:
+        return f"{self.where}, {self.unit} {line}"
 
 
 @dataclass(frozen=True, kw_only=True)

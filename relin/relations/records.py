@@ -1,6 +1,10 @@
-"""Relations from JSON Lines: a table with an object, or a list, on each line."""
+"""Relations from JSON Lines: a table with an object, or a list, on each line.
+
+One JSON list of such objects is read likewise.
+"""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -16,10 +20,23 @@ from relin.relations.relation import Relation
 
 #: Numbers stay as they are written, and NaN is missing.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+EXPECTED = 'one object on each line, such as {"head": "a", "tail": "b"}'
+#: An object that ends its line, with another below it.
+LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
+
+
+def are_in(text: str) -> bool:
+    """Whether a JSON text holds records, and not one document."""
+    return bool(LINES.match(text) or LIST_OF_OBJECTS.match(text))
 
 
 def parse(text: str, place: Place, layout: Layout, guesses: Guesses) -> list[Relation]:
-    records = dict(_records(text, place))
+    if LIST_OF_OBJECTS.match(text):
+        place = place._replace(unit="item")
+        records = dict(_items(text, place))
+    else:
+        records = dict(_lines(text, place))
     if not records:
         raise RelinError(f"{place.where} holds no pairs.")
     if isinstance(next(iter(records.values())), dict):
@@ -31,26 +48,37 @@ def parse(text: str, place: Place, layout: Layout, guesses: Guesses) -> list[Rel
     return tables.from_rows([row for row in rows if row.filled], place, layout, guesses)
 
 
-def _records(text: str, place: Place) -> Iterator[tuple[int, Any]]:
+def _items(text: str, place: Place) -> Iterator[tuple[int, Any]]:
+    try:
+        items = DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise RelinError(
+            f"{place.where}, line {error.lineno}: not valid JSON ({error.msg})."
+        ) from None
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, dict):
+            raise RelinError(f"{place.at(number)}: expected an object, got {str(item)[:80]!r}.")
+        if item:
+            yield number, item
+
+
+def _lines(text: str, place: Place) -> Iterator[tuple[int, Any]]:
     """The number and value of each line that is not empty. All are objects, or all are lists."""
     kind: type | None = None
     for number, line in enumerate(text.split("\n"), 1):
         line = line.strip().removeprefix("\ufeff")
         if not line:
             continue
-        here = f"{place.where}, line {number}"
-        expected = (
-            f'one object on each line, such as {{"head": "a", "tail": "b"}}, got {line[:80]!r}'
-        )
         try:
             record = DECODER.decode(line)
         except json.JSONDecodeError as error:
             raise RelinError(
-                f"{here}: not valid JSON ({error.msg}). Expected {expected}."
+                f"{place.at(number)}: not valid JSON ({error.msg}). Expected {EXPECTED}, "
+                f"got {line[:80]!r}."
             ) from None
         kind = kind or type(record)
         if not isinstance(record, dict | list) or not isinstance(record, kind):
-            raise RelinError(f"{here}: expected {expected}.")
+            raise RelinError(f"{place.at(number)}: expected {EXPECTED}, got {line[:80]!r}.")
         if record:
             yield number, record
 
@@ -91,7 +119,7 @@ def _rows(
         if column is None:
             continue
         if column in choices:
-            raise RelinError(f"{place.where}, line {line}: two keys are named {name!r}.")
+            raise RelinError(f"{place.at(line)}: two keys are named {name!r}.")
         several = isinstance(value, list) and value and column in (found.head, found.tail)
         choices[column] = [_text(item, line, place) for item in (value if several else [value])]
     for fields in product(*(choices.get(column, [""]) for column in range(width))):
@@ -100,7 +128,7 @@ def _rows(
 
 def _text(value: Any, line: int, place: Place) -> str:
     if isinstance(value, dict | list):
-        raise RelinError(f"{place.where}, line {line}: expected a text, got {str(value)[:80]}.")
+        raise RelinError(f"{place.at(line)}: expected a text, got {str(value)[:80]}.")
     if isinstance(value, bool):
         return json.dumps(value)
     return tidy(value or "")

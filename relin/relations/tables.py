@@ -16,12 +16,16 @@ from relin.relations.layout import Layout, Place, Row
 from relin.relations.relation import Relation
 
 
+class EmptyField(RelinError):
+    """A row lacks its head, its tail or its relation."""
+
+
 def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -> list[Relation]:
     """The relations in rows that are not empty, and may start with a title and a header."""
     start = next((n for n, row in enumerate(rows) if len(row.filled) > 1), None)
     if start is None:
         raise RelinError(
-            f"{place.at(rows[0] if rows else Row(1, []))}: expected a head and a tail separated "
+            f"{place.at(rows[0].line if rows else 1)}: expected a head and a tail separated "
             f"by a comma, semicolon or tab, got {rows[0] if rows else 'nothing'}."
         )
     at = headers.position(rows, start, place, layout)
@@ -40,7 +44,9 @@ def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -
     if layout.header is None and not _first_relation_recurs(body, found):
         headers.note_first_pair(rows, start, place, guesses)
     elif start:
-        guesses.add("title", f"{place.at(rows[0])}: {rows[0]} has one cell; it is read as a title.")
+        guesses.add(
+            "title", f"{place.at(rows[0].line)}: {rows[0]} has one cell; it is read as a title."
+        )
     return collect(None, body, found, place, guesses)
 
 
@@ -76,7 +82,7 @@ def collect(
 
     def required(row: Row, column: int, role: str) -> str:
         if not (field := row.field(column)):
-            raise RelinError(f"{place.at(row)}: {row} has no {role}.")
+            raise EmptyField(f"{place.at(row.line)}: {row} has no {role}.")
         return field
 
     pairs: dict[str, list[tuple[str, str]]] = {}
@@ -86,7 +92,7 @@ def collect(
     for row in rows:
         if any(row.fields[width:]):
             raise RelinError(
-                f"{place.at(row)}: {row} has more than the {width} columns of the table. "
+                f"{place.at(row.line)}: {row} has more than the {width} columns of the table. "
                 "Quote a text that holds the separator, and give each tail a row of its own."
             )
         pair = required(row, found.head, "head"), required(row, found.tail, "tail")
@@ -94,7 +100,8 @@ def collect(
         name = names.setdefault(name.casefold(), name)
         pairs.setdefault(name, []).append(pair)
         if found.group is not None and (group := row.field(found.group)):
-            groups.setdefault(name, set()).add(group_names.setdefault(group.casefold(), group))
+            plain = unicodedata.normalize("NFKC", group).casefold().rstrip(".")
+            groups.setdefault(name, set()).add(group_names.setdefault(plain, group))
     _warn_of_near_names(pairs)
     return [
         Relation(name, own, group=_only_group(name, groups.get(name, set()), place, guesses))

@@ -15,8 +15,10 @@ from relin.relations.guesses import Guesses
 from relin.relations.layout import Layout, Place, Row
 from relin.relations.relation import Relation
 
+UNSAVED_FORMULA = "a formula counts as empty until a spreadsheet program has saved its value"
 
-@dataclass
+
+@dataclass(eq=False)
 class Sheet:
     title: str
     hidden: bool
@@ -55,8 +57,8 @@ def parse(
             )
     if not chosen or not all(sheet.is_table for sheet in chosen):
         raise RelinError(
-            f"{place.where}: expected a sheet with heads and tails in two columns. A formula "
-            "counts as empty until a spreadsheet program has saved its value."
+            f"{place.where}: expected a sheet with heads and tails in two columns; "
+            f"{UNSAVED_FORMULA}."
         )
     relations = []
     for sheet in chosen:
@@ -71,7 +73,12 @@ def parse(
 
 
 def _relations(sheet: Sheet, place: Place, layout: Layout, guesses: Guesses) -> list[Relation]:
-    relations = tables.from_rows(sheet.rows, place, layout, guesses)
+    try:
+        relations = tables.from_rows(sheet.rows, place, layout, guesses)
+    except tables.EmptyField as error:
+        raise RelinError(
+            f"{error} A merged cell counts for its first row only, and {UNSAVED_FORMULA}."
+        ) from None
     used = {text for relation in relations for text in (relation.name, *relation.words)}
     if errors := [text for text in sheet.errors if text in used]:
         raise RelinError(

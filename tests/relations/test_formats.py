@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 
 import pandas as pd
@@ -48,7 +49,8 @@ def test_a_bats_folder_file_and_zip_agree(folder):
         ("a.json", "[]", "list of 'samples'"),
         ("a.json", '{"samples": [{"subject": "a"}]}', "sample 1"),
         ("a.zip", "text", "not a whole zip"),
-        ("a.xlsx", "PK", "CSV UTF-8"),
+        ("a.xlsx", "PK", "cannot be read as a workbook"),
+        ("a.ods", "PK", "Save it as .xlsx or 'CSV UTF-8'"),
     ],
 )
 def test_broken_files_are_named(tmp_path, name, text, message):
@@ -79,8 +81,35 @@ def test_google_analogies():
 def test_lre(reference):
     found = relin.load_relations(reference / "lre")
     assert len(found["person occupation"].pairs) == 821
+    assert found["person_occupation"].group == "factual"
     assert found["country language"].pairs[0] == ("United States", "English")
     assert relin.fit(found["person occupation"], "random:32").error > 0
+
+
+def write_lre(path, kind=None):
+    document = {"name": f"the {path.stem}", "samples": [{"subject": "a", "object": "b"}]}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document | {"properties": {"relation_type": kind}}))
+
+
+def test_lre_relations_take_their_group_from_their_folder_or_type(tmp_path):
+    write_lre(tmp_path / "set/bias/a.json", "factual")
+    write_lre(tmp_path / "set/mine/b.json", "linguistic")
+    write_lre(tmp_path / "set/mine/c.json")
+    archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
+    for source in [tmp_path / "set", archive]:
+        groups = [relation.group for relation in relin.load_relations(source).values()]
+        assert groups == ["bias", "linguistic", "mine"]
+    assert relin.load_relations(tmp_path / "set/mine/c.json")["the c"].group == "Other"
+
+
+def test_lre_relations_answer_to_their_files_name(tmp_path):
+    write_lre(tmp_path / "city_in_country.json")
+    write_lre(tmp_path / "other.json")
+    found = relin.load_relations(tmp_path).sample(1)
+    assert list(found) == ["the city_in_country", "the other"]
+    assert found["city_in_country"].name == "the city_in_country"
+    assert list(found.select("city_in_country.json")) == ["the city_in_country"]
 
 
 def test_counts_equal_the_reference(bats, reference):

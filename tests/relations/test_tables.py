@@ -77,6 +77,7 @@ def test_without_a_header_the_first_row_is_a_pair_and_that_is_said(load, title):
         ("head,tail,tail\na,b,c\n", "line 1.*two columns are named"),
         ("head,tail\n", "no pairs"),
         ("one\ntwo\n", "line 1.*expected a head and a tail"),
+        ("my big dog\na big cat\n", "line 1.*expected a head and a tail"),
         ("", "line 1.*got nothing"),
         (CLEAN.encode("cp1252"), "line 5: not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -146,3 +147,80 @@ def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, pairs, separato
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("head", "tail"), *pairs])
     assert relin.load_relations(path)["written"].pairs == tuple(pairs)
+
+
+TRIPLES = [("bee", "lives_in", "hive"), ("wasp", "lives_in", "nest"), ("ant", "eats", "leaf")]
+BY_RELATION = {"lives_in": (("bee", "hive"), ("wasp", "nest")), "eats": (("ant", "leaf"),)}
+
+
+def lines(rows, separator=","):
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def pairs_of(relations):
+    return {name: relation.pairs for name, relation in relations.items()}
+
+
+@pytest.mark.parametrize("header", ["head relation tail", "h r t", "entity1 Predicate entity2"])
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ";"), ("a.txt", "\t"), ("a.txt", " ")])
+def test_triples_with_a_header(load, header, name, separator):
+    with warnings.catch_warnings(action="error"):
+        assert pairs_of(load(lines([header.split(), *TRIPLES], separator), name)) == BY_RELATION
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.txt", "\t"), ("a.txt", " ")])
+def test_triples_without_a_header(load, name, separator):
+    with pytest.warns(relin.RelinWarning, match="a relation and a tail.*--relation-column 2"):
+        assert pairs_of(load(lines(TRIPLES, separator), name)) == BY_RELATION
+    with warnings.catch_warnings(action="error"):
+        assert pairs_of(load(lines(TRIPLES, separator), name, relation_column=2)) == BY_RELATION
+        assert list(load(lines(TRIPLES[:2], separator), name)) == ["lives_in"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines((head, tail, relation) for head, relation, tail in TRIPLES),
+        lines((relation, head, tail) for head, relation, tail in TRIPLES),
+        "bee,hive,0.9\nwasp,hive,0.4\n",
+        "1,wasp,hive\n2,wasp,nest\n",
+        "go,went,gone\nsee,saw,seen\n",
+    ],
+)
+def test_three_columns_that_may_not_be_triples_name_the_option(load, text):
+    with pytest.raises(relin.RelinError, match="line 1.*three columns.*--relation-column 2"):
+        load(text)
+
+
+def test_a_column_of_predicates_beside_a_subject_and_an_object_is_pointed_out(load):
+    text = lines([("subject", "predicate", "object"), *TRIPLES])
+    with pytest.warns(relin.RelinWarning, match="one relation.*--relation-column predicate"):
+        assert list(load(text)) == ["pairs"]
+    assert pairs_of(load(text, relation_column="predicate")) == BY_RELATION
+
+
+def test_a_group_column_is_used(load):
+    text = "Group,relation,from,to\nNature,r,a,b\n,r,c,d\nnature.,s,e,f\n,t,g,h\n"
+    for found in [
+        load(text),
+        load(text.replace("Group", "kind"), group_column="kind"),
+        relin.load_relations(pd.read_csv(io.StringIO(text))),
+    ]:
+        assert [relation.group for relation in found.values()] == ["Nature", "Nature", "Other"]
+        assert found["r"].pairs == (("a", "b"), ("c", "d"))
+
+
+def test_a_group_column_never_changes_the_pairs(load):
+    (relation,) = load("member,group\nwolf,pack\n", header=True).values()
+    assert (relation.pairs, relation.group) == ((("wolf", "pack"),), "Other")
+    with pytest.warns(relin.RelinWarning, match="no group.*'x' and 'y'"):
+        (relation,) = load("head,tail,group\na,b,x\nc,d,y\n").values()
+    assert (relation.pairs, relation.group) == ((("a", "b"), ("c", "d")), "Other")
+
+
+@pytest.mark.parametrize("name", ["pairs.csv", "pairs.jsonl", "triples.txt"])
+def test_each_form_of_the_reference_pairs(reference, name):
+    expected = pd.read_csv(reference / "cases/pairs.csv").itertuples(index=False, name=None)
+    with warnings.catch_warnings(action="error"):
+        (relation,) = relin.load_relations(reference / "cases" / name).values()
+    assert relation.pairs == tuple(expected)

@@ -1,0 +1,127 @@
+"""Which files a source reads, and how much of them."""
+
+import re
+import shutil
+import warnings
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import relin
+from helpers import THREE
+from relin.relations import bats, source_files, would_read
+
+CSV, JSONL = "head,tail\na,b\n", '{"head": "c", "tail": "d"}\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "set/sub").mkdir(parents=True)
+    (tmp_path / "set/sub/pairs.csv").write_text(CSV)
+    (tmp_path / "set/README.txt").write_text("About this set.")
+    return tmp_path / "set"
+
+
+def test_a_folder_of_headerless_files_warns_once(tmp_path):
+    for number in range(27):
+        name, text = ("csv", "bee,hive\n") if number % 2 else ("txt", "bee\thive\n")
+        (tmp_path / f"r{number:02}.{name}").write_text(text)
+    with pytest.warns(relin.RelinWarning, match="r00.txt, line 1.*--no-header.*26 more") as caught:
+        assert len(relin.load_relations(tmp_path)) == 27
+    assert len(caught) == 1
+
+
+def test_workbooks_and_json_lines_do_not_change_a_folder_of_other_files(folder):
+    expected = relin.load_relations(folder).checksum
+    (folder / "pairs.xlsx").write_text("what pairs.csv was exported from")
+    with warnings.catch_warnings(action="error"):
+        assert relin.load_relations(folder).checksum == expected
+    (folder / "more.jsonl").write_text(JSONL)
+    with pytest.warns(relin.RelinWarning, match=r"left out more\.jsonl\. "):
+        assert relin.load_relations(folder).checksum == expected
+    (folder / "pairs.xlsx").unlink()
+    (folder / "sub/pairs.csv").unlink()
+    assert list(relin.load_relations(folder)) == ["more"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "txt", "json", "jsonl"])
+def test_a_huge_file_is_refused_unread(tmp_path, monkeypatch, suffix):
+    with (tmp_path / f"huge.{suffix}").open("wb") as file:
+        file.truncate(500_000_000)
+    monkeypatch.setattr(Path, "read_text", lambda *_, **__: pytest.fail("It was read."))
+    for function in [relin.load_relations, relin.check_extension]:
+        with pytest.raises(relin.RelinError, match="holds 500 MB.*limit is 100 MB"):
+            function(tmp_path / f"huge.{suffix}")
+
+
+@pytest.mark.parametrize("form", ["folder", "zip", "workbook", "zipped workbook"])
+def test_the_limit_is_on_all_files_unpacked_and_its_advice_works(tmp_path, form):
+    source = tmp_path / "set"
+    source.mkdir()
+    frame = pd.DataFrame({"head": [f"{n}{'a' * 1000}" for n in range(600)], "tail": "b"})
+    for name in "xy":
+        if "workbook" in form:
+            frame.to_excel(source / f"{name}.xlsx", index=False)
+        else:
+            frame.to_csv(source / f"{name}.csv", index=False)
+    if "zip" in form:
+        source = shutil.make_archive(source, "zip", source)
+    with pytest.raises(relin.RelinError, match="limit is 1 MB") as refusal:
+        relin.load_relations(source, max_megabytes=1)
+    advised = int(re.search(r"--max-megabytes (\d+)", str(refusal.value))[1])
+    assert list(relin.load_relations(source, max_megabytes=advised)) == ["x", "y"]
+
+
+def test_a_damaged_file_in_a_zip_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "set.zip", "w") as archive:
+        archive.writestr("pairs.csv", CSV)
+    path.write_bytes(path.read_bytes().replace(b"a,b", b"a,c"))
+    with pytest.raises(relin.RelinError, match="Cannot read .*pairs.csv"):
+        relin.load_relations(path)
+
+
+def test_the_files_of_a_source(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    archive = Path(shutil.make_archive(folder, "zip", folder))
+    assert source_files("~/set") == source_files("~/set/sub/pairs.csv")
+    assert source_files(folder) == [folder / "sub/pairs.csv"]
+    assert source_files(archive) == [archive]
+    assert source_files(THREE) == source_files(pd.DataFrame()) == []
+    monkeypatch.setenv("RELIN_BATS", "~/set.zip")
+    assert source_files("extended-bats") == [archive, *source_files("extension")]
+
+
+def test_the_files_of_bats_are_known_without_a_download(cache, monkeypatch):
+    monkeypatch.delenv("RELIN_BATS", raising=False)
+    monkeypatch.setattr(bats, "download", lambda *_, **__: pytest.fail("It downloads."))
+    found = source_files("extended-bats")
+    assert len(found) == 80
+    assert sum(path.is_relative_to(cache) for path in found) == 40
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["out.csv", "new/OUT.TSV", "../linked/out.csv", "../alias/out.csv", "../out.csv", "out.md"]
+    + [".hidden/out.csv", "README.txt", "out.jsonl"],
+)
+@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+def test_would_read_foretells_what_is_loaded(folder, name):
+    (folder.parent / "linked").mkdir()
+    (folder / "link").symlink_to(folder.parent / "linked")
+    (folder.parent / "alias").symlink_to(folder)
+    path = folder / name
+    foretold = would_read(folder, path)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(JSONL if path.suffix == ".jsonl" else CSV)
+    assert foretold == would_read(folder, path) == (len(relin.load_relations(folder)) == 2)
+
+
+def test_would_read_knows_a_file_by_any_link(folder, tmp_path):
+    source = folder / "sub/pairs.csv"
+    (tmp_path / "soft").symlink_to(source)
+    (tmp_path / "hard").hardlink_to(source)
+    assert would_read(source, tmp_path / "soft")
+    assert would_read(folder, tmp_path / "hard")
+    assert not would_read(source, folder / "sub/out.csv")
