@@ -82,7 +82,7 @@ def check_size(source: Path, files: list[File], max_megabytes: float) -> None:
             f"{source} holds {needed:,} MB of relations, unpacked; the limit is "
             f"{max_megabytes:,g} MB. Cut it down to the rows that you need, or pass "
             f"--max-megabytes {needed} (max_megabytes={needed} in Python), which may take "
-            "minutes and 40 times that much memory. --sample applies only once all is read."
+            "minutes and 20 to 60 times that much memory. --sample applies only once all is read."
         )
 
 
