@@ -90,10 +90,16 @@ def _from_objects(
     for name in dict.fromkeys(name for record in records.values() for name in record):
         names.setdefault(key(name), name)
     header = Row(next(iter(records)), list(names.values()))
-    if "predicate" in names and "relation" not in names and not layout.has_columns:
+    unclaimed = set(names) - layout.named
+    names_no_relation = layout.relation_column is None and "relation" not in names
+    if names_no_relation and "predicate" in unclaimed and len(names) > 2:
         layout = replace(layout, relation_column="predicate")
-    # Keys find the columns, so that values in the others may be of any type.
-    found = columns.find(header, [header], place, layout, guesses)
+    # Until the columns are known, a value may be of any type.
+    unchecked = [
+        Row(line, [str(record.get(name, "")) for name in header.fields])
+        for line, record in records.items()
+    ]
+    found = columns.find(header, unchecked, place, layout, guesses)
     keys = list(names)
     used = {keys[column]: column for column in found if column is not None}
     rows = [
