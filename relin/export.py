@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from relin import outputs
 from relin.measures.catalogue import MEASURES
 from relin.measures.measure import Measure
 from relin.measures.optimum import GUARANTEED
@@ -25,7 +26,7 @@ def to_csv(table: pd.DataFrame, path: str | os.PathLike | None = None) -> str:
         safe[column] = pd.Series([_inert(v) for v in safe[column]], safe.index, dtype=object)
     text = safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        outputs.write(Path(path), text.encode())
     return text
 
 

@@ -1,4 +1,4 @@
-"""Progress bars, for someone who is watching."""
+"""Tell the user how the work is going, on standard error."""
 
 import sys
 from typing import Any
@@ -14,3 +14,7 @@ def watched() -> bool:
 def bar(*arguments: Any, **options: Any) -> tqdm:
     """A `tqdm` that writes nothing to a redirected log."""
     return tqdm(*arguments, disable=not watched(), **options)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
