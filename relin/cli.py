@@ -10,10 +10,11 @@ from typing import Any
 
 import pandas as pd
 
-from relin import arguments, export
+from relin import arguments, export, outputs
 from relin.errors import RelinError, RelinWarning, warn
 from relin.options import READER, as_options
 from relin.parsing import as_list
+from relin.progress import say
 from relin.relations import check_extension, load_relations
 from relin.relations.files import read_text
 from relin.scoring import SweepError, score, sweep
@@ -25,22 +26,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(arguments.parsers()["relin"].parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    say_once = cache(_say)
+    say_once = cache(say)
     with warnings.catch_warnings():
         warnings.simplefilter("always", RelinWarning)
         warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
             return COMMANDS[options.pop("command")](options) or 0
         except (RelinError, OSError) as error:
-            _say(f"error: {error}")
+            say(f"error: {error}")
             return 1
         except KeyboardInterrupt:
-            _say("Interrupted. What was finished is cached, so the same command resumes.")
+            say("Interrupted. What was finished is cached, so the same command resumes.")
             return 130
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def _take(options: Options, names: Sequence[str]) -> Options:
@@ -49,8 +46,9 @@ def _take(options: Options, names: Sequence[str]) -> Options:
 
 def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
     source, csv = options.pop("source"), options.pop("csv", None if compute is score else "-")
+    models = [model for text in options.pop("model") for model in as_list(text)]
     if csv not in (None, "-"):
-        _check_target(Path(csv), source)
+        outputs.check(Path(csv), source, [models, options.get("candidates")])
     encoding = options.get("encoding", "utf-8")
     relations = load_relations(source, **_take(options, READER))
     relations = relations.select(options.pop("relation", []))
@@ -64,9 +62,8 @@ def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
     if compute is sweep and "seed" in options:
         options["seeds"] = options.pop("seed")
     if "candidates" in options:
-        lines = read_text(Path(options["candidates"]), encoding).split("\n")
+        lines = read_text(Path(options["candidates"]).expanduser(), encoding).split("\n")
         options["candidates"] = [line.strip() for line in lines if line.strip()]
-    models = [model for text in options.pop("model") for model in as_list(text)]
     try:
         table, failures = compute(relations, models, **options), []
     except SweepError as error:
@@ -78,15 +75,8 @@ def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
     if csv not in (None, "-") and len(table):
         export.to_csv(table, csv)
     for failure in failures:
-        _say(f"error: {failure}")
+        say(f"error: {failure}")
     return 1 if failures else 0
-
-
-def _check_target(csv: Path, source: str) -> None:
-    """Refuse before the work is done, not after."""
-    if csv.is_dir() or csv.resolve() == Path(source).resolve():
-        raise RelinError(f"--csv {csv} is a folder or the input itself. Choose another file.")
-    csv.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _parameters(options: Options) -> Options:
@@ -101,24 +91,28 @@ def _parameters(options: Options) -> Options:
 
 
 def _run(options: Options) -> None:
-    from relin.book import notebooks
+    from relin.book import kernels, shown
+    from relin.book.notebooks import Notebook
 
-    notebook = notebooks.Notebook.find(options["notebook"])
+    notebook = Notebook.find(options["notebook"])
     values = notebook.typed(_parameters(options))
     study = notebook.check(values)
-    if study and study.not_run:
-        for model in set(study.not_run) & set(values.get("models", [])):
-            raise RelinError(f"{model} was asked for by name, and cannot be had.")
-        values |= {"skip": list(study.not_run)} if "skip" in notebook.parameters else {}
+    missing = [model for model in values.get("models", []) if study and model in study.not_run]
+    if missing:
+        raise RelinError(f"{missing[0]} was asked for by name, and cannot be had.")
+    folder, name = Path(options["output"]).expanduser(), notebook.path.stem
+    notebook.check_output(values, folder, name)
     if study:
         study.prefetch()
-    output = Path(options["output"], notebook.path.name)
-    executed = notebook.execute(values, output)
-    print(notebooks.summary(executed))
-    for message in notebooks.warnings_of(executed):
+    with kernels.lanes(1) as pool:
+        executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
+    print(shown.summary(executed))
+    for message in shown.warnings_of(executed):
         warn(message)
-    for path in [output, *notebooks.save_outputs(executed, output.parent, output.stem)]:
-        _say(f"wrote {path}")
+    say(f"wrote {folder / name}.ipynb")
+    for file, content in shown.files_of(executed, name).items():
+        outputs.write(folder / file, content)
+        say(f"wrote {folder / file}")
 
 
 def _book(options: Options) -> None:

@@ -2,34 +2,25 @@
 
 import re
 import shutil
-import subprocess
-import sys
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from relin.book import notebooks, pages
+from relin.book import folders, kernels, pages, shown
 from relin.book.notebooks import Notebook
-from relin.errors import RelinError, RelinWarning, UnknownName
-from relin.report.study import Study
+from relin.book.render import render
+from relin.book.runs import Run, read_runs, read_yaml
+from relin.errors import RelinError, RelinWarning, warn
+from relin.progress import say
+from relin.relations import load_relations
 from relin.storage import PROJECT
+from relin.study import Study
 
 LANES = 2  #: one notebook starts up or draws while another computes
-RUN_KEYS = ("notebook", "parameters", "intro", "print")
-
-
-@dataclass(frozen=True)
-class Run:
-    name: str
-    notebook: Notebook
-    values: dict[str, Any]
-    intro: str
-    printed: bool
 
 
 def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) -> Path:
@@ -38,70 +29,61 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
         raise RelinError(f"No book/runs.yml in {project.resolve()}. `relin init .` makes a book.")
     runs = read_runs(project, shared)
     studies = _check(runs, strict)
-    generated, scratch = project / "book" / "generated", project / "_build" / "executed"
-    shutil.rmtree(generated, ignore_errors=True)
-    generated.mkdir()
-
-    def make(run: Run, study: Study | None) -> str:
-        start = time.monotonic()
+    generated, executed = project / "book" / "generated", project / "_build" / "executed"
+    # One run's input file may be named like another's output.
+    sources = [Path(str(run.values.get("source"))).expanduser() for run in runs]
+    source_files = [path for path in sources if path.is_file()]
+    for run in runs:
+        for folder in (generated, executed):
+            run.notebook.check_output(run.values, folder, run.name, source_files)
+    files = {
+        "usage.txt": usage.encode(),
+        "parameters.txt": parameter_tables(project).encode(),
+        "_toc.yml": _full_toc(project, runs).encode(),
+    }
+    for run, study in zip(runs, studies, strict=True):
         if study and run.printed:
             study.prefetch()
-        skip = {"skip": list(study.not_run)} if study and "skip" in run.notebook.parameters else {}
-        executed = run.notebook.execute(run.values | skip, scratch / f"{run.name}.ipynb")
-        changed = {k: v for k, v in run.values.items() if v != run.notebook.defaults[k]}
-        command = pages.command(run.notebook.path.stem, changed)
-        pages.publish(executed, generated, run.name, command, run.intro)
-        if run.printed:
-            print(f"\n{notebooks.summary(executed)}\n", flush=True)
-        return f"{run.name}: {time.monotonic() - start:.0f} s"
 
-    # The first run fills the cache that the others read, so it goes alone.
-    _say(f"[1/{len(runs)}] {make(runs[0], studies[0])}")
-    with ThreadPoolExecutor(LANES) as pool:
-        for number, done in enumerate(pool.map(make, runs[1:], studies[1:]), 2):
-            _say(f"[{number}/{len(runs)}] {done}")
-    (generated / "usage.txt").write_text(usage, encoding="utf-8")
-    (generated / "parameters.txt").write_text(parameter_tables(project), encoding="utf-8")
-    return _render(project, runs)
+    def make(number: int) -> dict[str, bytes]:
+        run, start = runs[number], time.monotonic()
+        page = _page(run, studies[number], executed / f"{run.name}.ipynb")
+        say(f"[{number + 1}/{len(runs)}] {run.name}: {time.monotonic() - start:.0f} s")
+        return page
+
+    with kernels.lanes(LANES) as pool:
+        files |= pool.submit(make, 0).result()  # alone, since it fills the cache for the others
+        for page in pool.map(make, range(1, len(runs))):
+            files |= page
+    folders.refill(generated, files)
+    return render(project, generated / "_toc.yml")
 
 
-def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
-    listed, runs = _read_yaml(project / "book" / "runs.yml"), []
-    for name, entry in listed.items():
-        if not re.fullmatch(r"\w[\w-]*", str(name)) or not isinstance(entry or {}, dict):
-            raise RelinError(f"book/runs.yml: expected `name: {{notebook: ...}}`, got {name!r}.")
-        entry = entry or {}
-        for key in set(entry) - set(RUN_KEYS):
-            raise UnknownName(f"key of the run {name}", key, RUN_KEYS)
-        notebook = Notebook.find(str(entry.get("notebook", name)), project)
-        values = {k: v for k, v in shared.items() if k in notebook.parameters}
-        own = entry.get("parameters") or {}
-        if "source" in own:  # names of relations belong to the source that they were given with
-            values.pop("relations", None)
-        values = notebook.typed(values | own)
-        runs.append(
-            Run(str(name), notebook, values, entry.get("intro", ""), bool(entry.get("print")))
-        )
-    known = sorted({name for run in runs for name in run.notebook.parameters})
-    for name in set(shared) - set(known):
-        raise UnknownName("parameter", name, known)
-    return runs
+def _page(run: Run, study: Study | None, output: Path) -> dict[str, bytes]:
+    executed = run.notebook.run(run.values, study, output)
+    if run.printed:
+        print(f"\n{shown.summary(executed)}\n", flush=True)
+    for message in shown.warnings_of(executed):
+        warn(message)
+    changed = {k: v for k, v in run.values.items() if v != run.notebook.defaults[k]}
+    command = pages.command(run.notebook.path.stem, changed)
+    return pages.publish(executed, run.name, command, run.intro)
 
 
 def _check(runs: list[Run], strict: bool) -> list[Study | None]:
     """Try every download and every name before anything is computed."""
     missing: dict[str, str] = {}
-    studies = []
+    studies, read = [], cache(load_relations)
     for run in runs:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Not run", RelinWarning)
             skip = [*missing, *run.values.get("skip", [])]
-            studies.append(study := run.notebook.check(run.values | {"skip": skip}))
+            studies.append(study := run.notebook.check(run.values | {"skip": skip}, read))
         for name, why in study.not_run.items() if study else []:
             if name not in missing:
                 if strict:
                     raise RelinError(why)
-                _say(f"{why} The book goes on, and marks that part as not run.")
+                say(f"{why} The book goes on, and marks that part as not run.")
                 missing[name] = why
     return studies
 
@@ -116,23 +98,13 @@ def parameter_tables(project: Path) -> str:
     return "\n".join(lines)
 
 
-def _render(project: Path, runs: list[Run]) -> Path:
+def _full_toc(project: Path, runs: list[Run]) -> str:
     """A run that `_toc.yml` does not place goes into a last part of its own."""
-    toc = _read_yaml(project / "book" / "_toc.yml")
+    toc = read_yaml(project / "book" / "_toc.yml")
     placed = set(re.findall(r"generated/([\w-]+)", str(toc)))
     if extra := [{"file": f"generated/{run.name}"} for run in runs if run.name not in placed]:
         toc["parts"].append({"caption": "More analyses", "chapters": extra})
-    full_toc = project.resolve() / "book" / "generated" / "_toc.yml"
-    full_toc.write_text(yaml.safe_dump(toc), encoding="utf-8")
-    for stale in ("html", ".doctrees"):
-        shutil.rmtree(project / "_build" / stale, ignore_errors=True)
-    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
-    command += ["book", "-W", "--keep-going", "--all", "-q", "--toc", str(full_toc)]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
-    if done.returncode:
-        log = done.stderr.partition("Traceback (most recent call last)")[0] or done.stderr
-        raise RelinError(f"Jupyter Book failed; it treats a warning as an error.\n{log[-4000:]}")
-    return project / "_build" / "html" / "index.html"
+    return yaml.safe_dump(toc)
 
 
 def copy_project(target: Path) -> None:
@@ -144,17 +116,3 @@ def copy_project(target: Path) -> None:
     for name in names[:2]:
         shutil.copytree(PROJECT / name, target / name, ignore=ignored)
     shutil.copy(PROJECT / "_config.yml", target)
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        found = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise RelinError(f"{path} is not valid YAML: {error}") from None
-    if not found or not isinstance(found, dict):
-        raise RelinError(f"{path}: expected a mapping.")
-    return found
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

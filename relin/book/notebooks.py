@@ -1,12 +1,9 @@
-"""Find a notebook, check its parameters, run it, and save what it shows."""
+"""Find a notebook, check its parameters, and run it."""
 
 import ast
-import base64
 import logging
-import re
-import subprocess
-from collections import Counter
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,23 +12,19 @@ from typing import Any
 import nbformat
 import papermill
 import yaml
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
+from relin import outputs
+from relin.book.kernels import QuietKernel
+from relin.book.shown import is_file_of
 from relin.errors import RelinError, UnknownName
 from relin.options import as_options
 from relin.parsing import as_list, as_number
-from relin.report.study import Study
+from relin.relations import RelationSet, load_relations
 from relin.scoring.choices import measures_of
 from relin.storage import PROJECT
-
-
-class _QuietKernels(AsyncKernelManager):
-    """Keeps a kernel's own log off the terminal. What its cells print is in the notebook."""
-
-    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        await super().start_kernel(**(options | {"stderr": subprocess.DEVNULL}))
+from relin.study import Study
 
 
 @dataclass(frozen=True)
@@ -85,7 +78,9 @@ class Notebook:
             values[name] = value
         return values
 
-    def check(self, values: dict[str, Any]) -> Study | None:
+    def check(
+        self, values: dict[str, Any], read: Callable[..., RelationSet] = load_relations
+    ) -> Study | None:
         """Load the data and identify the models, so that a wrong name fails at once."""
         values = self.defaults | values
         if values.get("measures"):
@@ -94,69 +89,50 @@ class Notebook:
             return None
         relations = [values["relation"]] if "relation" in values else values.get("relations", [])
         optional = {name: values[name] for name in ("layer", "options", "skip") if name in values}
-        return Study(values.get("source", "extended-bats"), values["models"], relations, **optional)
+        source = values.get("source", "extended-bats")
+        return Study(source, values["models"], relations, **optional, read=read)
 
-    def execute(self, values: dict[str, Any], output: Path) -> NotebookNode:
-        if output.resolve() == self.path.resolve():
-            raise RelinError(f"The output would overwrite {self.path}. Choose another folder.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        logging.getLogger("papermill").setLevel(logging.ERROR)
-        try:
-            return papermill.execute_notebook(
-                _literal(self.path),
-                _literal(output),
-                values,
-                kernel_name="python3",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                kernel_manager_class=_QuietKernels,
-            )
-        except DeadKernelError:
-            raise RelinError(
-                f"The kernel of {self.path.name} died, perhaps out of memory."
-            ) from None
-        except papermill.PapermillExecutionError as error:
-            raise RelinError(
-                f"The notebook {self.path.name} failed in cell {error.exec_count}. {error.ename}: "
-                f"{error.evalue}\nWhat it had done is in {output}."
-            ) from None
+    def check_output(
+        self, values: dict[str, Any], folder: Path, name: str, inputs: Any = ()
+    ) -> None:
+        """Refuse a folder in which a run of this name cannot write, or would replace an input."""
+        values = self.defaults | values
+        source = values.pop("source", None)
+        existing = [path for path in folder.glob("*") if is_file_of(name, path.name)]
+        for path in [folder / f"{name}.ipynb", *existing]:
+            outputs.check(path, source, [values, inputs, self.path])
+
+    def run(self, values: dict[str, Any], study: Study | None, output: Path) -> NotebookNode:
+        """Execute it, without trying again the downloads that `study` found missing."""
+        if study and study.not_run and "skip" in self.parameters:
+            values = values | {"skip": list(study.not_run)}
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder, output.name)
+            try:
+                executed = papermill.execute_notebook(
+                    _literal(self.path),
+                    _literal(scratch),
+                    values,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    kernel_manager_class=QuietKernel,
+                )
+            except DeadKernelError:
+                raise RelinError(
+                    f"The kernel of {self.path.name} died, perhaps out of memory."
+                ) from None
+            except papermill.PapermillExecutionError as error:
+                outputs.write(output, scratch.read_bytes())
+                raise RelinError(
+                    f"The notebook {self.path.name} failed in cell {error.exec_count}. "
+                    f"{error.ename}: {error.evalue}\nWhat it had done is in {output}."
+                ) from None
+            outputs.write(output, scratch.read_bytes())
+        return executed
 
 
 def _literal(path: Path) -> str:
     """papermill fills the braces of a path with parameters."""
     return str(path).replace("{", "{{").replace("}", "}}")
-
-
-def shown(executed: NotebookNode, *kinds: str) -> Iterator[NotebookNode]:
-    """The outputs of these kinds that `relin.report.page` made."""
-    for cell in executed.cells:
-        for output in cell.get("outputs", []):
-            if output.get("metadata", {}).get("relin", {}).get("kind") in kinds:
-                yield output
-
-
-def save_outputs(executed: NotebookNode, folder: Path, name: str) -> list[Path]:
-    """Write each table as NAME-1.csv and so on, and each figure as NAME-1.png."""
-    counts: Counter[str] = Counter()
-    paths = []
-    for output in shown(executed, "table", "figure"):
-        about = output.metadata.relin
-        suffix = "csv" if about.kind == "table" else "png"
-        counts[suffix] += 1
-        paths.append(path := folder / f"{name}-{counts[suffix]}.{suffix}")
-        content = (
-            about.csv.encode() if suffix == "csv" else base64.b64decode(output.data["image/png"])
-        )
-        path.write_bytes(content)
-    return paths
-
-
-def warnings_of(executed: NotebookNode) -> list[str]:
-    streams = (o.get("text", "") for cell in executed.cells for o in cell.get("outputs", []))
-    return re.findall(r"RelinWarning: (.*)", "\n".join(streams))
-
-
-def summary(executed: NotebookNode) -> str:
-    """The finding and the first table, for a terminal."""
-    firsts = (next(shown(executed, kind), None) for kind in ("finding", "table"))
-    return "\n\n".join(output.data["text/plain"] for output in firsts if output)

@@ -35,7 +35,7 @@ class Measure:
     version: str | int | None = None
     settings: Sequence[str] = ()  #: Those that the function is given, such as "folds".
     ranks_candidates: bool = False  #: Whether `data.vectors` also holds the `candidates`.
-    certified: bool = False  #: Whether `low` and `high` are sure bounds, which can be averaged.
+    certified: bool = False  #: For relin's errors, whose `low` and `high` are sure bounds.
 
     def __post_init__(self) -> None:
         name = self.name or name_of(self.function, "measure")

@@ -1,1 +1,4 @@
-"""What notebooks are made of: a `Study`, its tables and plots, and the `page` that shows them."""
+"""Kept so that notebooks forked from relin 0.1.0 still run. Nothing else may import it.
+
+New notebooks use `relin.kit`, and do their own analysis. Mend these helpers, but add none.
+"""

@@ -1,6 +1,5 @@
 """The book's figures, in one style. A model has one colour throughout, and controls are grey."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from relin.kit import draw_graphs
+from relin.kit.palette import COLOURS, GREY, SPARE, WIDTH
 from relin.relations import Relation
 from relin.report import measures as catalogue
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00"}
-SPARE, GREY = ["#CC79A7", "#E69F00", "#56B4E9", "#000000"], "#808080"
 MODEL_MARKS, CONTROL_MARKS = "osD^vP", "X<>*hp"
-WIDTH = 7.2
 
 
 def canvas(
@@ -74,7 +71,7 @@ def dots(summary: pd.DataFrame, by: str = "name", measures: Sequence[str] | None
             sns.scatterplot(x=part["value"].to_numpy(), y=y, ax=ax, s=30, linewidth=0, **look[name])
         if measure in (*catalogue.HELD_OUT, "pcs"):
             ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
-        ax.set_yticks(range(len(names)), [textwrap.shorten(str(n), 44) for n in names])
+        ax.set_yticks(range(len(names)), [str(name) for name in names])
         label = axis_label(measure)
         ax.set(xlabel=label.replace(" (", "\n(") if columns > 2 else label, ylabel="")
         ax.set_ylim(len(names) - 0.5, -0.5)
@@ -116,28 +113,7 @@ def lines(table: pd.DataFrame, x: str, xlabel: str, ylabel: str, **axis: Any) ->
 
 
 def graph(*relations: Relation) -> Figure:
-    """Small relations side by side, as heads joined to tails. Unrelated pairs are dashed."""
-    tallest = max(len(side) for r in relations for side in (r.heads, r.tails))
-    fig, axes = canvas(1, len(relations), 0.9 + 0.55 * tallest)
-    look: dict[str, dict[str, Any]] = {
-        "related": {"color": "black", "linestyle": "-", "linewidth": 2},
-        "unrelated": {"color": GREY, "linestyle": "--", "linewidth": 1},
-    }
-    for ax, relation in zip(axes, relations, strict=True):
-        for kind, pairs in [("related", relation.pairs), ("unrelated", relation.unrelated())]:
-            for head, tail in pairs:
-                ax.plot(
-                    [0, 1], [relation.heads.index(head), relation.tails.index(tail)], **look[kind]
-                )
-        for x, side in enumerate([relation.heads, relation.tails]):
-            for y, word in enumerate(side):
-                box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "black"}
-                ax.text(x, y, word, ha="center", va="center", bbox=box)
-        ax.set(xlim=(-0.4, 1.4), ylim=(tallest - 0.6, -0.4), yticks=[], title=relation.title)
-        ax.set_xticks([0, 1], ["heads", "tails"])
-        ax.grid(False)
-    sns.despine(fig, left=True, bottom=True)
-    return legend(fig, look)
+    return draw_graphs(*relations)
 
 
 def correlations(matrix: pd.DataFrame) -> Figure:

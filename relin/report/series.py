@@ -6,22 +6,16 @@ import numpy as np
 import pandas as pd
 
 from relin.report import measures as catalogue
-from relin.scoring.tables import labels
+from relin.scoring.controls import CONTROLS
+from relin.study import names
 
-NAMES = {"glove": "GloVe", "roberta": "RoBERTa", "modernbert": "ModernBERT"}
-GROUPS = ["Inflectional", "Derivational", "Encyclopedic", "Lexicographic"]
+NAMES, GROUPS, name_of = names.PAPER_NAMES, names.GROUPS, names.relation_name
 
 
 def named(cells: pd.DataFrame) -> pd.DataFrame:
     """Add `series` and `is_control`, and sort the groups as the paper does."""
-    names = labels(cells.assign(model=cells["model"].replace(NAMES)))
-    noise = "Noise, " + cells["dim"].astype(str) + "-d"
-    names = names.mask(cells["control"] == "shuffled", names + ", shuffled")
-    names = names.mask(cells["control"] == "noise", noise)
-    cells = cells.assign(series=names, is_control=cells["control"] != "")
-    cells["place"] = [GROUPS.index(g) if g in GROUPS else len(GROUPS) for g in cells["group"]]
-    cells = cells.sort_values(["is_control", "place"], kind="stable").drop(columns="place")
-    return cells.drop_duplicates(["relation", "series", "measure", "seed"], ignore_index=True)
+    rows = names.named(cells, NAMES, list(CONTROLS.values())).drop(columns="name")
+    return rows.drop_duplicates(["relation", "series", "measure", "seed"], ignore_index=True)
 
 
 def means(cells: pd.DataFrame, by: str = "group") -> pd.DataFrame:
@@ -49,10 +43,6 @@ def by_relation(cells: pd.DataFrame) -> pd.DataFrame:
     about = cells.drop_duplicates("relation").set_index("relation")
     table = means(cells, "relation").join(about[["group", "title"]], on="relation")
     return table.assign(name=list(map(name_of, table["relation"], table["title"])))
-
-
-def name_of(relation: str, title: str) -> str:
-    return relation if relation == title else f"{title} ({relation})"
 
 
 def own(cells: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:

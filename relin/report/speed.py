@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from relin.relations import bats
 from relin.report import series
 from relin.report.page import Finding
 from relin.storage import DATA
@@ -113,7 +114,7 @@ class Recorded:
 
     def minute(self) -> pd.DataFrame:
         table = self._of("minute")
-        titles = pd.read_csv(DATA / "bats-index.csv").set_index("relation")["title"]
+        titles = {code: row["title"] for code, row in bats.index().items()}
         shown = {
             "exact error": table["value"],
             "gap": table["gap"].map("{:.1%}".format),

@@ -114,7 +114,7 @@
       make("h2", {}, relation.name),
       make("p", {}, `${relation.group}, ${relation.shape}. ${relation.pairs.length.toLocaleString("en")} related `
         + `and ${relation.unrelated.toLocaleString("en")} unrelated pairs, of which `
-        + `${relation.entangled.toLocaleString("en")} are entangled. Brackets hold an AUC’s 95% interval, `
+        + `${relation.entangled?.toLocaleString("en") ?? "an uncounted number"} are entangled. Brackets hold an AUC’s 95% interval, `
         + "an error’s bounds where they did not meet, and a control’s range over its draws."),
       scrolling(grid(["Measure", ...series],
         measures.map((m) => [data.measures[m], ...series.map((name) => ranged(relation.scores[name]?.[m]))]))),

@@ -1,0 +1,23 @@
+"""What every notebook needs: its `Study`, the `page`, the `palette`, and `summarise`."""
+
+from relin.kit import page, palette
+from relin.kit.explorer import explorer
+from relin.kit.graph import draw_graphs
+from relin.kit.summary import summarise
+from relin.parsing import as_list
+from relin.scoring.scores import difference
+from relin.storage import DATA
+from relin.study import GROUPS, Study
+
+__all__ = [
+    "DATA",
+    "GROUPS",
+    "Study",
+    "as_list",
+    "difference",
+    "draw_graphs",
+    "explorer",
+    "page",
+    "palette",
+    "summarise",
+]

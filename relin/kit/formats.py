@@ -1,0 +1,88 @@
+"""A table as HTML, text or LaTeX, and a figure as PNG or PDF. Users' text stays text in each."""
+
+import io
+from collections.abc import Mapping
+from numbers import Integral, Real
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+PROSE_LENGTH = 24  #: a table with a longer text than this may wrap its lines
+LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[*"},  # after \\ they would be its arguments
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "−": "$-$",
+        "×": r"$\times$",
+    }
+)
+
+
+def as_texts(frame: pd.DataFrame | pd.Series | Mapping) -> pd.DataFrame:
+    """Each cell as it is shown."""
+    if isinstance(frame, Mapping):
+        frame = pd.Series(frame, dtype=object)
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame(frame.name or "")
+    texts = frame.astype(object).map(_text)
+    return texts.rename_axis(
+        index=[None] * texts.index.nlevels, columns=[None] * texts.columns.nlevels
+    )
+
+
+def html(texts: pd.DataFrame, below: str = "") -> str:
+    """`below` is HTML."""
+    with pd.option_context("display.max_colwidth", None):
+        grid = texts.to_html(border=0, escape=True, header=_has_header(texts))
+    wraps = " prose" if any(len(text) > PROSE_LENGTH for text in texts.to_numpy().flat) else ""
+    classes = f"relin-table{wraps} tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><div>{grid}</div>{below}</div>'
+
+
+def plain(texts: pd.DataFrame) -> str:
+    with pd.option_context("display.max_colwidth", None):
+        return texts.to_string(header=_has_header(texts))
+
+
+def latex(texts: pd.DataFrame, caption: str) -> str:
+    """A `table` environment, which needs the package booktabs."""
+    style = texts.style.format(_latex).format_index(_latex, axis=0).format_index(_latex, axis=1)
+    columns = "l" * texts.index.nlevels + "r" * texts.shape[1]
+    return style.to_latex(
+        caption=_latex(caption), hrules=True, column_format=columns, multirow_align="naive"
+    )
+
+
+def image(fig: Figure, suffix: str) -> bytes:
+    """A PDF embeds its fonts as TrueType, since publishers refuse matplotlib's usual Type 3."""
+    file = io.BytesIO()
+    metadata = {"CreationDate": None} if suffix == "pdf" else None
+    with plt.rc_context({"pdf.fonttype": 42}):
+        fig.savefig(
+            file, format=suffix, dpi=144, bbox_inches="tight", facecolor="white", metadata=metadata
+        )
+    return file.getvalue()
+
+
+def _text(value: object) -> str:
+    if pd.isna(value) is True:
+        return "–"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return str(value)
+    return f"{value:,}" if isinstance(value, Integral) else f"{value:.3f}"
+
+
+def _has_header(texts: pd.DataFrame) -> bool:
+    return list(texts.columns) != [""]
+
+
+def _latex(value: object) -> str:
+    return " ".join(str(value).split()).translate(LATEX)

@@ -1,0 +1,70 @@
+"""The book's look. A model has one colour throughout, and controls are grey."""
+
+from itertools import cycle
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+import seaborn.objects as so
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00"}
+SPARE, GREY = ["#CC79A7", "#E69F00", "#56B4E9", "#000000"], "#808080"
+MODEL_MARKERS, CONTROL_MARKERS = "osD^vP", "X<>*hp"
+WIDTH = 7.2  #: of a figure, in inches
+CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
+THEME = {
+    **sns.axes_style("whitegrid"),
+    **sns.plotting_context("notebook", font_scale=0.85),
+    "figure.figsize": (WIDTH, 3.4),
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # a $ in a user's text is text
+}
+
+
+def use() -> None:
+    """Give this notebook's figures the book's style."""
+    plt.rcParams.update(THEME)  # type: ignore[arg-type]
+
+
+def colours(table: pd.DataFrame) -> dict[str, str]:
+    """The colour of each series of a table, for seaborn's `palette`."""
+    spare, found = cycle(SPARE), {}
+    for name, is_control in _series(table):
+        model = name.split(" (")[0]
+        if is_control or model.startswith("random:"):
+            found[name] = GREY
+        else:
+            found[name] = COLOURS.get(model) or next(spare)
+    return found
+
+
+def markers(table: pd.DataFrame) -> dict[str, str]:
+    """The marker of each series of a table, for seaborn's `markers`."""
+    shapes = {False: cycle(MODEL_MARKERS), True: cycle(CONTROL_MARKERS)}
+    return {name: next(shapes[is_control]) for name, is_control in _series(table)}
+
+
+def draw(plot: so.Plot, table: pd.DataFrame, height: float = 3.4) -> Figure:
+    """A `seaborn.objects` plot of `table` as a figure, with these colours and markers."""
+    use()
+    fig = plt.figure(figsize=(WIDTH, height), layout="constrained")
+    looks: dict[str, Any] = {"color": colours(table), "marker": markers(table)}
+    theme = {key: value for key, value in THEME.items() if key != "text.parse_math"}
+    plot.scale(**looks).theme(theme).layout(engine="constrained").on(fig).plot()
+    if fig.legends:
+        old = fig.legends.pop()
+        legend_above(fig, old.legend_handles, [text.get_text() for text in old.get_texts()])
+    return fig
+
+
+def legend_above(fig: Figure, handles: list[Any], labels: list[str]) -> None:
+    columns = 4 if max(map(len, labels), default=0) < 16 else 2
+    fig.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
+
+
+def _series(table: pd.DataFrame) -> list[tuple[str, bool]]:
+    distinct = table.drop_duplicates("series")
+    return list(zip(distinct["series"], distinct["is_control"], strict=True))

@@ -1,0 +1,72 @@
+"""Average scores over relations, with the interval that is right for each kind of score."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from relin.errors import RelinError
+from relin.measures.catalogue import MEASURES
+from relin.measures.result import interval
+from relin.parsing import listed
+
+Average = Callable[..., np.ndarray]
+
+SERIES = ["series", "is_control", "measure"]
+FIGURES = ["value", "low", "high", "sd", "relations", "text"]
+
+
+def summarise(
+    scores: pd.DataFrame, by: str | Sequence[str] = (), average: Average = np.mean
+) -> pd.DataFrame:
+    """The average over relations of each series and measure, within the columns `by`.
+
+    Each relation counts once, and one without a value is left out; `relations` counts the rest.
+    For a control, `low` and `high` are the range of its draws, and `sd` their standard deviation.
+    For a held-out score they are its 95% interval, and for an error its certified bounds. `text`
+    is the value as a table shows it, such as "0.892 [0.88, 0.91]".
+
+    Args:
+        scores: Rows of `Study.sweep` or `Study.score`.
+        by: A column or several, such as "group". By default all relations are one group.
+        average: `np.mean`, `np.median`, or another function that takes `axis`.
+    """
+    keys = list(dict.fromkeys([*listed(by), *SERIES]))
+    if missing := [key for key in keys if key not in scores]:
+        raise RelinError(f"The scores have no column {missing[0]!r}. Expected a study's table.")
+    rows = [
+        (*key, *_figures(part.dropna(subset="value"), average))
+        for key, part in scores.groupby(keys, sort=False, dropna=False)
+    ]
+    return pd.DataFrame(rows, columns=keys + FIGURES)
+
+
+def _figures(part: pd.DataFrame, average: Average) -> tuple[float, float, float, float, int, str]:
+    if part.empty:
+        return np.nan, np.nan, np.nan, np.nan, 0, "–"
+    draws = [draw for _, draw in part.groupby("seed")]
+    values = pd.Series([average(draw["value"].to_numpy(), axis=0) for draw in draws])
+    value, sd = values.mean(), values.std()
+    text = f"{value:.3f}"
+    if part["is_control"].any():
+        low, high = values.min(), values.max()
+        text += "" if np.isnan(sd) else f" ±{sd:.3f}"
+    else:
+        # Seeds redraw the same heads, so more of them must not narrow the interval.
+        low, high = np.mean([_bounds(draw, average) for draw in draws], axis=0)
+        if not _certified(part) and not np.isnan(low):
+            text += f" [{low:.2f}, {high:.2f}]"
+    return value, low, high, sd, part["relation"].nunique(), text
+
+
+def _bounds(draw: pd.DataFrame, average: Average) -> tuple[float, float]:
+    if "resamples" in draw and draw["resamples"].notna().all():
+        return interval(average(np.stack(draw["resamples"]), axis=0))
+    if _certified(draw) or len(draw) == 1:
+        return tuple(average(draw[["low", "high"]].to_numpy(), axis=0))
+    return np.nan, np.nan  # the average of intervals is not the interval of the average
+
+
+def _certified(part: pd.DataFrame) -> bool:
+    measure = MEASURES.get(part["measure"].iloc[0])
+    return measure is not None and measure.certified
