@@ -1,5 +1,6 @@
 """The book's look. A model has one colour throughout, and controls are grey."""
 
+import warnings
 from itertools import cycle
 from typing import Any
 
@@ -53,7 +54,9 @@ def draw(plot: so.Plot, table: pd.DataFrame, height: float = 3.4) -> Figure:
     fig = plt.figure(figsize=(WIDTH, height), layout="constrained")
     looks: dict[str, Any] = {"color": colours(table), "marker": markers(table)}
     theme = {key: value for key, value in THEME.items() if key != "text.parse_math"}
-    plot.scale(**looks).theme(theme).layout(engine="constrained").on(fig).plot()
+    with warnings.catch_warnings():  # seaborn 0.13 passes pandas 3 a keyword that it ignores
+        warnings.filterwarnings("ignore", "The copy keyword is deprecated")
+        plot.scale(**looks).theme(theme).layout(engine="constrained").on(fig).plot()
     if fig.legends:
         old = fig.legends.pop()
         legend_above(fig, old.legend_handles, [text.get_text() for text in old.get_texts()])
