@@ -1,5 +1,6 @@
 """Run a notebook's cells in this process, to read its variables and what it shows."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -7,22 +8,29 @@ import matplotlib
 import nbformat
 
 from helpers import ROOT
-from relin.kit import page
+from relin.kit import formats, page
 
 matplotlib.use("agg")
 
 
-def run_notebook(name, **parameters):
-    """Its variables, and `shown`: the metadata and plain text of each output of `page`."""
-    variables, shown = {}, []
+@contextmanager
+def showing():
+    """Collects the metadata and the plain text of each output of `page`."""
+    shown = []
 
     def display(bundle, metadata, raw):
         shown.append(SimpleNamespace(plain=bundle["text/plain"], **metadata["relin"]))
 
-    cells = nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells
     with patch.object(page, "display", display):
+        yield shown
+
+
+def run_notebook(name, **parameters):
+    """Its variables, with its `outputs`, `claims` and `finding`. Figures are made, but not saved."""
+    variables = {}
+    with showing() as shown, patch.object(formats, "image", lambda fig, suffix: b""):
         try:
-            for cell in cells:
+            for cell in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells:
                 if cell.cell_type == "code":
                     exec(compile(cell.source, f"{name}, {cell.id}", "exec"), variables)
                 if "parameters" in cell.metadata.get("tags", []):

@@ -1,13 +1,11 @@
-"""Prose that states a conclusion must follow the numbers."""
+"""The helpers that are kept for released notebooks still follow the numbers."""
 
 import numpy as np
 import pytest
-from markdown_it import MarkdownIt
 
 import relin
-from helpers import OFFLINE, one_to_one, random_relation, random_vectors
-from relin.report import controls, generalisation, page, replication, series
-from relin.report.parameters import as_list, as_options
+from helpers import OFFLINE, ROOT, one_to_one, random_relation, random_vectors
+from relin.report import controls, generalisation, replication, series
 from relin.report.study import Study
 
 HERE = {"jobs": 1}
@@ -16,17 +14,6 @@ HERE = {"jobs": 1}
 def grouped(*pair_lists):
     groups = zip(series.GROUPS, pair_lists, strict=True)
     return [relin.Relation(g, [(g + h, g + t) for h, t in pairs], group=g) for g, pairs in groups]
-
-
-@pytest.mark.parametrize("text", ["a,b", "a, b", "[a, b]", '["a", "b"]', "['a','b']", ["a", "b"]])
-def test_lists_as_papermill_passes_them(text):
-    assert as_list(text) == ["a", "b"]
-
-
-def test_options_as_papermill_passes_them():
-    assert as_options("{leading_space: false, jobs: 2}") == {"leading_space": False, "jobs": 2}
-    with pytest.raises(relin.RelinError, match="Expected options"):
-        as_options("pooling")
 
 
 def test_a_study_says_what_it_could_not_run(cache, monkeypatch):
@@ -83,7 +70,7 @@ def test_a_groups_mean_is_a_macro_mean_with_the_controls_spread():
     )
 
 
-def test_users_text_stays_text_in_markdown():
-    text = "1. <img src=x> *a* [b](c) `d` {raw}`e` $f$ &amp; \\"
-    _, inline, _ = MarkdownIt().parse(page.escape(text))
-    assert [(token.type, token.content) for token in inline.children] == [("text", text)]
+def test_nothing_new_depends_on_them():
+    files = [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("tools/*.py"), *ROOT.glob("relin/**/*.py")]
+    users = [file for file in files if "relin.report" in file.read_text()]
+    assert {file.parent for file in users} == {ROOT / "relin/report"}

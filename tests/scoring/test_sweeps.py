@@ -10,6 +10,7 @@ import pytest
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
 from relin.measures import heldout, lp
+from relin.scoring import cluster as cluster_module
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(4)]
 FULL = relin.Relation("full", [("a", "x"), ("b", "x")])
@@ -141,3 +142,26 @@ def test_a_control_that_ran_out_of_time_is_marked():
     (note,) = relin.score(RELATIONS[0], "random:20", "exact", time_limit=0)["note"]
     assert note.endswith("time limit was reached; a control is only an upper bound")
     assert list(relin.score(RELATIONS[0], "random:20", "exact")["note"]) == [""]
+
+
+@pytest.mark.slow
+def test_a_cluster_whose_workers_all_died_says_so(cache, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(cluster_module, "WORKER_SECONDS", 1)
+    monkeypatch.setattr(cluster_module, "POLL_SECONDS", 0.2)
+    with LocalCluster(1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster:
+
+        def last_straw(data):
+            cluster.scale(0)
+            return data.vectors
+
+        def endless(data):
+            time.sleep(60)
+
+        with (
+            pytest.warns(relin.RelinWarning, match="has no workers"),
+            pytest.raises(relin.SweepError, match="no workers; rerun to resume"),
+        ):
+            address = cluster.scheduler_address
+            relin.sweep(THREE, "random:4", endless, controls=last_straw, scheduler=address)

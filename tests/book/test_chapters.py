@@ -1,0 +1,180 @@
+"""On planted data, the notebooks give the right numbers, and claim only what is there."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+import relin
+from helpers import ROOT, THREE, one_to_one, random_relation, random_vectors
+from notebook_runner import run_notebook
+from relin.book.notebooks import Notebook
+from relin.embeddings import Label
+from relin.kit import GROUPS
+
+pytestmark = pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+
+HERE = {"jobs": 1, "control_seeds": 2}
+
+
+def apart(name, pairs, group=""):
+    """A relation that shares no word with another."""
+    return relin.Relation(name, [(name + h, name + t) for h, t in pairs], group=group)
+
+
+def grouped(*pair_lists):
+    return [apart(group, pairs, group) for group, pairs in zip(GROUPS, pair_lists, strict=True)]
+
+
+def planted(relations, noises, dim=8, shift=0):
+    """Each tail is its head plus a shift, under its relation's amount of noise."""
+    vectors = {}
+    for seed, (relation, noise) in enumerate(zip(relations, noises, strict=True)):
+        own = random_vectors(relation, dim, seed)
+        vectors |= own | {t: own[h] + shift + noise * own[t] for h, t in relation.pairs}
+    return vectors
+
+
+def called(name, vectors):
+    embedder = relin.load_embedder(vectors)
+    embedder.label = Label(name)
+    return embedder
+
+
+def skewed(relations, dim):
+    """Independent vectors of very different lengths, which the LP's restriction suits badly."""
+    rng = np.random.default_rng(0)
+    words = [word for relation in relations for word in relation.words]
+    return {word: rng.normal(size=dim) * np.exp(rng.normal()) for word in words}
+
+
+PLAIN, TANGLED = one_to_one(12).pairs, random_relation(0, 12, 9).pairs
+AS_IN_THE_PAPER = grouped(PLAIN, PLAIN, TANGLED, TANGLED)
+
+
+@pytest.mark.parametrize(("dim", "outcome"), [(40, "holds"), (3, "fails")])
+def test_the_papers_pattern_is_claimed_only_where_it_is_found(dim, outcome):
+    given = {"source": AS_IN_THE_PAPER, "options": HERE}
+    vectors = skewed(AS_IN_THE_PAPER, dim)
+    table1 = run_notebook("table1", models=[called("glove", vectors)], **given)
+    assert table1.finding.outcome == outcome
+    assert ("reproduces" in table1.finding.heading) == (outcome == "holds")
+    for relation in AS_IN_THE_PAPER:
+        expected = relin.fit(relation, vectors).error
+        assert table1.ours.loc["GloVe", relation.group] == f"{expected:.3f}"
+    assert run_notebook("structure", models=[vectors], **given).finding.outcome == outcome
+
+
+def test_the_papers_pattern_is_not_claimed_for_another_model():
+    ran = run_notebook("table1", source=AS_IN_THE_PAPER, models="random:40", options=HERE)
+    assert ran.finding.outcome == "untested"
+
+
+def test_noise_is_said_to_do_as_well_where_it_does():
+    vectors = skewed(AS_IN_THE_PAPER, 40)
+    given = {"source": AS_IN_THE_PAPER, "options": HERE, "dimensions": "3,40"}
+    ran = run_notebook("controls", models=[vectors], **given)
+    assert (ran.shared_zeros, len(ran.zeros), ran.noise_wins, len(ran.others)) == (2, 2, 2, 2)
+    assert ran.finding.heading == "Random vectors do as well on the paper’s error"
+    assert [claim.outcome for claim in ran.claims[:4]] == ["holds"] * 4
+    shuffled = relin.score(AS_IN_THE_PAPER, vectors, controls="shuffled", control_seeds=2)
+    shown = ran.means[ran.means["series"] == "vectors, shuffled"]
+    assert list(shown["value"]) == pytest.approx(list(shuffled["shuffled"]))
+
+
+def test_a_model_that_beats_noise_is_not_said_to_equal_it():
+    relations = grouped(*[one_to_one(20).pairs] * 4)
+    vectors = planted(relations, [0, 0, 0.05, 0.05], dim=4)
+    given = {"source": relations, "options": HERE | {"time_limit": 0.1}, "dimensions": [4]}
+    ran = run_notebook("controls", models=[vectors], **given)
+    assert (ran.shared_zeros, len(ran.zeros), ran.noise_wins) == (0, 2, 0)
+    assert (ran.finding.outcome, ran.finding.heading) == ("fails", "")
+
+
+@pytest.mark.parametrize(("noises", "outcome"), [([0, 0, 9, 9], "holds"), ([9, 9, 0, 0], "fails")])
+def test_contrasts_have_the_right_sign_and_size(noises, outcome):
+    relations = grouped(*[one_to_one(40).pairs] * 4)
+    good = called("good", planted(relations, noises, shift=10 * np.eye(8)[0]))
+    ran = run_notebook("heldout", source=relations, models=[good, "random:8"], options=HERE)
+    assert ran.finding.outcome == outcome
+    values = relin.score(relations, [good, "random:8"], ["heldout", "cosine"], controls=())
+    values = values.pivot(index="group", columns=["model", "measure"], values="value").loc[GROUPS]
+    found = ran.contrasts.pivot(index="group", columns="contrast").loc[GROUPS]
+    for contrast, other in [
+        ("good − random:8", ("random:8", "heldout")),
+        ("good: fitted − cosine", ("good", "cosine")),
+    ]:
+        expected = values["good", "heldout"] - values[other]
+        assert list(found["difference", contrast]) == pytest.approx(list(expected))
+    assert (found["low", "good − random:8"][np.array(noises) == 0] > 0.3).all()
+
+
+def test_correlations_are_spearmans_with_the_error_negated():
+    relations = [apart(f"r{n}", one_to_one(30).pairs) for n in range(6)]
+    vectors = planted(relations, [0.1, 0.3, 0.6, 1, 2, 5], dim=5)
+
+    def far(data):
+        return float(np.linalg.norm(np.diff(data.vectors[data.pairs], axis=1)))
+
+    measures = ["error", "heldout", "ocs", relin.Measure(far, better="lower")]
+    ran = run_notebook(
+        "agreement", source=relations, models=[vectors], measures=measures, options=HERE
+    )
+    table = relin.score(relations, vectors, measures, control_seeds=2).set_index("measure")
+    for measure, sign in [("error", -1), ("ocs", 1), ("far", -1)]:
+        values = table.loc[measure]
+        expected = spearmanr(table.loc["heldout", "value"], sign * values["value"]).statistic
+        assert ran.agreement.loc["heldout", measure] == pytest.approx(expected)
+        assert ran.in_noise[measure] == pytest.approx(spearmanr(values.value, values.noise)[0])
+    assert ran.agreement.loc["heldout", ["error", "far"]].min() > 0.8
+    assert ran.finding.outcome == ("holds" if ran.agreement["heldout"].min() > 0 else "fails")
+
+
+def test_each_pair_gets_its_own_value():
+    relation = relin.Relation("r", one_to_one(30).pairs[::-1])
+    vectors = planted([relation], [0.01], dim=4)
+    vectors["t17"] = vectors["t17"] + 0.5  # the one pair that is out of line
+    ran = run_notebook(
+        "case_study", source=relation, models=[vectors], relation="r", head="h17", options=HERE
+    )
+    assert ran.ranked.index[-1] == ("hardest", "h17 – t17")
+    assert list(ran.of_head.index) == ["h17 – t17"]
+    own = relin.fit(relation, vectors).pair_errors
+    noise = sum(
+        relin.fit(relation, relin.load_embedder("random:4", seed=s)).pair_errors["error"] / 2
+        for s in range(2)
+    )
+    found = ran.by_pair.loc[own["head"] + " – " + own["tail"]]
+    np.testing.assert_allclose(found, np.column_stack([own["error"], noise]), rtol=1e-5)
+    assert ran.likeness["vectors"] == pytest.approx(spearmanr(own["error"], noise).statistic)
+    assert ran.finding.outcome == "fails"
+
+    explored = run_notebook(
+        "explorer", source=relation, models=[vectors], exact_limit=-1, options=HERE
+    )
+    markup = explored.explorer(explored.scores, explored.study)
+    assert re.search(r'"measure":"error","easiest":.*?"hardest":\[\["h17 \\u2013 t17"', markup)
+
+
+def test_the_layers_of_a_model_are_told_apart(tiny):
+    ran = run_notebook("layers", source="extension", models=tiny, relations="I01", options=HERE)
+    found = ran.depth.set_index(["input", "layer", "measure"])["value"]
+    relation = relin.load_relations("extension")["I01"]
+    for space, name in [(False, "bare word"), (True, "leading space")]:
+        expected = relin.score(relation, tiny, "heldout", layers="all", leading_space=space)
+        assert [found[name, n, "heldout"] for n in range(3)] == list(expected["value"])
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path):
+    """As papermill passes them. No relation is large enough to hold heads out."""
+    pd.DataFrame(THREE.pairs, columns=["head", "tail"]).to_csv(tmp_path / "p.csv", index=False)
+    parameters = Notebook(path).parameters
+    given = {"source": str(tmp_path / "p.csv"), "models": "random:4,random:6", "relation": "p"}
+    given |= {"options": "{jobs: 1, sample: 12}", "exact_limit": "500", "dimensions": "[4, 8]"}
+    given |= {"relations": "[]" if "source" in parameters else "E02", "skip": "bats"}
+    ran = run_notebook(path.stem, **{k: v for k, v in given.items() if k in parameters})
+    assert ran.outputs
+    assert not re.search(r"\b(nan|inf)\b", " ".join(output.plain for output in ran.outputs), re.I)
