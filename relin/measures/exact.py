@@ -14,7 +14,9 @@ import numpy as np
 import scipy.optimize
 
 from relin.measures import lp
-from relin.measures.span import Solution, Span, squared_norms
+from relin.measures.certificate import Solution
+from relin.measures.norms import squared_norms
+from relin.measures.span import Span
 
 GAP, TIME_LIMIT = 0.005, 60.0
 START_RANK, RANK_STEP = 24, 8
@@ -46,7 +48,7 @@ def solve(span: Span, *, gap: float = GAP, time_limit: float = TIME_LIMIT) -> So
         if spread[-1] > spread[0] / 20:  # every column is in use, so R may be too thin
             factor = np.hstack([factor, spread[0] / 30 * wanted[:, : r - factor.shape[1]]])
     if best is None:
-        return replace(restricted, lower_bound=min(float(lower) / p, restricted.error))
+        return replace(restricted, lower_bound=span.bound(lower, restricted.error))
     return span.solution(best, lower)
 
 

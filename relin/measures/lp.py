@@ -6,8 +6,9 @@ minimise c·x   subject to   Ax ≥ 1, x ≥ 0      c = σ², A = (NᵀU) ⊙ (N
 import numpy as np
 
 from relin.measures import interior, simplex
+from relin.measures.certificate import Solution
 from relin.measures.program import GAP, Program
-from relin.measures.span import Solution, Span
+from relin.measures.span import Span
 
 #: Simplex wins while few directions are in use, and then it has finished in this many rounds.
 SIMPLEX_ROUNDS = 4

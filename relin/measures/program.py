@@ -10,7 +10,8 @@ import time
 
 import numpy as np
 
-from relin.measures.span import Span, squared_norms
+from relin.measures.norms import squared_norms
+from relin.measures.span import Span
 
 GAP = 1e-8  #: relative; at this the program counts as solved
 

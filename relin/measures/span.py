@@ -8,41 +8,26 @@ An unrelated pair that sticks out of the span is no constraint: a row from the n
 pushes it away at no cost.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.linalg
 
+from relin.measures.certificate import TOLERANCE, Solution, uncertified
 from relin.measures.embedded import Embedded, Undefined
+from relin.measures.norms import least_norm, pair_norms, squared_norms
 
 # Vectors are float32 and layer norm leaves a false direction, so these lie far above float64's
 # epsilon. In RoBERTa and ModernBERT, rounding reaches 3e-9 and 5e-15, and what is real starts at
 # 1e-5 and 7e-7.
 RANK_TOLERANCE = 2e-7  #: of the largest singular value
 RESIDUAL_TOLERANCE = 1e-10  #: of a pair's squared norm
-
-
-def squared_norms(a: np.ndarray, b: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """(m, k): Σₗ weightsₗ (aᵢₗ + bⱼₗ)²."""
-    weighted = a * weights
-    result = (2 * weighted) @ b.T
-    result += np.einsum("il,il->i", weighted, a)[:, None]
-    result += np.einsum("jl,jl,l->j", b, b, np.broadcast_to(weights, b.shape[1]))
-    return result
+#: A squared norm this many times another's leaves rounding that the shorter one can notice.
+MUCH_LONGER = 1e3
+#: Of the largest coordinate. A shorter pair would overflow the solvers, which square its square.
+SHORTEST = 1e-50
 
 
 def rank_of(singular_values: np.ndarray) -> int:
     return int((singular_values > RANK_TOLERANCE * singular_values.max(initial=0)).sum())
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The optimum lies between `lower_bound` and `error`, which `operator` attains."""
-
-    error: float
-    lower_bound: float
-    operator: np.ndarray  #: (rows, 2d)
-    pair_errors: np.ndarray  #: (p,)
 
 
 class Span:
@@ -50,8 +35,11 @@ class Span:
         """With `leading`, only the first d columns of U may be used, and not all 2d."""
         if data.related.all():
             raise Undefined("every head is related to every tail, so there is no unrelated pair")
+        zero = ~data.vectors.any(axis=1)
+        if (np.outer(zero[data.heads], zero[data.tails]) & ~data.related).any():
+            raise _infeasible("zero")
         self.data, self.dim = data, data.vectors.shape[1]
-        self._scale = float(np.abs(data.vectors).max()) or 1.0
+        self._scale = float(np.abs(data.vectors).max())
         # With fewer words than dimensions, work in a basis of the words.
         (self._head_basis, heads), (self._tail_basis, tails) = (
             _reduced(data.vectors[side].astype(float) / self._scale)
@@ -71,45 +59,79 @@ class Span:
         a = heads @ self._directions[:, : heads.shape[1]].T
         b = tails @ self._directions[:, heads.shape[1] :].T
         lengths = (heads**2).sum(axis=1)[:, None] + (tails**2).sum(axis=1)
-        a, b = a - a.mean(axis=0), b + a.mean(axis=0)  # the same sums, with less to cancel
+        shortest = lengths.min(where=~data.related, initial=np.inf)
+        if shortest < SHORTEST**2:
+            raise uncertified(f"an unrelated pair is under {SHORTEST} of the longest vector")
+        # Moving the heads' mean to the tails gives the same sums, with less to cancel. But its
+        # rounding would drown a much shorter pair, which might then seem to stick out of the span.
+        centre = a.mean(axis=0)
+        if centre @ centre < MUCH_LONGER * shortest:
+            a, b = a - centre, b + centre
         self.a, self.b = a[:, :kept] / self._sigma, b[:, :kept] / self._sigma  #: (m, r), (k, r)
         self._off = a[:, self.rank :], b[:, self.rank :]
         self._free = ~data.related & (squared_norms(*self._off) > RESIDUAL_TOLERANCE * lengths)
-        self._free &= self._null_rows > 0
+        if self._null_rows == 0:
+            self._free[:] = False
         self.constrained = ~data.related & ~self._free  #: (m, k) the pairs left by presolve
-        inside = squared_norms(a[:, :kept], b[:, :kept])
-        if (self.constrained & ((inside <= RESIDUAL_TOLERANCE * lengths) | (lengths == 0))).any():
-            raise Undefined(
-                "the problem is infeasible: an unrelated pair's vector is zero"
-                f"{' in the leading directions' if leading else ''}, so no operator gives it norm 1"
-            )
+        if leading:
+            inside = squared_norms(a[:, :kept], b[:, :kept])
+            if (self.constrained & (inside <= RESIDUAL_TOLERANCE * lengths)).any():
+                raise _infeasible("zero in the leading directions")
+
+    def _hides_a_short_word(self) -> bool:
+        """Whether a pair may count as inside the span only because a word in it is so long.
+
+        It may then be no constraint after all, and a lower bound that rests on it proves nothing.
+        """
+        words = np.concatenate([(side**2).sum(axis=1) for side in self.sides])
+        zero = ~self.data.vectors[np.append(self.data.heads, self.data.tails)].any(axis=1)
+        long = MUCH_LONGER * words[~zero].min()
+        if self._null_rows == 0 or words.max() <= long:
+            return False
+        residuals = pair_norms(*self._off, *np.nonzero(self.constrained))
+        return bool((residuals > RESIDUAL_TOLERANCE * long).any())
+
+    def bound(self, total: float, error: float) -> float:
+        """The lower bound to report with `error`, given a solver's on the pairs' total."""
+        lower = 0.0 if self._hides_a_short_word() else float(total) / len(self.data.pairs)
+        # Rounding may lift it just above the error. Any more is left for the check to catch.
+        return error if error < lower <= error * (1 + TOLERANCE) else lower
 
     def solution(self, factor: np.ndarray, lower_bound: float) -> Solution:
         """Complete an (r, q) operator on these coordinates, which meets every constraint."""
         rows, columns = self.data.cells
         a, b = self.a @ factor, self.b @ factor
-        errors = ((a[rows] + b[columns]) ** 2).sum(axis=1)
+        if self.constrained.any():
+            # The solvers take their norms from `squared_norms`, which may have flattered them.
+            least = least_norm(a, b, self.constrained)
+            if 0 < least < 1 - 1e-9:
+                a, b, factor = (each / np.sqrt(least) for each in (a, b, factor))
+        errors = pair_norms(a, b, rows, columns)
         operator = (factor.T / self._sigma) @ self._directions[: len(self._sigma)]
         if self._free.any():
             (a, b), null = self._off, self._directions[self.rank :]
             if len(null) > self._null_rows:  # a generic subspace of it does as well
                 mix = np.random.default_rng(0).standard_normal((len(null), self._null_rows))
                 a, b, null = a @ mix, b @ mix, mix.T @ null
-            norms = np.where(self._free, squared_norms(a, b), np.inf)
-            i, j = np.unravel_index(norms.argmin(), norms.shape)
-            least = ((a[i] + b[j]) ** 2).sum() * (1 - 1e-9)
+            least = least_norm(a, b, self._free) * (1 - 1e-9)
             operator = np.vstack([operator, null / np.sqrt(least)])
             # These rows cost only rounding, unless a real direction fell below the tolerance.
-            leak = ((a[rows] + b[columns]) ** 2).sum(axis=1) / least
-            errors = errors + leak if leak.mean() > 1e-7 else errors
+            leak = pair_norms(a, b, rows, columns) / least
+            if leak.mean() > TOLERANCE / 10:
+                errors += leak
         split = self._head_basis.shape[1]
         operator = np.hstack(
             [operator[:, :split] @ self._head_basis.T, operator[:, split:] @ self._tail_basis.T]
         )
         error = float(errors.mean())
-        return Solution(
-            error, min(float(lower_bound) / len(rows), error), operator / self._scale, errors
-        )
+        return Solution(error, self.bound(lower_bound, error), operator / self._scale, errors)
+
+
+def _infeasible(state: str) -> Undefined:
+    return Undefined(
+        f"the problem is infeasible: an unrelated pair's vector is {state}, so no operator gives "
+        "it norm 1"
+    )
 
 
 def _reduced(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
