@@ -9,10 +9,9 @@ import zlib
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
 
 from relin.measures.embedded import Embedded, Undefined
-from relin.measures.folds import splits, tally
+from relin.measures.folds import Fold, splits
 from relin.measures.result import Result, interval
 from relin.measures.scaling import Scaling
 
@@ -46,14 +45,12 @@ def evaluate(
         if len(np.unique(seen[:, 0])) < MIN_TRAINING_HEADS:
             raise Undefined("too few pairs are left for training once a fold's heads are removed")
         prepared = Scaling.fit(vectors, seen, standardise).prepare(vectors)
-        expected = guess(prepared, seen, prepared[np.unique(unseen[:, 0])], seed)
-        counts = tally(prepared, expected, unseen)
-        heads, row = np.unique(data.cells[0][held], return_inverse=True)
-        by_head = scipy.sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
-        w = weights[:, heads]
-        triples += (w @ (by_head @ counts.triples) * w).sum(axis=1)
-        wins += (w @ (by_head @ counts.wins) * w).sum(axis=1)
-        by_pair[held] = _ratio(counts.wins.sum(axis=1), counts.triples.sum(axis=1))
+        fold = Fold(prepared, unseen)
+        formed, won = fold.tally(guess(prepared, seen, prepared[fold.heads], seed))
+        w = weights[:, np.searchsorted(data.heads, fold.heads)]
+        triples += (w @ formed.by_heads * w).sum(axis=1)
+        wins += (w @ won.by_heads * w).sum(axis=1)
+        by_pair[held] = _ratio(won.by_pair, formed.by_pair)
     if not triples[0]:
         raise Undefined("the heads of each fold have the same tails, so there is nothing to rank")
     auc = _ratio(wins, triples)

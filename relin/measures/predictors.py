@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from relin.errors import RelinError
-from relin.measures.folds import splits, tally
+from relin.measures.folds import Fold, splits
 from relin.measures.ridge import FORMS, Form, Ridge
 
 INNER_FOLDS = 4
@@ -19,9 +19,9 @@ def best_form(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Form:
     wins = np.zeros(len(FORMS))
     for training, held in splits(pairs, INNER_FOLDS, seed):
         if held.any() and training.any():
-            heads = prepared[np.unique(pairs[held, 0])]
-            guesses = Ridge.fit(prepared, pairs[training]).predict(heads, FORMS)
-            wins += [tally(prepared, expected, pairs[held]).wins.sum() for expected in guesses]
+            fold = Fold(prepared, pairs[held])
+            guesses = Ridge.fit(prepared, pairs[training]).predict(prepared[fold.heads], FORMS)
+            wins += [fold.wins(expected) for expected in guesses]
     return FORMS[wins.argmax()]
 
 

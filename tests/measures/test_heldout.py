@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge as SklearnRidge
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
 from relin.measures import predictors
-from relin.measures.folds import splits
+from relin.measures.folds import Fold, splits
 from relin.measures.ridge import Form, Ridge
 from relin.scoring.subjects import Subject
 from relin.scoring.vectors import Lookup
@@ -69,6 +69,27 @@ def test_the_auc_equals_a_count_of_triples(dim):
     assert dict(values(relation, vectors)) == pytest.approx(
         {n: np.mean(w) for n, w in wins.items()}
     )
+
+
+@pytest.mark.parametrize("heads", [1, 2, 7, 8, 33])
+def test_sorting_and_blocks_count_each_triple_once_with_ties_as_half(monkeypatch, heads):
+    monkeypatch.setattr("relin.measures.folds.BLOCK", 40)
+    rng = np.random.default_rng(heads)
+    related = rng.random((heads, 6)) < 0.3
+    related[:, 0] = True
+    pairs = rng.permutation(np.argwhere(related))
+    tails, expected = rng.integers(-1, 2, (6, 2)) / 3, rng.integers(-1, 2, (heads, 2)) / 3
+    distances = ((expected[:, None] - tails) ** 2).sum(axis=2).round(9)
+    counts = np.zeros((2, len(pairs), heads))
+    for n, (head, tail) in enumerate(pairs):
+        for other in np.flatnonzero(~related[:, tail]):
+            lead = np.sign(distances[other, tail] - distances[head, tail])
+            counts[:, n, other] = 1, (1 + lead) / 2
+    fold = Fold(tails, pairs)
+    assert fold.wins(expected) == counts[1].sum()
+    for tally, count in zip(fold.tally(expected), counts, strict=True):
+        np.testing.assert_array_equal(tally.by_pair, count.sum(axis=1))
+        np.testing.assert_array_equal(tally.by_heads, np.eye(heads)[pairs[:, 0]].T @ count)
 
 
 @pytest.mark.parametrize("dim", [5, 50])
