@@ -22,5 +22,8 @@ class Noise:
         self.label = Label(f"random:{dim}", options=f"seed={seed}" if seed else "")
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        rows = [random_vector(text, self.dim, self.seed) for text in checked_texts(texts)]
-        return np.array(rows, dtype=np.float32).reshape(-1, self.dim)
+        texts = checked_texts(texts)
+        vectors = np.empty((len(texts), self.dim), dtype=np.float32)
+        for row, text in enumerate(texts):
+            vectors[row] = random_vector(text, self.dim, self.seed)
+        return vectors

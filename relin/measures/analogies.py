@@ -3,67 +3,120 @@
 The candidates are all the known words of `data.vectors`. Any of a head's tails is a right answer.
 """
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import expit
 
+from relin.measures import questions
 from relin.measures.embedded import Embedded, unit
+from relin.measures.result import Result
 
+BLOCK = 1024  #: candidates scored at a time, so that no copy of them all is made
 STEP_TOLERANCE = 1e-7
+NEWTON_STEPS = 50
 
 
-def three_cos_add(data: Embedded) -> float:
+def three_cos_add(data: Embedded, seed: int = 0) -> Result:
     """Over all a : b :: c : ?, how often the nearest to b − a + c, those three aside, is right."""
-    vectors, (heads, tails), right = _questions(data)
-    to_heads, right_answers = vectors[heads] @ vectors.T, 0
-    to_heads[:, ~data.known] = -np.inf
-    rows = np.arange(len(heads))
-    to_heads[rows, heads] = -np.inf
-    for n, (a, b) in enumerate(zip(heads, tails, strict=True)):
-        shift = vectors @ (vectors[b] - vectors[a])
-        shift[[a, b]] = -np.inf
-        right_answers += right[rows, (to_heads + shift).argmax(axis=1)][rows != n].sum()
-    return float(right_answers / (len(heads) * (len(heads) - 1)))
+    pairs, right, asked = data.main_pairs(), 0, 0
+    for group in questions.groups(len(pairs), seed):
+        heads, tails = pairs[group].T
+        distinct = ~np.eye(len(group), dtype=bool)
+        right += _is_right(data, heads, _analogies(data, heads, tails))[distinct].sum()
+        asked += distinct.sum()
+    return questions.result(right / asked, asked, len(pairs) * (len(pairs) - 1), "questions")
 
 
-def lrcos(data: Embedded) -> float:
+def lrcos(data: Embedded, seed: int = 0) -> Result:
     """Leave one head out; rank by its cosine times the probability of being a tail."""
-    vectors, (heads, tails), right = _questions(data)
-    examples, rows = np.append(heads, tails), np.arange(len(heads))
+    heads, tails = data.main_pairs().T
+    left_out = questions.sample(len(heads), seed)
+    examples = _unit(data, np.append(heads, tails))
     # The weights lie in the span of the examples, which is often far narrower than the vectors.
-    features = vectors @ np.linalg.qr(vectors[examples].T)[0]
-    features = np.column_stack([features, np.ones(len(features))])
-    weights = _leave_one_out(features[examples])
-    scores = expit(weights.T @ features.T) * (vectors[heads] @ vectors.T)
-    scores[:, ~data.known] = scores[rows, heads] = -np.inf
-    return float(right[rows, scores.argmax(axis=1)].mean())
+    basis = np.linalg.qr(examples.T)[0]
+    fitted = _leave_one_out(np.column_stack([examples @ basis, np.ones(len(examples))]), left_out)
+    weights, intercepts = (basis @ fitted[:-1]).T, fitted[-1][:, None]
+    asked, best = heads[left_out], _Best(len(left_out))
+    for words, vectors in _candidates(data):
+        scores = expit(weights @ vectors.T + intercepts) * (examples[left_out] @ vectors.T)
+        scores[asked[:, None] == words] = -np.inf
+        best.offer(scores, words)
+    accuracy = _is_right(data, asked, best.words).mean()
+    return questions.result(accuracy, len(asked), len(heads), "questions")
 
 
-def _leave_one_out(examples: np.ndarray) -> np.ndarray:
-    """(features, n): a logistic regression without each pair, given n heads and then n tails.
+class _Best:
+    """For each of some questions, the first candidate with the highest score so far."""
+
+    def __init__(self, count: int) -> None:
+        self.scores = np.full(count, -np.inf)
+        self.words = np.full(count, -1)  #: rows of the vectors, or -1 where all are ruled out
+
+    def offer(self, scores: np.ndarray, words: np.ndarray) -> None:
+        """`scores` is (questions, words)."""
+        columns = scores.argmax(axis=1)
+        highest = scores[np.arange(len(scores)), columns]
+        better = highest > self.scores
+        self.scores[better], self.words[better] = highest[better], words[columns[better]]
+
+
+def _analogies(data: Embedded, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """(n, n): the answer to a : b :: c : ?, with a row for each a : b and a column for each c."""
+    head_vectors = _unit(data, heads)
+    offsets = _unit(data, tails) - head_vectors
+    answers = [_Best(len(heads)) for _ in heads]
+    for words, vectors in _candidates(data):
+        to_heads, shifts = head_vectors @ vectors.T, offsets @ vectors.T
+        is_head, is_tail = heads[:, None] == words, tails[:, None] == words
+        to_heads[is_head] = -np.inf
+        shifts[is_head | is_tail] = -np.inf
+        for best, shift in zip(answers, shifts, strict=True):
+            best.offer(to_heads + shift, words)
+    return np.array([best.words for best in answers])
+
+
+def _leave_one_out(examples: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """(features, left out): a logistic regression without each pair, given n heads, then n tails.
 
     These are scikit-learn's default models, with C = 1 and a free intercept in the last column.
-    Fitting all n at once, by steps under one bound on their Hessians, is many times faster.
+    Fitting all at once, by Newton steps under one bound on their Hessians, is many times faster.
     """
     n, width = len(examples) // 2, examples.shape[1]
-    is_tail, used = np.repeat([0, 1], n)[:, None], ~np.tile(np.eye(n, dtype=bool), (2, 1))
+    is_tail, models = np.repeat([0, 1], n)[:, None], np.arange(len(left_out))
     penalty = np.append(np.ones(width - 1), 0)
-    inverse = np.linalg.inv(examples.T @ examples / 4 + np.diag(penalty))
-    weights = np.zeros((width, n))
-    while True:
-        misfit = (expit(examples @ weights) - is_tail) * used
-        step = inverse @ (examples.T @ misfit + penalty[:, None] * weights)
+    weights = np.zeros((width, len(left_out)))
+    for steps in itertools.count():
+        probability = expit(examples @ weights)
+        # A quarter bounds the curvature everywhere. That is slower, but sure to converge.
+        curvature = np.full(2 * n, 0.25)
+        if steps < NEWTON_STEPS:
+            curvature = (probability * (1 - probability)).max(axis=1)
+        hessian = (examples.T * curvature) @ examples + np.diag(penalty)
+        misfit = np.subtract(probability, is_tail, out=probability)
+        misfit[left_out, models] = misfit[n + left_out, models] = 0
+        step = np.linalg.solve(hessian, examples.T @ misfit + penalty[:, None] * weights)
         weights -= step
         if abs(step).max() < STEP_TOLERANCE:
-            return weights
+            break
+    return weights
 
 
-def _questions(data: Embedded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Unit vectors, the (2, n) main pairs, and the (n, words) right answers."""
-    pairs = data.main_pairs()
-    right = np.zeros((len(data.heads), len(data.vectors)), dtype=bool)
-    right[data.cells[0], data.pairs[:, 1]] = True
-    return (
-        unit(data.vectors.astype(float)),
-        pairs.T,
-        right[np.searchsorted(data.heads, pairs[:, 0])],
-    )
+def _candidates(data: Embedded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The known words' rows and unit vectors, a block at a time."""
+    known = np.flatnonzero(data.known)
+    for start in range(0, len(known), BLOCK):
+        words = known[start : start + BLOCK]
+        yield words, _unit(data, words)
+
+
+def _unit(data: Embedded, words: np.ndarray) -> np.ndarray:
+    return unit(data.vectors[words].astype(float))
+
+
+def _is_right(data: Embedded, heads: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Whether each answer is a tail of its head. The last axis of `answers` runs over `heads`."""
+    column = np.searchsorted(data.tails, answers).clip(max=len(data.tails) - 1)
+    is_tail = data.tails[column] == answers
+    return is_tail & data.related[np.searchsorted(data.heads, heads), column]
