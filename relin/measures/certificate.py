@@ -23,8 +23,8 @@ class Solution:
 
 def check(solution: Solution, data: Embedded) -> None:
     """Raise unless the operator meets every constraint and has the errors that are reported."""
-    numbers = [solution.error, solution.lower_bound, solution.operator, solution.pair_errors]
-    if not all(np.isfinite(each).all() for each in numbers):
+    numbers = [[solution.error, solution.lower_bound], solution.operator, solution.pair_errors]
+    if not all(np.isfinite(np.asarray(each)).all() for each in numbers):
         raise uncertified("the solution is not finite")
     for_heads, for_tails = np.hsplit(solution.operator, 2)
     a, b = data.vectors[data.heads] @ for_heads.T, data.vectors[data.tails] @ for_tails.T
@@ -43,5 +43,5 @@ def check(solution: Solution, data: Embedded) -> None:
 def uncertified(fault: str) -> RelinError:
     return RelinError(
         f"no error can be certified, since {fault}. The vectors are too badly conditioned: look "
-        "for one that is far longer or shorter than the others"
+        "for one that is far longer or shorter than the others, or two that differ by rounding"
     )

@@ -45,10 +45,8 @@ def solve(program: Program, working: np.ndarray) -> None:
             values[working] = np.inf
             new = smallest(values, max(r // 8, 16), 1 + MARGIN * program.gap)
             slack = np.maximum(abs(values[new] - 1), MARGIN * program.gap)
-            working, rows = (
-                np.append(working[keep], new),
-                np.vstack([rows[keep], program.rows(new)]),
-            )
+            working = np.append(working[keep], new)
+            rows = np.vstack([rows[keep], program.rows(new)])
             s, dual = np.append(s[keep], slack), np.append(dual[keep], mu / slack)
             floor = PATIENCE * max(0, 1 - values.min()) * y.sum() / (len(s) + r)
             y, s, dual, z = _step(rows, y, s, dual, z, floor)

@@ -40,5 +40,6 @@ def solve(program: Program, rounds: float = np.inf) -> np.ndarray:
         program.certify(np.maximum(solution.row_dual, 0), rows)
         values = program.evaluate(np.maximum(solution.col_value, 0))
         values[working] = np.inf
-        new, rounds = smallest(values, ROWS_PER_ROUND, 1 - GAP / 10), rounds - 1
+        new = smallest(values, ROWS_PER_ROUND, 1 - GAP / 10)
+        rounds -= 1
     return working

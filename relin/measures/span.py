@@ -35,8 +35,8 @@ class Span:
         """With `leading`, only the first d columns of U may be used, and not all 2d."""
         if data.related.all():
             raise Undefined("every head is related to every tail, so there is no unrelated pair")
-        zero = ~data.vectors.any(axis=1)
-        if (np.outer(zero[data.heads], zero[data.tails]) & ~data.related).any():
+        self._zero = np.count_nonzero(data.vectors, axis=1) == 0  #: (words,)
+        if not data.related[np.ix_(self._zero[data.heads], self._zero[data.tails])].all():
             raise _infeasible("zero")
         self.data, self.dim = data, data.vectors.shape[1]
         self._scale = float(np.abs(data.vectors).max())
@@ -84,7 +84,7 @@ class Span:
         It may then be no constraint after all, and a lower bound that rests on it proves nothing.
         """
         words = np.concatenate([(side**2).sum(axis=1) for side in self.sides])
-        zero = ~self.data.vectors[np.append(self.data.heads, self.data.tails)].any(axis=1)
+        zero = self._zero[np.append(self.data.heads, self.data.tails)]
         long = MUCH_LONGER * words[~zero].min()
         if self._null_rows == 0 or words.max() <= long:
             return False

@@ -44,10 +44,10 @@ class Subject:
         if self.unknown < 1:
             return ""
         reason = "the model knows none of the relation's words"
-        examples = getattr(self.lookup.embedder, "examples", list)()
-        return (
-            f"{reason}; its keys look like {', '.join(map(repr, examples))}" if examples else reason
-        )
+        embedder = self.lookup.embedder
+        if hasattr(embedder, "examples") and (examples := embedder.examples()):
+            return f"{reason}; its keys look like {', '.join(map(repr, examples))}"
+        return reason
 
     def embedded(self, *, blank: bool = False) -> Embedded:
         """A new copy, which a user's function is free to change. `blank` vectors are zeros."""

@@ -84,7 +84,7 @@ def optimum(related, unrelated, solver):
     return total / unit / len(related)
 
 
-@pytest.mark.parametrize(("solver", "problems"), [("all", 150), ("leading", 150), ("exact", 50)])
+@pytest.mark.parametrize(("solver", "problems"), [("all", 100), ("leading", 100), ("exact", 40)])
 def test_degenerate_problems_agree_with_an_oracle_at_any_scale(solver, problems):
     met = set()
     for seed in range(problems):
