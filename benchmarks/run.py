@@ -1,6 +1,6 @@
 """Measure relin beside its baselines: python -m benchmarks.run [GROUP ...]
 
-It needs BATS, and takes about 40 minutes on two cores. Each group replaces its own rows of
+It needs BATS, and takes about 45 minutes on two cores. Each group replaces its own rows of
 data/benchmarks.csv, from which the book's page on speed computes the ratios.
 """
 
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,22 @@ import pandas as pd
 
 import relin
 from benchmarks import cases
+from benchmarks import limits as large
 from benchmarks.cases import MERGED, Result
 from relin.storage import DATA
 
 PATIENCE = 120  #: seconds after which a baseline counts as unfinished
 MEMORY = 16 * 2**30  #: likewise, in bytes of address space
+LIMITS_MEMORY = 4 * 2**30  #: the cap on the group `limits`, twice its largest target
 SET_UP = 5  #: seconds allowed for a process to start and read its vectors
 GROWING = ["L06", MERGED, f"{MERGED}+L09", f"{MERGED}+L09+L01+L02+L04"]
 LARGEST = "+".join([*(f"L{n:02}" for n in range(1, 11)), "E01", "E02"])
 
 
-def _child(pipe: Connection, case: Callable[..., Result], arguments: tuple, capped: bool) -> None:
+def _child(pipe: Connection, case: Callable[..., Result], arguments: tuple, memory: int) -> None:
     warnings.simplefilter("ignore")
-    if capped and sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    if memory and sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     try:
         result = case(*arguments)
     except MemoryError:
@@ -43,14 +46,20 @@ def _child(pipe: Connection, case: Callable[..., Result], arguments: tuple, capp
     pipe.send(result | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit})
 
 
-def isolated(case: Callable[..., Result], *arguments: Any, limit: float | None = None) -> Result:
-    """Run a case in a new process. If it passes the limit, only `stopped_after` is returned."""
+def isolated(
+    case: Callable[..., Result], *arguments: Any, limit: float | None = None, memory: int = MEMORY
+) -> Result:
+    """Run a case in a new process. A `limit` in seconds also brings the cap on `memory`.
+
+    A case that passes the first returns only `stopped_after`, and the second only `peak_mb`.
+    """
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_child, args=(theirs, case, arguments, limit is not None))
+    cap, wait = (memory, limit + SET_UP) if limit else (0, None)
+    process = context.Process(target=_child, args=(theirs, case, arguments, cap))
     process.start()
     theirs.close()
-    result = ours.recv() if ours.poll(limit and limit + SET_UP) else {"stopped_after": limit}
+    result = ours.recv() if ours.poll(wait) else {"stopped_after": limit}
     process.kill()
     process.join()
     return result
@@ -99,7 +108,8 @@ def extraction() -> Iterator[Result]:
             ("layers", "all layers", "one layer"),
         ]:
             measured = {"seconds": found[ours], "peak_mb": found["peak_mb"]}
-            measured |= {"value": found["share"]} if work == "multiply" else {}
+            if work == "multiply":
+                measured["value"] = found["share"]
             yield row(work, model, measured, {"seconds": found[baseline]})
 
 
@@ -111,7 +121,24 @@ def caches() -> Iterator[Result]:
     yield row("torch", "relin score bats -m roberta", cases.cached_score())
 
 
-GROUPS = {group.__name__: group for group in (extraction, merged, scaling, exact, dense, caches)}
+def limits() -> Iterator[Result]:
+    capped = partial(isolated, limit=2 * PATIENCE, memory=LIMITS_MEMORY)
+    error = capped(large.score, "error", 10_000)
+    for name in ["heldout", "cosine", "offset", "predictor"]:
+        yield row("largest", name, capped(large.score, name, 10_000), error)
+    for name in ["ocs", "pcs", "3cosadd", "lrcos"]:
+        many, few = capped(large.score, name, 10_000), capped(large.score, name, 1000)
+        yield row("heads", name, many, few)
+    many, none = capped(large.candidates, 100_000), capped(large.candidates, 0)
+    yield row("candidates", "100,000 on 40 relations", many, none)
+    found = capped(large.threads)
+    default, one = found.pop("default", {}), found.pop("one", {})
+    yield row("threads", MERGED, default | found, one)
+
+
+GROUPS = {
+    group.__name__: group for group in (extraction, merged, scaling, exact, dense, caches, limits)
+}
 
 
 def main() -> None:
