@@ -86,12 +86,14 @@ def _reading(parser: ArgumentParser) -> None:
 def _models(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("transformers").add_argument
     add("--layer", action="append", help="a hidden state, input or all; repeatable (default -1)")
-    add("--pooling", help=f"{', '.join(POOLINGS)} (default mean)")
+    add("--pooling", help=f"{', '.join(POOLINGS)} (default: the model's own, or else mean)")
     add("--leading-space", action=BooleanOptionalAction, help="put a space before each text")
     add("--special-tokens", metavar="USE", help="input, pooled or none (default input)")
     add("--template", help='a context such as "The word {}."')
     add("--revision", help="a branch, tag or commit on the hub")
+    add("--dtype", help="of the weights: float32, bfloat16 or float16 (default float32)")
     add("--device", help="a torch device (default: a GPU, if there is one)")
+    add("--device-map", metavar="MAP", help="such as auto: spread the weights over devices")
     add("--trust-remote-code", action="store_true", help="run the checkpoint's own code")
 
 

@@ -1,0 +1,82 @@
+"""Every quirk of an architecture. Any model that is not named here is run in the one plain way."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from relin.errors import RelinError
+
+CLIP = ("clip", "clip_text_model")
+SIGLIP = ("siglip", "siglip2", "siglip_text_model", "siglip2_text_model")
+#: The values of `model_type` whose makers define one vector for a whole text.
+WITH_OWN_EMBEDDING = (*CLIP, *SIGLIP, "dpr")
+#: Their layers merge neighbouring tokens, and fail on a text as short as a word.
+MERGING = ("funnel", "canine")
+
+
+class TextSide(NamedTuple):
+    """The part of a model that reads text."""
+
+    model: Any  #: from token ids to hidden states
+    own_embedding: Callable[[Any], Any] | None = None  #: from that model's output
+    padded: bool = False  #: whether it was trained on texts padded to its full length
+
+
+def model_class(config: Any, name: str) -> Any:
+    import transformers
+
+    if config.model_type in MERGING:
+        raise RelinError(
+            f"relin cannot run {name!r}: the architecture {config.model_type!r} merges tokens, and "
+            "relin needs a state for each. Compute its vectors yourself, and give them as a table."
+        )
+    if config.model_type in WITH_OWN_EMBEDDING:
+        # AutoModel takes every DPR for a question encoder, and drops CLIP's projection.
+        for saved in config.architectures or []:
+            if saved.endswith(("ContextEncoder", "TextModel", "TextModelWithProjection")):
+                return getattr(transformers, saved)
+    return transformers.AutoModel
+
+
+def text_side(model: Any) -> TextSide:
+    kind = model.config.model_type
+    if kind == "dpr":
+        encoder = getattr(model, "ctx_encoder", None) or model.question_encoder
+        project = getattr(encoder, "encode_proj", _unchanged)
+        return TextSide(encoder.bert_model, lambda output: project(output.last_hidden_state[:, 0]))
+    if kind in (*CLIP, *SIGLIP):
+        project = getattr(model, "text_projection", _unchanged)
+        tower = getattr(model, "text_model", model)
+        return TextSide(tower, lambda output: project(output.pooler_output), kind in SIGLIP)
+    return TextSide(model.encoder if _is_encoder_decoder(model) else model)
+
+
+def is_unused(weight: str, model: Any) -> bool:
+    """Whether a checkpoint may lack this weight, since no vector depends on it."""
+    kind = model.config.model_type
+    if kind in (*CLIP, *SIGLIP):
+        return weight.startswith(("vision_model.", "visual_projection.", "logit_"))
+    if kind == "marian" and "embed_positions" in weight:  # sines, which are computed
+        return True
+    return "pooler" in weight or (_is_encoder_decoder(model) and weight.startswith("decoder."))
+
+
+def max_positions(model: Any) -> int | None:
+    limit = getattr(model.config, "max_position_embeddings", None) or 0
+    positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(positions, "padding_idx", None)
+    if padding is not None:  # RoBERTa counts on from there
+        limit -= padding + 1
+    return limit if limit > 0 else None
+
+
+def hidden_states(output: Any) -> list[Any]:
+    """Some architectures report their last state before the final norm."""
+    return [*(output.hidden_states or [])[:-1], output.last_hidden_state]
+
+
+def _is_encoder_decoder(model: Any) -> bool:
+    return hasattr(model, "encoder") and hasattr(model, "decoder")
+
+
+def _unchanged(vectors: Any) -> Any:
+    return vectors

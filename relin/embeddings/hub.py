@@ -1,0 +1,186 @@
+"""A model on the Hugging Face hub: its exact commit, its files, and an outage told from a typo."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from relin import progress
+from relin.embeddings.folder import ENTRY_FILES, has_weights
+from relin.errors import RelinError, Unavailable, suggest
+from relin.storage import CONNECT_SECONDS, cache_folder, digest, read_json, write_json
+
+#: The paper's transformers, pinned so that their short names always mean the same weights.
+ALIASES = {
+    "roberta": ("FacebookAI/roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
+    "modernbert": ("answerdotai/ModernBERT-base", "8949b909ec900327062f0ebf497f51aef5e6f0c8"),
+}
+
+
+class Repository:
+    """One commit of a hub model. While the hub is down, what was downloaded is used."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        from huggingface_hub import errors
+
+        self.location = name
+        self.unchecked: set[str] = set()  #: files that are not here, and that the hub may have
+        try:
+            self.path = self._snapshot(revision)
+        except errors.RevisionNotFoundError:
+            raise RelinError(f"The model {name!r} has no revision {revision!r}.") from None
+        except Exception as error:
+            if is_outage(error):
+                raise unavailable(name, "the Hugging Face hub stopped answering") from None
+            if isinstance(error, errors.HFValidationError) or _status(error):
+                raise _unknown(name, revision) from None
+            raise
+        self.revision = self.path.name
+
+    def has(self, file: str) -> bool:
+        """Whether the commit has this file, which is then downloaded."""
+        from huggingface_hub import try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.location, file, revision=self.revision)
+        if cached is not None:  # a path, or the library's note that there is no such file
+            return isinstance(cached, str)
+        absent = cache_folder("absent") / f"{digest([self.location, self.revision, file])}.json"
+        if read_json(absent) is True:
+            return False
+        if self._outage:
+            if not (self.path / ".gitattributes").exists():  # it comes with a whole download
+                self.unchecked.add(file)
+            return False
+        try:
+            self._download(file, self.revision)
+        except Exception as error:
+            if _status(error) == HTTPStatus.NOT_FOUND:
+                write_json(absent, True)
+                return False
+            if is_outage(error):
+                raise unavailable(self.location, f"its {file} did not arrive") from None
+            if _status(error):
+                raise _unknown(self.location, self.revision) from None
+            raise
+        return True
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of `from_pretrained`, which in an outage would wait long for each file."""
+        return {"revision": self.revision, "local_files_only": bool(outage(self.location))}
+
+    @cached_property
+    def _outage(self) -> str | None:
+        return outage(self.location)
+
+    def _snapshot(self, revision: str | None) -> Path:
+        """The commit's folder in the hub's cache."""
+        cached = self._entry(revision, offline=True)
+        pinned = re.fullmatch(r"[0-9a-f]{40}", revision or "")
+        if cached and has_weights(cached) and (pinned or self._outage):
+            return cached
+        if self._outage:
+            partly = ", and only a part of the model is here" if cached else ""
+            raise unavailable(self.location, self._outage + partly)
+        if found := self._entry(revision, offline=False):
+            return found
+        raise _unknown(self.location, revision)
+
+    def _entry(self, revision: str | None, offline: bool) -> Path | None:
+        from huggingface_hub import errors
+
+        for file in ENTRY_FILES:
+            try:
+                return self._download(file, revision, offline).parent
+            except errors.EntryNotFoundError as error:  # a mirror's plain 404 is one too
+                if not offline and _status(error) != HTTPStatus.NOT_FOUND:
+                    raise
+        return None
+
+    def _download(self, file: str, revision: str | None, offline: bool = False) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        with _quiet():
+            path = hf_hub_download(self.location, file, revision=revision, local_files_only=offline)
+        return Path(path)
+
+
+def outage(name: str) -> str | None:
+    """What is wrong with the hub, if anything. A download would retry for half a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(name, "config.json")
+    try:
+        get_hf_file_metadata(url, timeout=CONNECT_SECONDS)
+    except Exception as error:  # the classes of a failed connection vary with the HTTP client
+        status = _status(error)
+        if status is None:
+            return "the Hugging Face hub cannot be reached"
+        if is_outage(error):
+            return f"the Hugging Face hub is busy or down (HTTP {status})"
+    return None
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether a download failed for a reason that may pass, and not for a wrong name."""
+    if status := _status(error):
+        busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    # The HTTP client's package differs between versions of huggingface_hub.
+    return any(
+        type(cause).__module__.startswith("httpx")
+        or type(cause).__name__ == "LocalEntryNotFoundError"
+        for cause in _causes(error)
+    )
+
+
+def unavailable(name: str, reason: str) -> Unavailable:
+    return Unavailable(
+        f"The model {name!r} could not be downloaded: {reason}.{_nearest(name)} Try again later, "
+        "give the path of a folder that holds the model, or set HF_HOME to a cache that has it."
+    )
+
+
+def _unknown(name: str, revision: str | None) -> RelinError:
+    at = f" at revision {revision!r}" if revision else ""
+    return RelinError(
+        f"Unknown model {name!r}{at}.{_nearest(name)} It is no file or folder, and the Hugging "
+        "Face hub does not serve it (a private or gated model needs `hf auth login`). Expected "
+        "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file."
+    )
+
+
+def _nearest(name: str) -> str:
+    hub_names = [location for location, _ in ALIASES.values()]
+    return "" if name in hub_names else suggest(name, ["glove", "random:768", *ALIASES, *hub_names])
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status behind an error, if a server answered."""
+    for cause in _causes(error):
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return status
+    return None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep the hub's progress bars out of a redirected log."""
+    from huggingface_hub import utils
+
+    hide = not progress.watched() and not utils.are_progress_bars_disabled()
+    if hide:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if hide:
+            utils.enable_progress_bars()

@@ -1,0 +1,182 @@
+"""Turn texts into the tokens that a model reads, and mark those to pool."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
+
+from relin.embeddings.extraction import Extraction
+from relin.errors import RelinError, TextRefused, warn
+
+TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
+
+Item = TypeVar("Item")
+
+
+class Tokens(NamedTuple):
+    text: str
+    ids: list[int]
+    pooled: list[bool]
+
+
+class Reader:
+    """A tokenizer, with the special tokens that go around a text."""
+
+    def __init__(self, tokenizer: Any, name: str, max_tokens: int) -> None:
+        self.tokenizer, self.name, self.max_tokens = tokenizer, name, max_tokens
+        self.causal = False
+        bare, whole = self._ids("a"), tokenizer("a")["input_ids"]
+        start = next(n for n in range(len(whole) + 1) if whole[n : n + len(bare)] == bare)
+        self.opening, self.closing = whole[:start], whole[start + len(bare) :]
+        added = tokenizer.added_tokens_decoder
+        named = set(tokenizer.all_special_ids)
+        self._special = {n: token for n, token in added.items() if token.special or n in named}
+        self._marker = _pattern(list(self._special.values()))
+
+    def start_decoder(self, config: Any) -> None:
+        """Open each text with a start token.
+
+        A decoder's attention rests on the first position, whose state is huge and nearly the same
+        whatever the token. A word must not stand there.
+        """
+        self.causal = True
+        if self.opening:
+            return
+        configured = getattr(config, "bos_token_id", None)
+        for token in [self.tokenizer.bos_token_id, configured, self.tokenizer.eos_token_id]:
+            if token in self._special:
+                self.opening = [token]
+                return
+        warn(f"{self.name} is a decoder with no start token. Give a template, such as 'A: {{}}'.")
+
+    def read(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
+        opening, closing = self.opening, self.closing
+        if extraction.special_tokens == "none":
+            opening, closing = [], []
+        if extraction.pooling == "cls" and self.causal:
+            raise RelinError(
+                f"Cannot pool by 'cls': {self.name} is a decoder, so its opening token sees no "
+                "text. Try 'last'."
+            )
+        if extraction.pooling == "cls" and not opening:
+            raise RelinError(f"Cannot pool by 'cls': {self.name} reads no opening token here.")
+        around = extraction.special_tokens == "pooled"
+        result = []
+        for text, ids, own in self._in_template(texts, extraction):
+            if not any(own):
+                raise too_long(text, 0, self.name, self.max_tokens)
+            if extraction.pooling == "prompt_end":
+                own = [True for _ in ids]
+            if self.causal and opening and ids[: len(opening)] == opening:  # a chat's template
+                ids, own = ids[len(opening) :], own[len(opening) :]
+            ids = [*opening, *ids, *closing]
+            if len(ids) > self.max_tokens:
+                raise too_long(text, len(ids), self.name, self.max_tokens)
+            pooled = [around for _ in opening] + own + [around for _ in closing]
+            result.append(Tokens(text, ids, pooled))
+        return result
+
+    def _in_template(self, texts: Sequence[str], extraction: Extraction) -> Iterator[Tokens]:
+        """Each text in its template, where special tokens are special. In the text they are not."""
+        before, after = extraction.context
+        if extraction.template == "{}":  # a leading space is then the text's own
+            encoded = self._encode([before + text for text in texts], special=False)["input_ids"]
+            located = (
+                Tokens(text, ids, [True for _ in ids])
+                for text, ids in zip(texts, encoded, strict=True)
+            )
+            return map(self._spelled, located)
+        if not self._marker.search(extraction.template):
+            return map(self._spelled, self._locate(texts, before, after, special=False))
+        return (
+            self._between_markers(item.text, before, after) if self._holds_special(item) else item
+            for item in self._locate(texts, before, after, special=True)
+        )
+
+    def _between_markers(self, text: str, before: str, after: str) -> Tokens:
+        """Read the stretch between the template's special tokens apart, as plain text."""
+        start = max((match.end() for match in self._marker.finditer(before)), default=0)
+        end = min((match.start() for match in self._marker.finditer(after)), default=len(after))
+        (middle,) = map(self._spelled, self._locate([text], before[start:], after[:end], False))
+        head, tail = self._ids(before[:start]), self._ids(after[end:])
+        pooled = [False for _ in head] + middle.pooled + [False for _ in tail]
+        return Tokens(text, head + middle.ids + tail, pooled)
+
+    def _locate(
+        self, texts: Sequence[str], before: str, after: str, special: bool
+    ) -> Iterator[Tokens]:
+        fast = self.tokenizer.is_fast
+        encoded = self._encode([before + text + after for text in texts], special, offsets=fast)
+        for n, (text, ids) in enumerate(zip(texts, encoded["input_ids"], strict=True)):
+            if fast:
+                start, end = len(before), len(before) + len(text)
+                own = [first < end and last > start for first, last in encoded["offset_mapping"][n]]
+            else:  # it gives no offsets, so count the tokens up to each end of the text
+                ends = [before.rstrip(), before + text]
+                head, through = self._encode(ends, special)["input_ids"]
+                if ids[: len(head)] != head or ids[: len(through)] != through:
+                    raise TextRefused(
+                        f"The tokenizer of {self.name} joins {text[:60]!r} to its template. Put a "
+                        "space on each side of {}."
+                    )
+                own = [len(head) <= position < len(through) for position in range(len(ids))]
+            yield Tokens(text, ids, own)
+
+    def _holds_special(self, item: Tokens) -> bool:
+        pairs = zip(item.ids, item.pooled, strict=True)
+        special = (token for token, own in pairs if own and token in self._special)
+        unknown = self.tokenizer.unk_token_id
+        return bool(self._marker.search(item.text)) or any(token != unknown for token in special)
+
+    def _spelled(self, item: Tokens) -> Tokens:
+        """Spell out a special token that is also a piece of the vocabulary, as T5's `</s>` is."""
+        if self._special.keys().isdisjoint(item.ids):
+            return item
+        ids, pooled = [], []
+        for token, own in zip(item.ids, item.pooled, strict=True):
+            pieces = [token]
+            if own and token in self._special and token != self.tokenizer.unk_token_id:
+                pieces = self.tokenizer.convert_tokens_to_ids(list(self._special[token].content))
+            ids += pieces
+            pooled += [own for _ in pieces]
+        return Tokens(item.text, ids, pooled)
+
+    def _ids(self, text: str) -> list[int]:
+        return self._encode([text], special=True)["input_ids"][0]
+
+    def _encode(self, texts: list[str], special: bool, offsets: bool = False) -> Any:
+        return self.tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=not special,
+            return_offsets_mapping=offsets,
+            truncation=False,
+            verbose=False,
+        )
+
+
+def too_long(text: str, tokens: int, name: str, limit: int) -> TextRefused:
+    return TextRefused(
+        f"The text {text[:60]!r} has {tokens:,} tokens, and {name} takes 1 to {limit:,}. relin "
+        "never cuts a text: shorten or remove it."
+    )
+
+
+def batches(
+    items: Sequence[Item], length: Callable[[Item], int], device: Any
+) -> Iterator[list[Item]]:
+    """Batches of equal length. With no padding, no text affects another's vector."""
+    budget = TOKENS_PER_CPU_BATCH if device.type == "cpu" else TOKENS_PER_GPU_BATCH
+    for tokens, group in groupby(sorted(items, key=length), key=length):
+        same, size = list(group), max(1, budget // tokens)
+        for start in range(0, len(same), size):
+            yield same[start : start + size]
+
+
+def _pattern(tokens: list[Any]) -> re.Pattern[str]:
+    """Matches each special token, with the spaces that it swallows."""
+    patterns = []
+    for token in sorted(tokens, key=lambda token: -len(token.content)):
+        left, right = (r"\s*" if strips else "" for strips in (token.lstrip, token.rstrip))
+        patterns.append(left + re.escape(token.content) + right)
+    return re.compile("|".join(patterns) or "(?!)")
