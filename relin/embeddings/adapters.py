@@ -52,9 +52,9 @@ def apply(model: Any, checkpoint: Checkpoint) -> None:
     lacking = sorted(needed.keys() - weights.keys())
     if missing := [name for name in lacking if not architectures.is_unused(name, model)]:
         raise RelinError(f"{refusal} it lacks weights, such as {missing[0]}.")
-    unplaced = peft.set_peft_model_state_dict(holder, weights).unexpected_keys
+    report: Any = peft.set_peft_model_state_dict(holder, weights)
     parts = dict(holder.named_children())  # any other part is a task's head
-    if stray := [name for name in unplaced if name.partition(".")[0] in parts]:
+    if stray := [name for name in report.unexpected_keys if name.partition(".")[0] in parts]:
         raise RelinError(f"{refusal} its base has no place for {stray[0]}.")
     table = architectures.text_side(model).model.get_input_embeddings()
     if hasattr(table, "merge"):  # the layer "input" reads the table's weights directly

@@ -1,6 +1,6 @@
 """Every quirk of an architecture. Any model that is not named here is run in the one plain way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from relin.errors import RelinError
@@ -58,6 +58,19 @@ def is_unused(weight: str, model: Any) -> bool:
     if kind == "marian" and "embed_positions" in weight:  # sines, which are computed
         return True
     return "pooler" in weight or (_is_encoder_decoder(model) and weight.startswith("decoder."))
+
+
+def start_token(tokenizer: Any, config: Any, special: Mapping[int, Any]) -> int | None:
+    """The one of the `special` tokens with which a decoder's texts began in training."""
+    named = {token.content: number for number, token in special.items()}
+    # SmolLM2-Instruct declares the marker of a chat's turn, after which it expects a role. Read
+    # there, words score as badly as with no start token.
+    if tokenizer.bos_token == "<|im_start|>" and "<|endoftext|>" in named:
+        return named["<|endoftext|>"]
+    for token in [tokenizer.bos_token_id, getattr(config, "bos_token_id", None)]:
+        if token in special:
+            return token
+    return tokenizer.eos_token_id  # it stood between texts
 
 
 def max_positions(model: Any) -> int | None:

@@ -113,6 +113,11 @@ class Checkpoint:
         """Whether the transformer has this file."""
         return self.source.has(str(PurePosixPath(self.subfolder, file)))
 
+    def not_finite(self) -> RelinError:
+        if self.loading.dtype == "float16":
+            return RelinError(f"The model {self.name!r} overflows in float16. Try bfloat16.")
+        return RelinError(f"The model {self.name!r} gives states that are not finite.")
+
     def _inspect(self) -> None:
         """Find what kind of model this is, from the small files beside its weights."""
         self.is_sentence_model = self.source.has("modules.json")

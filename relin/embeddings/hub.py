@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from relin import progress
-from relin.embeddings.folder import ENTRY_FILES, has_weights
+from relin.embeddings.folder import ENTRY_FILES, WHOLE_WEIGHTS, has_weights
 from relin.errors import RelinError, Unavailable, suggest
 from relin.storage import CONNECT_SECONDS, cache_folder, digest, read_json, write_json
 
@@ -69,11 +69,21 @@ class Repository:
 
     def arguments(self) -> dict[str, Any]:
         """Those of `from_pretrained`, which in an outage would wait long for each file."""
-        return {"revision": self.revision, "local_files_only": bool(outage(self.location))}
+        return {"revision": self.revision, "local_files_only": bool(_outage(self.location))}
+
+    def awaits_weights(self) -> bool:
+        """Whether the hub has, or may have, weights that are not here.
+
+        transformers takes a file that fails to arrive for one that does not exist.
+        """
+        if has_weights(self.path):
+            return False
+        answers = (_ask(self.location, file, self.revision) for file in WHOLE_WEIGHTS)
+        return any(s is None or s == HTTPStatus.OK or _is_temporary(s) for s in answers)
 
     @cached_property
     def _outage(self) -> str | None:
-        return outage(self.location)
+        return _outage(self.location)
 
     def _snapshot(self, revision: str | None) -> Path:
         """The commit's folder in the hub's cache."""
@@ -107,27 +117,10 @@ class Repository:
         return Path(path)
 
 
-def outage(name: str) -> str | None:
-    """What is wrong with the hub, if anything. A download would retry for half a minute."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    url = hf_hub_url(name, "config.json")
-    try:
-        get_hf_file_metadata(url, timeout=CONNECT_SECONDS)
-    except Exception as error:  # the classes of a failed connection vary with the HTTP client
-        status = _status(error)
-        if status is None:
-            return "the Hugging Face hub cannot be reached"
-        if is_outage(error):
-            return f"the Hugging Face hub is busy or down (HTTP {status})"
-    return None
-
-
 def is_outage(error: BaseException) -> bool:
     """Whether a download failed for a reason that may pass, and not for a wrong name."""
     if status := _status(error):
-        busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-        return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        return _is_temporary(status)
     # The HTTP client's package differs between versions of huggingface_hub.
     return any(
         type(cause).__module__.startswith("httpx")
@@ -141,6 +134,33 @@ def unavailable(name: str, reason: str) -> Unavailable:
         f"The model {name!r} could not be downloaded: {reason}.{_nearest(name)} Try again later, "
         "give the path of a folder that holds the model, or set HF_HOME to a cache that has it."
     )
+
+
+def _outage(name: str) -> str | None:
+    """What is wrong with the hub, if anything."""
+    status = _ask(name, "config.json")
+    if status is None:
+        return "the Hugging Face hub cannot be reached"
+    if _is_temporary(status):
+        return f"the Hugging Face hub is busy or down (HTTP {status})"
+    return None
+
+
+def _ask(name: str, file: str, revision: str | None = None) -> int | None:
+    """The hub's HTTP status for a file, asked once. A download would retry for half a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(name, file, revision=revision)
+    try:
+        get_hf_file_metadata(url, timeout=CONNECT_SECONDS)
+    except Exception as error:  # the classes of a failed connection vary with the HTTP client
+        return _status(error)
+    return HTTPStatus.OK
+
+
+def _is_temporary(status: int) -> bool:
+    busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+    return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _unknown(name: str, revision: str | None) -> RelinError:

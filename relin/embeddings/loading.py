@@ -39,6 +39,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         source = checkpoint.source
     with reading(checkpoint, source) as where:
+        source.has("tokenizer.json")  # so that one that fails to arrive is noticed
         tokenizer = AutoTokenizer.from_pretrained(source.location, **where)
         require_vocabulary(tokenizer)
     return tokenizer
@@ -94,8 +95,12 @@ def reading(checkpoint: Checkpoint, source: Source) -> Iterator[dict[str, Any]]:
     except RelinError:
         raise
     except Exception as error:  # each file format and backend raises its own kind
-        if where.get("local_files_only") or hub.is_outage(error):
-            reason = f"the hub is out of reach, and what is here does not load ({_brief(error)})"
+        if isinstance(source, hub.Repository) and (
+            where["local_files_only"]
+            or hub.is_outage(error)
+            or (isinstance(error, OSError) and source.awaits_weights())
+        ):
+            reason = f"some of its files did not arrive ({_brief(error)})"
             raise hub.unavailable(source.location, reason) from None
         raise RelinError(f"Cannot load the model {checkpoint.name!r}: {error}") from None
 

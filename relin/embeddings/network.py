@@ -65,6 +65,8 @@ class Network:
         ids[1, :2] = ids[0, :2]
         states = architectures.hidden_states(self._forward(ids, every=True))
         one, other = self._of_tokens(states[-1], ids, -1)[:, 1]
+        if not one.isfinite().all() or not other.isfinite().all():
+            raise self.checkpoint.not_finite()
         rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)
         return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
 

@@ -22,6 +22,7 @@ class SentenceModel:
         _refuse_other_kinds(checkpoint)
         options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
         with loading.reading(checkpoint, checkpoint.source) as where:
+            checkpoint.has("tokenizer.json")  # so that one that fails to arrive is noticed
             self.model = SentenceTransformer(
                 checkpoint.location,
                 device=None if device is None else str(device),

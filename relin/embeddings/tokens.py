@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
+from relin.embeddings import architectures
 from relin.embeddings.extraction import Extraction
 from relin.errors import RelinError, TextRefused, warn
 
@@ -25,6 +26,7 @@ class Reader:
     def __init__(self, tokenizer: Any, name: str, max_tokens: int) -> None:
         self.tokenizer, self.name, self.max_tokens = tokenizer, name, max_tokens
         self.causal = False
+        self._starts: set[int] = set()  #: a template that opens with one needs no start token
         bare, whole = self._ids("a"), tokenizer("a")["input_ids"]
         start = next(n for n in range(len(whole) + 1) if whole[n : n + len(bare)] == bare)
         self.opening, self.closing = whole[:start], whole[start + len(bare) :]
@@ -41,13 +43,15 @@ class Reader:
         """
         self.causal = True
         if self.opening:
+            self._starts = {self.opening[0]} if len(self.opening) == 1 else set()
             return
-        configured = getattr(config, "bos_token_id", None)
-        for token in [self.tokenizer.bos_token_id, configured, self.tokenizer.eos_token_id]:
-            if token in self._special:
-                self.opening = [token]
-                return
-        warn(f"{self.name} is a decoder with no start token. Give a template, such as 'A: {{}}'.")
+        start = architectures.start_token(self.tokenizer, config, self._special)
+        if start is None:
+            warn(f"{self.name} is a decoder with no start token. Start its template with a word.")
+            return
+        self.opening = [start]
+        chat = str(self.tokenizer.chat_template or "")
+        self._starts = {start, *(n for n, token in self._special.items() if token.content in chat)}
 
     def read(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
         opening, closing = self.opening, self.closing
@@ -65,14 +69,15 @@ class Reader:
         for text, ids, own in self._in_template(texts, extraction):
             if not any(own):
                 raise too_long(text, 0, self.name, self.max_tokens)
+            start = opening
+            if opening and ids[0] in self._starts and not own[0]:
+                start, ids, own = ids[:1], ids[1:], own[1:]
             if extraction.pooling == "prompt_end":
                 own = [True for _ in ids]
-            if self.causal and opening and ids[: len(opening)] == opening:  # a chat's template
-                ids, own = ids[len(opening) :], own[len(opening) :]
-            ids = [*opening, *ids, *closing]
+            ids = [*start, *ids, *closing]
             if len(ids) > self.max_tokens:
                 raise too_long(text, len(ids), self.name, self.max_tokens)
-            pooled = [around for _ in opening] + own + [around for _ in closing]
+            pooled = [around for _ in start] + own + [around for _ in closing]
             result.append(Tokens(text, ids, pooled))
         return result
 

@@ -80,7 +80,7 @@ class Transformer:
         with progress.bar(total=len(texts), desc=str(self.label), unit=" texts", delay=1) as bar:
             for batch, vectors in model.run(texts, self._settled, list(self._caches)):
                 if checkpoint.loading.dtype == "float16" and not np.isfinite(vectors[0]).all():
-                    raise RelinError(f"{checkpoint.name} overflows in float16. Try bfloat16.")
+                    raise checkpoint.not_finite()
                 found.update(zip(batch, vectors[0], strict=True))
                 done += batch
                 arrays.append(vectors)

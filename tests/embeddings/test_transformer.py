@@ -1,32 +1,18 @@
 import json
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from tiny_models import TEXTS, states
 
 import relin
 from helpers import OFFLINE, THREE, run, tiny_model
+from relin.cli import main
 from relin.embeddings import load_layers
-from relin.embeddings.cache import VectorCache
 from relin.embeddings.network import Network
-
-TEXTS = ["cat", "dog", "a much longer text", "é", "cat"]
-
-
-def states(folder, text, special=True):
-    """Every hidden state of one text alone, straight from transformers."""
-    model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
-    model = model.get_encoder() if model.config.is_encoder_decoder else model
-    ids = transformers.AutoTokenizer.from_pretrained(folder)(
-        text, add_special_tokens=special
-    ).input_ids
-    with torch.no_grad():
-        output = model(torch.tensor([ids]), output_hidden_states=True)
-    return [state[0].numpy() for state in [*output.hidden_states[:-1], output.last_hidden_state]]
 
 
 @pytest.mark.parametrize(
@@ -36,11 +22,11 @@ def states(folder, text, special=True):
 )
 def test_a_batch_gives_each_texts_own_vector(tmp_path, kind, dtype):
     folder = tiny_model(tmp_path / kind, kind, dtype)
-    own = slice(None) if kind in ("gpt2", "llama") else slice(1, -1)
+    start, own = ("<s>", slice(1, None)) if kind in ("gpt2", "llama") else ("", slice(1, -1))
     for layer in (-1, 1):
         found = relin.load_embedder(folder, layer=layer).embed(TEXTS)
         assert found.dtype == np.float32
-        expected = [states(folder, text)[layer][own].mean(axis=0) for text in TEXTS]
+        expected = [states(folder, start + text)[layer][own].mean(axis=0) for text in TEXTS]
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -81,6 +67,10 @@ def test_special_tokens_and_braces_in_a_text_are_text(tiny):
         ({"template": "no slot"}, "Expected one {}"),
         ({"leading_space": "false"}, "True or False"),
         ({"device": "abacus"}, "device 'abacus'"),
+        ({"pooling": "own"}, "no embedding of its own"),
+        ({"dtype": "bf16"}, "Choose from: float32, bfloat16, float16"),
+        ({"device": "cpu", "device_map": "auto"}, "got both"),
+        ({"device_map": "abacus"}, "device_map.*abacus"),
         ({"revision": "v1"}, "is a folder"),
     ],
 )
@@ -152,28 +142,46 @@ def test_an_unreachable_hub_is_a_clear_error(tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def test_the_cache_survives_damage_interruption_and_many_writers(cache, monkeypatch):
-    def write(n):
-        VectorCache("key").write([f"w{n}", "shared"], np.array([[n], [-1.0]]))
-        return VectorCache("key").read([f"w{n}", "shared"])
+@pytest.mark.parametrize("dtype", ["bfloat16", torch.float16])
+def test_the_precision_is_in_the_label_and_the_cache_key(tiny, dtype):
+    full = relin.load_embedder(tiny).embed(["cat"])[0]
+    half, name = relin.load_embedder(tiny, dtype=dtype), str(dtype).removeprefix("torch.")
+    assert str(half.label) == f"tiny (dtype={name})"
+    found = half.embed(["cat"])[0]
+    expected = states(tiny, "cat", dtype=getattr(torch, name))[-1][1:-1].mean(0)
+    np.testing.assert_allclose(found, expected, atol=1e-6, strict=True)
+    assert 1e-5 < np.abs(found - full).max() < 0.1
 
-    with ThreadPoolExecutor(8) as pool:
-        assert [(f[f"w{n}"], f["shared"]) for n, f in enumerate(pool.map(write, range(32)))] == [
-            (n, -1) for n in range(32)
-        ]
-    shards = list(cache.rglob("*.npz"))
-    assert all(np.load(shard, allow_pickle=False)["texts"].size for shard in shards)
-    shards[0].write_bytes(shards[0].read_bytes()[:50])
 
-    def interrupted(file, **_):
-        file.write(b"PK")
-        raise KeyboardInterrupt
+def test_an_overflow_in_float16_is_refused(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "large")
+    model = transformers.AutoModel.from_pretrained(tiny)
+    model.get_input_embeddings().weight.data *= 1e8
+    model.save_pretrained(folder)
+    with pytest.raises(relin.RelinError, match="overflows in float16"):
+        relin.load_embedder(folder, dtype="float16").embed(["cat"])
 
-    monkeypatch.setattr(np, "savez", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        write(99)
-    assert sorted(path for path in cache.rglob("*") if path.is_file()) == sorted(shards)
-    assert len(VectorCache("key").read([f"w{n}" for n in range(100)])) == 31
+
+@pytest.mark.parametrize(
+    "device_map", ["auto", {"embeddings": "disk", "encoder": "cpu", "pooler": "cpu"}]
+)
+def test_a_device_map_changes_no_vector(tiny, cache, device_map):
+    table, last = load_layers(tiny, ["input", -1], device_map=device_map)
+    assert last.label.options == ""
+    expected = states(tiny, "cat")[-1][1:-1].mean(0)
+    np.testing.assert_allclose(last.embed(["cat"])[0], expected, atol=1e-5)
+    found = table.embed(["cat"])
+    shutil.rmtree(cache)
+    np.testing.assert_allclose(found, relin.load_embedder(tiny, layer="input").embed(["cat"]))
+
+
+def test_the_flags_reach_the_model_and_a_log_gets_no_progress_bar(tiny, cache, capfd):
+    command = f"score sentences --relation negation --sample 5 -j 1 --csv - -m {tiny}"
+    assert main([*command.split(), "--dtype", "bfloat16", "--device-map", "cpu"]) == 0
+    printed = capfd.readouterr()
+    assert "dtype=bfloat16" in printed.out
+    assert "%|" not in printed.err
+    assert transformers.logging.is_progress_bar_enabled()
 
 
 @pytest.mark.slow

@@ -1,0 +1,137 @@
+"""Downloads, against a local stand-in for the Hugging Face hub."""
+
+import hashlib
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import peft
+import pytest
+import transformers
+from huggingface_hub import constants
+
+import relin
+from helpers import run
+from relin.errors import RelinWarning
+
+COMMIT = "c" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Serves `server.models`. A path that ends in a key of `server.faults` gets that status."""
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
+        name, _, rest = self.path[1:].partition("/resolve/")
+        status, body = 404, b""
+        if name in self.server.models:
+            file = self.server.models[name] / rest.partition("/")[2]
+            if file.is_file():
+                status, body = 200, file.read_bytes()
+        for ending, fault in self.server.faults.items():
+            if self.path.endswith(ending):
+                status, body = fault, b""
+        self.send_response(status)
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tiny, tmp_path, cache, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.models, server.faults = {"org/tiny": tiny}, {}
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        # The library reads HF_ENDPOINT and HF_HUB_CACHE once, when it is imported.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def cat(model):
+    return relin.load_embedder(model).embed(["cat"])
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("", 429), ("", 503), ("modules.json", 429), ("safetensors", 503), ("tokenizer.json", 429)],
+)
+def test_an_outage_is_unavailable(server, status, ending):
+    server.faults = {ending: status}
+    with pytest.raises(relin.Unavailable, match="could not be downloaded"):
+        cat("org/tiny")
+
+
+def test_an_outage_on_the_command_line(server, tmp_path):
+    server.faults = {"": 503}
+    env = {"HF_ENDPOINT": server.url, "HF_HUB_CACHE": str(tmp_path)}
+    done = run("relin", "score", "sentences", "-m", "roberta", env=env, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "busy or down (HTTP 503)" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_model_that_has_no_weights_is_no_outage(server):
+    server.faults = {"safetensors": 404}
+    with pytest.raises(relin.RelinError, match="Cannot load the model"):
+        cat("org/tiny")
+
+
+def test_a_wrong_name_is_no_outage(server):
+    with pytest.raises(relin.RelinError, match="Unknown model 'org/tony'") as caught:
+        cat("org/tony")
+    assert not isinstance(caught.value, relin.Unavailable)
+
+
+@pytest.mark.filterwarnings("error::relin.errors.RelinWarning")
+def test_a_downloaded_model_works_in_an_outage(server, tiny):
+    online = relin.load_embedder("org/tiny")
+    online.embed(["dog"])
+    server.faults = {"": 503}
+    assert relin.load_embedder("org/tiny").label == online.label
+    assert online.label.revision == COMMIT
+    np.testing.assert_array_equal(cat("org/tiny"), cat(tiny))
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json"])
+def test_a_half_downloaded_model_is_unavailable_until_the_hub_is_back(server, tmp_path, file):
+    relin.load_embedder("org/tiny").embed(["dog"])
+    next(tmp_path.glob(f"hub/*/snapshots/*/{file}")).unlink()
+    server.faults = {"": 429}
+    with pytest.raises(relin.Unavailable):
+        cat("org/tiny")
+    server.faults = {}
+    assert cat("org/tiny").shape == (1, 16)
+
+
+def test_a_model_that_may_lack_its_modules_says_so(server, cache):
+    """transformers downloads a sentence-transformers model without them."""
+    cat("org/tiny")
+    shutil.rmtree(cache)
+    server.faults = {"": 503}
+    with pytest.warns(RelinWarning, match="cannot tell whether org/tiny has .*modules.json"):
+        cat("org/tiny")
+
+
+def test_an_adapter_and_its_base_on_the_hub(server, tiny, tmp_path):
+    config = peft.LoraConfig(target_modules=["value"], init_lora_weights=False)
+    adapted = peft.get_peft_model(transformers.AutoModel.from_pretrained("org/tiny"), config)
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    adapted.merge_and_unload().save_pretrained(merged := shutil.copytree(tiny, tmp_path / "merged"))
+    server.models["org/adapter"] = tmp_path / "adapter"
+    np.testing.assert_allclose(cat("org/adapter"), cat(merged), atol=1e-5)
+    assert relin.load_embedder("org/adapter").label.revision == f"{COMMIT}+{COMMIT}"
