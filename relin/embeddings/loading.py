@@ -119,8 +119,9 @@ def running(checkpoint: Checkpoint) -> Iterator[None]:
         ) from None
     except Exception as error:  # an architecture that wants other inputs fails in its own way
         raise RelinError(
-            f"relin cannot run {checkpoint.name!r}. Expected a model that turns tokens alone into "
-            f"hidden states, and this one gave {type(error).__name__}: {_brief(error)}"
+            f"relin cannot run {checkpoint.name!r} in {checkpoint.loading.dtype}. Expected a model "
+            "that turns tokens alone into hidden states, and this one gave "
+            f"{type(error).__name__}: {_brief(error)}"
         ) from None
 
 

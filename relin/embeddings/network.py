@@ -67,7 +67,9 @@ class Network:
         one, other = self._of_tokens(states[-1], ids, -1)[:, 1]
         if not one.isfinite().all() or not other.isfinite().all():
             raise self.checkpoint.not_finite()
-        rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)
+        rounding = ROUNDING
+        if any(getattr(module, "is_causal", False) for module in self.model.modules()):
+            rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)  # in half precision
         return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
 
     def _forward(self, ids: torch.Tensor, every: bool) -> Any:
@@ -89,6 +91,8 @@ class Network:
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
         hidden = set(layers) - {"input"}
         states = architectures.hidden_states(self._forward(ids, hidden != {-1})) if hidden else []
+        if hidden - {-1} and len(states) == 1:  # layer 0 would pass for the last
+            raise RelinError(f"The model {self.name!r} reports only its last layer. Expected -1.")
         vectors = []
         for layer in layers:
             state = states[layer] if isinstance(layer, int) else self._look_up(ids)

@@ -117,8 +117,10 @@ class Reader:
                 start, end = len(before), len(before) + len(text)
                 own = [first < end and last > start for first, last in encoded["offset_mapping"][n]]
             else:  # it gives no offsets, so count the tokens up to each end of the text
-                ends = [before.rstrip(), before + text]
-                head, through = self._encode(ends, special)["input_ids"]
+                ends = [before, before.rstrip(), before + text]
+                head, unspaced, through = self._encode(ends, special)["input_ids"]
+                if ids[: len(head)] != head:  # the space is a part of the text's first token
+                    head = unspaced
                 if ids[: len(head)] != head or ids[: len(through)] != through:
                     raise TextRefused(
                         f"The tokenizer of {self.name} joins {text[:60]!r} to its template. Put a "

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import transformers
-from tiny_models import BYTES, edit_json, saved, states_of
+from tiny_models import BYTES, SIZES, edit_json, saved, states_of
 
 import relin
 from helpers import tiny_model
@@ -76,6 +76,14 @@ def test_an_encoder_whose_tokenizer_adds_nothing_gets_nothing(tmp_path, decoder)
     folder = tiny_model(tmp_path, "bert")
     transformers.AutoTokenizer.from_pretrained(decoder).save_pretrained(folder)
     assert_pools(folder, "cat", spelled(folder, "cat"), slice(None))
+
+
+def test_a_tokenizer_without_offsets_finds_the_word_in_a_template(tmp_path):
+    config = transformers.BertConfig(vocab_size=384, **SIZES)
+    saved(tmp_path, transformers.BertModel, config)
+    (tokenizer := transformers.ByT5Tokenizer()).save_pretrained(tmp_path)
+    ids = tokenizer("a <extra_id_0> cat.").input_ids
+    assert_pools(tmp_path, "cat", ids, slice(-5, -2), template="a <extra_id_0> {}.")
 
 
 @pytest.mark.parametrize("text", ["cat", "</s>", "a<s>b"])
