@@ -141,8 +141,8 @@ class Checkpoint:
         if self.unchecked:
             warn(
                 f"The Hugging Face hub is out of reach, so relin cannot tell whether {self.name} "
-                f"has {', '.join(self.unchecked)}. If it has, as a sentence-transformers model "
-                "does, these are not the vectors that its makers mean. Run once with the hub."
+                f"has {', '.join(self.unchecked)}. If it has, these may not be the vectors that "
+                "its makers mean. Run once while the hub answers."
             )
 
     def _base_of_adapter(self) -> Source:
