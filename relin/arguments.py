@@ -81,6 +81,8 @@ def _reading(parser: ArgumentParser) -> None:
     add("--max-megabytes", type=float, metavar="MB", help="refuse a larger source (default 100)")
     if not parser.prog.endswith("check"):
         add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
+        add("--as-written", action="store_true", help="BATS's words as in running text: French")
+        add("--prompt", action="append", help='such as "The capital of {} is"; repeatable')
 
 
 def _models(parser: ArgumentParser) -> None:

@@ -2,7 +2,8 @@
 
 from relin.relations.checks import check_extension
 from relin.relations.paths import source_files, would_read
-from relin.relations.relation import Relation, RelationSet
+from relin.relations.relation import Relation
+from relin.relations.sets import RelationSet
 from relin.relations.sources import Source, extend, load_relations
 
 __all__ = [

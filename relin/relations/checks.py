@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from relin.relations import bats, documents
+from relin.relations import bats, documents, named
 from relin.relations.guesses import Guesses
-from relin.relations.relation import Relation, RelationSet
-from relin.relations.sources import NAMED, Source, existing, load_relations, warn_of_namesake
-from relin.storage import DATA
+from relin.relations.relation import Relation
+from relin.relations.sets import RelationSet
+from relin.relations.sources import Source, existing, load_relations
 
 Problem = tuple[str, str, str, str]
 Heads = dict[str, list[str]]  #: by the relation's name
@@ -22,13 +22,14 @@ def check_extension(extension: Source, base: Source | None = None, **options: An
 
     A problem is "malformed", "repeated head", "overlap" (a head that the base has in the same
     relation) or "not in base" (a relation that the base lacks). No rows means a clean extension.
-    `options` are those of `load_relations`, for the extension.
+    `options` say how the extension's files are read, as in `load_relations`.
     """
-    if isinstance(extension, str) and extension == "extension":
-        warn_of_namesake(extension)
-        extension = DATA / extension
+    if named.is_named(extension) and extension in named.EXTENDED.values():
+        named.warn_of_namesake(extension)
+        extension = named.SHIPPED[extension]
     problems: list[Problem]
-    if isinstance(extension, str | os.PathLike) and extension not in NAMED:
+    if isinstance(extension, str | os.PathLike) and not named.is_named(extension):
+        named.warn_of_namesake(extension)
         problems, heads = _check_files(existing(extension), documents.Options(**options))
     else:
         problems, heads = [], _heads(load_relations(extension, **options))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from relin.errors import RelinError, suggest
 from relin.relations.guesses import Guesses
-from relin.relations.layout import HEADERS, PREDICATES, Layout, Place, Row, key
+from relin.relations.layout import HEADERS, PREDICATES, Layout, Place, Row, key, prompt_columns
 
 NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.I)
 
@@ -52,6 +52,9 @@ def find(
         filled = header.filled if header else _usually_filled(rows)
         free = [c for c in filled if c not in (head, tail, relation, group)]
         needed = [head, tail].count(None)
+        if header and len(free) > needed:  # otherwise "prompt" is a side, as in "prompt, answer"
+            prompts = prompt_columns(header, rows)
+            free = [c for c in free if c not in prompts]
         if len(free) > needed:  # otherwise "group" is a side, as in "member, group"
             free = [c for c in free if c != called_group]
         if len(free) == 3 and needed == 2 and relation is None:

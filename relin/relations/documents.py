@@ -9,17 +9,28 @@ from pathlib import Path
 from statistics import median_low
 
 from relin.errors import one_of, warn
-from relin.relations import bats, delimited, files, formats, headers, records, tables, workbooks
+from relin.relations import (
+    additions,
+    bats,
+    delimited,
+    files,
+    formats,
+    headers,
+    records,
+    tables,
+    workbooks,
+)
 from relin.relations.guesses import Guesses
 from relin.relations.layout import Layout, Place, Row
 from relin.relations.relation import Relation
+from relin.relations.sets import RelationSet
 
 FORMATS = ("bats", "table", "jsonl", "analogies", "lre")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Layout):
-    """All the options of `load_relations`."""
+    """The options of `load_relations` that say how files are read."""
 
     encoding: str = "utf-8"
     format: str | None = None
@@ -70,12 +81,14 @@ class Document:
         place, options = self.place, self.options
         match self.format:
             case "bats":
-                return [self._bats(guesses)]
+                return [additions.annotated_if_bats(self._bats(guesses))]
             case "analogies":
                 return formats.parse_analogies(self.text, place.where)
             case "lre":
                 in_folders = self.sorted_into_folders
-                return [formats.parse_lre(self.text, self.file, sorted_into_folders=in_folders)]
+                return [
+                    formats.parse_lre(self.text, self.file, guesses, sorted_into_folders=in_folders)
+                ]
             case "jsonl":
                 return records.parse(self.text, place, options, guesses)
             case "workbook":
@@ -120,6 +133,16 @@ class Document:
         lines = [line.split(separator) for line in self._top if line.strip()]
         counts = [sum(1 for field in fields if field.strip()) for fields in lines]
         return median_low(counts or [0])
+
+
+def load(path: Path, options: Options) -> RelationSet:
+    """The relations of a file, folder or zip, under its name."""
+    guesses = Guesses()
+    found = [
+        relation for document in read(path, options) for relation in document.relations(guesses)
+    ]
+    guesses.warn()
+    return RelationSet(found, path.resolve().name)
 
 
 def read(path: Path, options: Options) -> Iterator[Document]:

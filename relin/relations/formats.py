@@ -4,8 +4,10 @@ import json
 from pathlib import PurePath
 
 from relin.errors import RelinError
+from relin.relations import templates
 from relin.relations.bats import tidy
 from relin.relations.files import File, stem
+from relin.relations.guesses import Guesses
 from relin.relations.relation import Relation
 
 #: The folders of Hernandez et al.
@@ -30,11 +32,12 @@ def parse_analogies(text: str, where: str) -> list[Relation]:
     return [Relation(name, pairs) for name, pairs in sections.items() if pairs]
 
 
-def parse_lre(text: str, file: File, *, sorted_into_folders: bool) -> Relation:
+def parse_lre(text: str, file: File, guesses: Guesses, *, sorted_into_folders: bool) -> Relation:
     """Read `{"name": ..., "samples": [{"subject": ..., "object": ...}, ...]}`.
 
     Its group is its folder if that is one of `LRE_GROUPS`, or else its `relation_type`, or else
-    its folder if the source has several.
+    its folder if the source has several. Its prompts are its `prompt_templates`, and then its
+    `prompt_templates_zs`.
     """
     where = str(file)
     try:
@@ -63,4 +66,9 @@ def parse_lre(text: str, file: File, *, sorted_into_folders: bool) -> Relation:
         case _:
             group = folder if sorted_into_folders else ""
     name = str(document.get("name") or stem(file))
-    return Relation(name, pairs, group=group, aliases=(stem(file), file.name))
+    listed = []
+    for key in ("prompt_templates", "prompt_templates_zs"):
+        value = document.get(key) or []
+        listed += value if isinstance(value, list) else [value]
+    prompts = templates.among(listed, where, guesses)
+    return Relation(name, pairs, group=group, aliases=(stem(file), file.name), prompts=prompts)

@@ -4,7 +4,7 @@ import re
 
 from relin.errors import RelinError
 from relin.relations.guesses import Guesses
-from relin.relations.layout import PREDICATES, Layout, Place, Row
+from relin.relations.layout import PREDICATES, Layout, Place, Row, prompt_columns
 
 #: Words that name a column as often as they are one. A first row of these alone is ambiguous.
 LABELS = set(
@@ -44,7 +44,9 @@ def position(rows: list[Row], start: int, place: Place, layout: Layout) -> int |
         return start
     if "relation" in first.keys and len(first.filled) > 2:
         return start
-    if not layout.has_columns and _heads_triples(first, rows[start + 1 :]):
+    below = rows[start + 1 :]
+    heads_prompts = len(first.filled) > 2 and prompt_columns(first, below)
+    if not layout.has_columns and (heads_prompts or _heads_triples(first, below)):
         return start
     refuse_likely_header(rows[start:], place)
     return None

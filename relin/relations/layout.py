@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from relin.relations.templates import SLOT
+
 #: Names that mark a row as the header, as (head column, tail column).
 HEADERS = [("head", "tail"), ("heads", "tails"), ("subject", "object"), ("source", "target"),
            ("word1", "word2"), ("text1", "text2"), ("sentence1", "sentence2")]  # fmt: skip
@@ -35,6 +37,15 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         return repr(", ".join(filter(None, self.fields))[:80])
+
+
+def prompt_columns(header: Row, rows: list[Row]) -> list[int]:
+    """The columns called "prompt" that hold a template. One with other text is like any other."""
+    return [
+        column
+        for column, name in enumerate(header.fields)
+        if key(name) == "prompt" and any(SLOT in row.field(column) for row in rows)
+    ]
 
 
 class Place(NamedTuple):

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from relin.relations import bats, files
-from relin.relations.sources import NAMED, Source
-from relin.storage import DATA
+from relin.relations import bats, files, named
+from relin.relations.sources import Source
 
 
 def source_files(source: Source) -> list[Path]:
@@ -40,17 +39,16 @@ def _roots(source: Source) -> list[Path]:
     """The files, folders and zips that a source stands for."""
     if not isinstance(source, str | os.PathLike) or source == "":
         return []
-    if source not in NAMED:
+    if not named.is_named(source):
         return [Path(source).expanduser()]
-    if source == "extended-bats":
-        return _roots("bats") + _roots("extension")
-    if source == "bats":
-        return [bats.own_copy() or bats.download_folder()]
-    return [DATA / source]
+    return [
+        (bats.own_copy() or bats.download_folder()) if part == "bats" else named.SHIPPED[part]
+        for part in named.parts(source)
+    ]
 
 
 def _is_downloaded(source: Source) -> bool:
-    return isinstance(source, str) and source in ("bats", "extended-bats") and not bats.own_copy()
+    return named.is_named(source) and "bats" in named.parts(source) and not bats.own_copy()
 
 
 def _contents(folder: Path) -> list[Path]:

@@ -102,6 +102,8 @@ def _from_objects(
     found = columns.find(header, unchecked, place, layout, guesses)
     keys = list(names)
     used = {keys[column]: column for column in found if column is not None}
+    if "prompt" in keys:
+        used["prompt"] = keys.index("prompt")
     rows = [
         row
         for line, record in records.items()
@@ -118,7 +120,7 @@ def _rows(
     width: int,
     place: Place,
 ) -> Iterator[Row]:
-    """A row for each pair of an object, whose head and tail may be lists."""
+    """A row for each pair of an object, whose head, tail and prompt may be lists."""
     choices: dict[int, list[str]] = {}
     for name, value in record.items():
         column = used.get(key(name))
@@ -126,6 +128,10 @@ def _rows(
             continue
         if column in choices:
             raise RelinError(f"{place.at(line)}: two keys are named {name!r}.")
+        if column not in found:  # the prompts, where anything but text is ignored
+            items = value if isinstance(value, list) else [value]
+            choices[column] = [tidy(item) for item in items if isinstance(item, str)] or [""]
+            continue
         several = isinstance(value, list) and value and column in (found.head, found.tail)
         choices[column] = [_text(item, line, place) for item in (value if several else [value])]
     for fields in product(*(choices.get(column, [""]) for column in range(width))):

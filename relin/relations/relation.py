@@ -1,19 +1,27 @@
-"""A relation, and a named set of them."""
+"""A relation: its pairs, its prompts and how its words are written."""
 
 import random
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from relin.errors import RelinError, UnknownName
-from relin.storage import digest
+from relin.errors import RelinError
+from relin.relations import templates, variants
 
 MAX_CELLS, MAX_PAIRS, MAX_HEADS = 25_000_000, 100_000, 10_000
 SAMPLES = (1000, 500, 200, 100, 50, 20, 10, 5, 2)  #: the numbers of heads that a refusal advises
 SHAPES = ("one-to-one", "one-to-many", "many-to-one", "many-to-many")
+
+
+class Spelling(NamedTuple):
+    """How a head or a tail is written in running text, where that is not as it is stored."""
+
+    side: str  #: "head" or "tail"
+    word: str
+    written: str
 
 
 @dataclass(frozen=True, init=False)
@@ -22,7 +30,9 @@ class Relation:
 
     Repeated pairs are dropped and the order is kept: a head's first tail is its main one. Accents
     are composed (Unicode's NFC), so that two encodings of a word are one word. `aliases` are other
-    names that a `RelationSet` finds it by, such as that of its file.
+    names that a `RelationSet` finds it by, such as that of its file. `prompts` are texts that lead
+    up to a tail, each with one `{}` where the head goes; other braces are plain text. `spellings`
+    are what `as_written` applies. Equality ignores these three.
     """
 
     name: str
@@ -30,6 +40,8 @@ class Relation:
     group: str
     title: str
     aliases: tuple[str, ...] = field(default=(), compare=False)
+    prompts: tuple[str, ...] = field(default=(), compare=False)
+    spellings: tuple[Spelling, ...] = field(default=(), compare=False)
 
     def __init__(
         self,
@@ -39,6 +51,8 @@ class Relation:
         group: str = "",
         title: str = "",
         aliases: Iterable[str] = (),
+        prompts: Iterable[str] = (),
+        spellings: Iterable[Spelling] = (),
     ) -> None:
         distinct = tuple(dict.fromkeys(_checked(name, pair) for pair in pairs))
         if not distinct:
@@ -49,6 +63,8 @@ class Relation:
             group=group or "Other",
             title=title or name,
             aliases=(aliases,) if isinstance(aliases, str) else tuple(dict.fromkeys(aliases)),
+            prompts=templates.checked(prompts, f"Relation {name!r}"),
+            spellings=tuple(spellings),
         )
 
     def __repr__(self) -> str:
@@ -78,12 +94,28 @@ class Relation:
 
     @property
     def shape(self) -> str:
-        """One of `SHAPES`. A side is "many" if over a tenth of the pairs share a word opposite."""
+        """One of `SHAPES`. A side is "many" if over a tenth of the pairs share a word opposite.
+
+        Two spellings of a word, such as colourless and colorless, count as one.
+        """
+        pairs = variants.merged(self.pairs)
         many_tails, many_heads = (
-            sum(n for n in Counter(side).values() if n > 1) > len(self.pairs) / 10
-            for side in zip(*self.pairs, strict=True)
+            sum(n for n in Counter(side).values() if n > 1) > len(pairs) / 10
+            for side in zip(*pairs, strict=True)
         )
         return f"{'many' if many_heads else 'one'}-to-{'many' if many_tails else 'one'}"
+
+    def as_written(self) -> "Relation":
+        """The same pairs as in running text: `French` for BATS's `french`.
+
+        Only the words of BATS and of relin's extension change. Your own stay as you typed them.
+        """
+        written = {(side, word): text for side, word, text in self.spellings}
+        pairs = tuple(
+            (written.get(("head", head), head), written.get(("tail", tail), tail))
+            for head, tail in self.pairs
+        )
+        return replace(self, pairs=pairs, spellings=())
 
     def sample(self, heads: int, *, seed: int = 0) -> "Relation":
         """The same relation on at most this many heads, drawn at random with all their tails."""
@@ -119,6 +151,30 @@ class Relation:
         return f"Keep fewer tails of each head: {head!r} alone has {tails:,}."
 
 
+def merge(base: Relation, added: Relation) -> Relation:
+    """The pairs, aliases and prompts of both, under the name, group and title of `base`.
+
+    A word that either of them leaves as it is typed stays so in every pair. Two spellings would
+    make two words of it, and turn true pairs into unrelated ones.
+    """
+    as_typed = _as_typed(base) | _as_typed(added)
+    spellings = dict.fromkeys(base.spellings + added.spellings)
+    return replace(
+        base,
+        pairs=base.pairs + added.pairs,
+        aliases=base.aliases + added.aliases,
+        prompts=base.prompts + added.prompts,
+        spellings=tuple(s for s in spellings if (s.side, s.word) not in as_typed),
+    )
+
+
+def _as_typed(relation: Relation) -> set[tuple[str, str]]:
+    """The side and the word of each head and tail that `as_written` does not change."""
+    heads = {("head", head) for head in relation.heads}
+    tails = {("tail", tail) for tail in relation.tails}
+    return (heads | tails) - {(side, word) for side, word, _ in relation.spellings}
+
+
 def _checked(name: str, pair: Iterable[str]) -> tuple[str, str]:
     texts = tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str) else ()
     if len(texts) != 2 or not all(isinstance(text, str) and text.strip() for text in texts):
@@ -127,76 +183,10 @@ def _checked(name: str, pair: Iterable[str]) -> tuple[str, str]:
     return unicodedata.normalize("NFC", str(head)), unicodedata.normalize("NFC", str(tail))
 
 
-class RelationSet(Mapping[str, Relation]):
-    """Relations by name, with the name of their source. An alias finds its relation too."""
+def __getattr__(name: str) -> type:
+    """Programs and pickles made with release 0.1 look for `RelationSet` in this module."""
+    if name != "RelationSet":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from relin.relations.sets import RelationSet
 
-    def __init__(self, relations: Iterable[Relation], name: str = "relations") -> None:
-        self.name = name
-        self._relations: dict[str, Relation] = {}
-        for relation in relations:
-            if not isinstance(relation, Relation):
-                raise RelinError(f"Expected a Relation, got {relation!r}.")
-            if relation.name in self._relations:
-                raise RelinError(f"{name} has two relations named {relation.name!r}. Rename one.")
-            self._relations[relation.name] = relation
-        if not self._relations:
-            raise RelinError(f"{name} holds no relation.")
-
-    def __getitem__(self, name: str) -> Relation:
-        if name in self._relations:
-            return self._relations[name]
-        found = [r for r in self.values() if _loosely(name) in map(_loosely, r.aliases)]
-        if len(found) != 1:
-            raise UnknownName("relation", name, self)
-        return found[0]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._relations)
-
-    def __len__(self) -> int:
-        return len(self._relations)
-
-    def __repr__(self) -> str:
-        return f"<RelationSet {self.name!r}: {', '.join(self)}>"
-
-    @property
-    def checksum(self) -> str:
-        """The SHA-256 of the names and pairs, whatever format they were read from."""
-        return digest({name: relation.pairs for name, relation in self.items()})
-
-    def select(self, names: Iterable[str]) -> "RelationSet":
-        """The relations with these names, titles, groups or aliases. No names means all.
-
-        Letter case, enclosing brackets, the kind of dash and `_` for a space make no difference.
-        """
-        chosen: dict[str, Relation] = {}
-        for name in [names] if isinstance(names, str) else names:
-            chosen |= {relation.name: relation for relation in self._matching(name)}
-        return RelationSet((chosen or self).values(), self.name)
-
-    def sample(self, heads: int, *, seed: int = 0) -> "RelationSet":
-        sampled = (relation.sample(heads, seed=seed) for relation in self.values())
-        return RelationSet(sampled, f"{self.name}, at most {heads} heads a relation")
-
-    def _matching(self, name: str) -> list[Relation]:
-        """The closest matches only, so that a loose one never adds to an exact one."""
-        if name in self._relations:
-            return [self._relations[name]]
-        labels = [(label, r) for r in self.values() for label in (r.name, r.title, r.group)]
-        aliases = [(alias, r) for r in self.values() for alias in r.aliases]
-        found = [r for label, r in labels if label.casefold() == str(name).casefold()]
-        if not found:
-            found = [r for label, r in labels + aliases if _loosely(label) == _loosely(name)]
-        if not found:
-            choices = [*self, *(label for label, _ in labels + aliases)]
-            raise UnknownName("relation", name, dict.fromkeys(choices))
-        return found
-
-
-def _loosely(name: object) -> str:
-    """One spelling for `[UK_city - county]` and `uk city–county`."""
-    text = unicodedata.normalize("NFC", str(name)).casefold().strip()
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
-    text = " ".join(text.replace("_", " ").split())
-    return re.sub(" ?[-‐‑–—−] ?", "-", text)
+    return RelationSet

@@ -8,18 +8,16 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from relin.errors import RelinError, suggest, warn
-from relin.relations import bats, documents, files, tables
+from relin.errors import RelinError, suggest
+from relin.relations import documents, files, named, tables, templates
 from relin.relations.guesses import Guesses
-from relin.relations.relation import Relation, RelationSet
-from relin.storage import DATA
+from relin.relations.named import DEFAULT, NAMED
+from relin.relations.relation import Relation
+from relin.relations.sets import RelationSet, join
 
 Source: TypeAlias = (
     str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
 )
-
-NAMED = ("extended-bats", "bats", "extension", "sentences")
-DEFAULT = NAMED[0]
 
 
 def load_relations(
@@ -36,12 +34,15 @@ def load_relations(
     keep_underscores: bool = False,
     sheet: str | Sequence[str] | None = None,
     max_megabytes: float = files.MAX_MEGABYTES,
+    prompt: str | Sequence[str] | None = None,
+    as_written: bool = False,
 ) -> RelationSet:
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension" or "sentences"; a file, folder or zip; a
-            DataFrame; or relations already in memory.
+        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets",
+            "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
+            relations already in memory.
         head_column: The name of a table's column of heads, or its number from 1.
         tail_column: Likewise, of tails.
         relation_column: Likewise, of relation names. One called "relation" is used unasked.
@@ -53,6 +54,10 @@ def load_relations(
         keep_underscores: Do not read `_` as a space in the BATS format.
         sheet: The title of a workbook's sheet to read, or several. By default all with a table.
         max_megabytes: Refuse, unread, a source whose files are larger than this when unpacked.
+        prompt: A template such as "The capital of {} is", or several, in place of each relation's
+            own prompts.
+        as_written: Spell the words of BATS and of the extension as in running text, and not in
+            lower case.
     """
     options = documents.Options(
         head_column=head_column,
@@ -67,10 +72,18 @@ def load_relations(
         sheet=sheet,
         max_megabytes=max_megabytes,
     )
+    prompts = () if prompt is None else templates.checked(prompt, "The option 'prompt'")
+    found = _load(source, options)
+    if prompts:
+        found = RelationSet((replace(r, prompts=prompts) for r in found.values()), found.name)
+    return found.as_written() if as_written else found
+
+
+def _load(source: Source, options: documents.Options) -> RelationSet:
     if isinstance(source, RelationSet):
         return source
-    guesses = Guesses()
     if isinstance(source, pd.DataFrame):
+        guesses = Guesses()
         found = tables.from_frame(source, options, guesses)
         guesses.warn()
         return RelationSet(found, "DataFrame")
@@ -78,17 +91,10 @@ def load_relations(
         return RelationSet([source], source.name)
     if not isinstance(source, str | os.PathLike):
         return RelationSet(source.values() if isinstance(source, Mapping) else source)
-    if source in NAMED:
-        warn_of_namesake(str(source))
-        return _named(str(source), keep_underscores)
-    path = existing(source)
-    found = [
-        relation
-        for document in documents.read(path, options)
-        for relation in document.relations(guesses)
-    ]
-    guesses.warn()
-    return RelationSet(found, path.resolve().name)
+    named.warn_of_namesake(source)
+    if named.is_named(source):
+        return named.load(source, options.keep_underscores)
+    return documents.load(existing(source), options)
 
 
 def existing(source: str | os.PathLike) -> Path:
@@ -102,32 +108,6 @@ def existing(source: str | os.PathLike) -> Path:
     return path
 
 
-def warn_of_namesake(name: str) -> None:
-    if Path(name).exists() and Path(name).resolve().parent != DATA.resolve():
-        warn(f"{name!r} is relin's own set. For the one in this folder, write ./{name}.")
-
-
 def extend(base: Source, extension: Source, *, name: str | None = None) -> RelationSet:
     """Join the relations of the same name. One that is in only one set is kept as it is."""
-    base, extension = load_relations(base), load_relations(extension)
-    joined = dict(base)
-    for key, added in extension.items():
-        old = joined.get(key, added)
-        joined[key] = replace(
-            old, pairs=old.pairs + added.pairs, aliases=old.aliases + added.aliases
-        )
-    return RelationSet(joined.values(), name or f"{base.name} + {extension.name}")
-
-
-def _named(name: str, keep_underscores: bool) -> RelationSet:
-    if name == "extended-bats":
-        base = _named("bats", keep_underscores)
-        label = name if base.name == "bats" else None
-        return extend(base, _named("extension", keep_underscores), name=label)
-    path = bats.locate() if name == "bats" else DATA / name
-    found = load_relations(path, keep_underscores=keep_underscores)
-    usual = load_relations(path) if keep_underscores else found  # as the checksum was taken
-    if name == "bats" and usual.checksum != bats.CHECKSUM:
-        name = f"{found.name} (not BATS 3.0)"
-        warn(f"The pairs in {path} differ from those of BATS 3.0. Results are labelled {name!r}.")
-    return RelationSet(found.values(), name)
+    return join(load_relations(base), load_relations(extension), name)

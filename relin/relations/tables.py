@@ -8,11 +8,11 @@ from collections.abc import Iterable
 import pandas as pd
 
 from relin.errors import RelinError, warn
-from relin.relations import columns, headers
+from relin.relations import columns, headers, templates
 from relin.relations.bats import tidy
 from relin.relations.columns import Columns
 from relin.relations.guesses import Guesses
-from relin.relations.layout import Layout, Place, Row
+from relin.relations.layout import Layout, Place, Row, prompt_columns
 from relin.relations.relation import Relation
 
 
@@ -85,7 +85,9 @@ def collect(
             raise EmptyField(f"{place.at(row.line)}: {row} has no {role}.")
         return field
 
+    with_prompts = [c for c in prompt_columns(header, rows) if c not in found] if header else []
     pairs: dict[str, list[tuple[str, str]]] = {}
+    prompts: dict[str, list[str]] = {}
     groups: dict[str, set[str]] = {}
     names: dict[str, str] = {}
     group_names: dict[str, str] = {}
@@ -99,12 +101,20 @@ def collect(
         name = place.name if found.relation is None else required(row, found.relation, "relation")
         name = names.setdefault(name.casefold(), name)
         pairs.setdefault(name, []).append(pair)
+        for column in with_prompts:
+            if prompt := row.field(column):
+                prompts.setdefault(name, []).append(prompt)
         if found.group is not None and (group := row.field(found.group)):
             plain = unicodedata.normalize("NFKC", group).casefold().rstrip(".")
             groups.setdefault(name, set()).add(group_names.setdefault(plain, group))
     _warn_of_near_names(pairs)
     return [
-        Relation(name, own, group=_only_group(name, groups.get(name, set()), place, guesses))
+        Relation(
+            name,
+            own,
+            group=_only_group(name, groups.get(name, set()), place, guesses),
+            prompts=templates.among(prompts.get(name, []), place.where, guesses),
+        )
         for name, own in pairs.items()
     ]
 

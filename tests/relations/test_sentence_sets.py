@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import relin
-from helpers import ROOT
 
 NAMES = ["active-passive", "negation", "word-definition"]
 TIES = ["split", "first", "last"]
@@ -15,7 +14,7 @@ TIES = ["split", "first", "last"]
 
 @pytest.fixture(scope="module")
 def sets():
-    return relin.load_relations(ROOT / "data/sentence-sets")
+    return relin.load_relations("sentence-sets")
 
 
 def words(text):
