@@ -12,7 +12,9 @@ from nltk.corpus.reader.wordnet import Synset
 from wordfreq import get_frequency_dict
 from wordnet_lookup import WordNet, broader, closure, narrower, opposite, spelling, step
 
-Verdict = tuple[str, bool]  # the name of the check, and whether the pair passed it
+# The name of the check, and whether the pair passed it. The name holds each resource that vouches
+# for the pair, spelled as in data/extension-sources.csv: that decides whether it is independent.
+Verdict = tuple[str, bool]
 
 # Part of speech, then the Penn tags of the head (None for the base form) and of the tail.
 INFLECTIONS = {
