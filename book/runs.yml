@@ -40,12 +40,15 @@ layers:
 agreement:
 sentences:
   notebook: score
-  parameters: {source: sentences}
+  parameters: {source: sentence-sets}
   intro: >-
-    The paper defines its measure for sentences too, and tries only words. relin ships three small,
-    model-labelled relations under the name `sentences`: a word and its definition, an active sentence
-    and its passive, and a statement and its negation. Each is one-to-one. The last two keep nearly
-    all their words, so similarity alone can solve them.
+    The paper defines its measure for sentences too, and tries only words. relin ships three
+    model-labelled, one-to-one relations under the name `sentence-sets`: a word and its definition, an
+    active sentence and its passive, and a statement and its negation. They come in small sets with
+    the same words in other roles, such as "The dog chased the cat" and "The cat chased the dog", so
+    shared words cannot pick the right tail. Shared words do still tell a set from the others, and
+    that is most of an AUC. Negating also keeps the order of words. So read each score beside the
+    controls.
 explorer:
 speed:
 provenance:

@@ -57,7 +57,7 @@ def finding() -> Finding:
     pairs, heads = (
         sum(len(getattr(r, side)) for r in relations.values()) for side in ("pairs", "heads")
     )
-    confirmed = _read("extension-confirmed.csv")["confirmed"].fillna(0).mean()
+    confirmed = _read("extension-confirmed.csv")["independent"].mean()
     return Finding(
         f"The extension adds {heads:,} entries to BATS",
         f"It has {pairs:,} model-labelled pairs in {len(relations)} relations. An independent "

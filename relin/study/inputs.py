@@ -9,6 +9,7 @@ from relin.errors import Unavailable, warn
 from relin.options import EMBEDDER, READER, as_options
 from relin.parsing import as_list
 from relin.relations import RelationSet, load_relations
+from relin.relations.named import EXTENDED
 from relin.scoring.models import with_options
 from relin.study.names import PAPER_NAMES, short_names
 
@@ -73,9 +74,10 @@ class Inputs:
     def _available(self, source: Any) -> RelationSet:
         """Without BATS, "extended-bats" is the extension alone."""
         options = self._chosen(READER)
+        options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
         if not isinstance(source, str):
             return load_relations(source, **options)
-        if source != "extended-bats":
+        if source not in EXTENDED:
             return self._read(source, **options)
         if "bats" in self._skip:
             self.not_run["bats"] = "BATS was skipped."
@@ -84,7 +86,7 @@ class Inputs:
                 return self._read(source, **options)
             except Unavailable as error:
                 self._miss("bats", error)
-        return self._read("extension", **options)
+        return self._read(EXTENDED[source], **options)
 
     def _add(self, model: Any, extraction: dict[str, Any]) -> None:
         """Only the paper's models may be missing. Any other was asked for by name."""

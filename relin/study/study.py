@@ -81,6 +81,8 @@ class Study(Inputs):
     def note(self) -> str:
         """What stands beside every table: the data, and what was not run."""
         text = f"Data: {self.relations.name}."
+        if "bats" in self.relations.name.casefold():
+            text += " BATS is by Gladkova, Drozd and Matsuoka (2016)."
         if chosen := self._chosen([*settings.NAMES, "keep_underscores"]):
             text += f" Settings: {', '.join(f'{k}={v}' for k, v in chosen.items())}."
         if "bats" in self.not_run:

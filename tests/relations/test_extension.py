@@ -7,7 +7,6 @@ import pytest
 
 import relin
 from helpers import ROOT, THREE, lacking, run
-from relin.report import replication
 
 
 def shipped(name):
@@ -61,21 +60,32 @@ def test_extended_bats_has_the_papers_size(bats):
     assert relin.check_extension("extension", bats).empty
     both = relin.load_relations()
     assert [len(relation.heads) for relation in both.values()] == [100] * 40
-    for group, printed in replication.paper()["related mean"].dropna().items():
+    for group, _, printed in shipped("paper.csv").query("figure == 'related mean'").to_numpy():
         sizes = [len(relation.pairs) for relation in both.select(group).values()]
         assert sum(sizes) / 10 == pytest.approx(printed, rel=0.25)
 
 
-def test_the_audit_and_the_confirmations_are_of_the_shipped_pairs():
-    pairs = {
-        (code, *pair) for code, r in relin.load_relations("extension").items() for pair in r.pairs
-    }
-    confirmed, audit = shipped("extension-confirmed.csv"), shipped("extension-audit.csv")
-    assert {tuple(row[:3]) for row in confirmed.to_numpy()} == pairs
-    assert [tuple(row[:3]) in pairs for row in audit.to_numpy()] == list(audit["listed"] == 1)
-    listed = audit[audit["listed"] == 1]
-    assert len(listed) == 400
-    assert (listed["holds"] == 0).mean() < 0.02
+def pairs_of(source):
+    return {(code, *pair) for code, r in relin.load_relations(source).items() for pair in r.pairs}
+
+
+def test_the_confirmations_are_of_the_shipped_pairs():
+    confirmed = shipped("extension-confirmed.csv")
+    assert {tuple(row[:3]) for row in confirmed.to_numpy()} == pairs_of("extension")
+
+
+def test_the_audit_is_of_our_pairs_and_of_unlisted_cross_cells(bats):
+    ours, audit = pairs_of("extended-bats") - pairs_of(bats), shipped("extension-audit.csv")
+    assert [tuple(row[:3]) in ours for row in audit.to_numpy()] == list(audit["listed"] == 1)
+    listed, unlisted = audit[audit["listed"] == 1], audit[audit["listed"] == 0]
+    extension = relin.load_relations("extension")
+    for code, head, tail in unlisted[["relation", "head", "tail"]].to_numpy():
+        halves = [bats[code], extension[code]]
+        own, other = halves if head in bats[code].heads else halves[::-1]
+        assert head in own.heads and tail in set(other.tails) - set(own.tails)
+    assert len(listed) == len(unlisted) == 400
+    assert (listed["holds"] == 0).mean() < 0.01
+    assert unlisted["holds"].mean() < 0.005
 
 
 @pytest.mark.slow
