@@ -11,12 +11,14 @@ from relin.measures.result import Result
 from relin.relations import Relation, RelationSet, check_extension, extend, load_relations
 from relin.scoring import Fit, Ranker, SweepError, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
+from relin.verdicts import VERDICTS, describe, diagnose
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CONTROLS",
     "MEASURES",
+    "VERDICTS",
     "Control",
     "Embedded",
     "Embedder",
@@ -34,6 +36,8 @@ __all__ = [
     "Undefined",
     "check_extension",
     "compare",
+    "describe",
+    "diagnose",
     "extend",
     "fit",
     "load_embedder",

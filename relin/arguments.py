@@ -1,12 +1,14 @@
 """The command line's arguments. An option is named as its keyword in Python is."""
 
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, HelpFormatter
+from collections.abc import Callable
 from functools import partial
 
 from relin import __version__
 from relin.embeddings.extraction import POOLINGS
 from relin.measures.catalogue import MEASURES
 from relin.relations.sources import DEFAULT, NAMED
+from relin.scoring.controls import CONTROLS
 
 SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
 MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
@@ -24,11 +26,20 @@ def parsers() -> dict[str, ArgumentParser]:
     commands = main.add_subparsers(dest="command", required=True, parser_class=Parser)  # type: ignore[call-overload]
     found = {"relin": main}
     for name, description, groups in [
-        ("score", "print scores with their controls", [_grid, _score, _reading, _models, _solving]),
+        (
+            "diagnose",
+            "say in what form a model holds each relation",
+            [_grid, _score, _diagnose, _reading, _models],
+        ),
+        (
+            "score",
+            "print scores with their controls",
+            [_grid, _measures, _score, _reading, _models, _solving],
+        ),
         (
             "sweep",
             "write a row for each layer and seed",
-            [_grid, _sweep, _reading, _models, _solving],
+            [_grid, _measures, _sweep, _reading, _models, _solving],
         ),
         ("run", "run one notebook; save its tables and plots", [_run, _parameters, _reading]),
         ("book", "run all notebooks and render _build/html", [_book, _parameters]),
@@ -52,12 +63,32 @@ def _grid(parser: ArgumentParser) -> None:
     add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
     repeated("-m", "--model", required=True, help=f"{MODEL}; repeatable")
     repeated("--relation", help="a name, title or group to keep; repeatable")
-    repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
-    repeated("--control", help="noise, shuffled or none; repeatable (default noise)")
-    add("--control-seeds", type=int, metavar="N", help="draws of each control (default 3)")
     add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
     add("-j", "--jobs", type=int, default=-1, help="processes (default one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler instead")
+
+
+def _measures(parser: ArgumentParser) -> None:
+    add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
+    repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
+    repeated("--control", help=f"{', '.join(CONTROLS)} or none; repeatable (default noise)")
+    add("--control-seeds", type=int, metavar="N", help="draws of noise and shuffled (default 3)")
+
+
+def _diagnose(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--figure", metavar="PATH", help="draw the ladder by layer, as .png or .pdf"
+    )
+    parser.add_argument("--control", action="append", help="one more, such as shuffled")
+    parser.add_argument(
+        "--control-seeds", type=int, metavar="N", help="draws of tokens (default 3)"
+    )
+    _held_out(parser.add_argument)
+
+
+def _held_out(add: Callable[..., object]) -> None:
+    add("--folds", type=int, metavar="N", help="of the held-out measures (default 5)")
+    add("--standardise", action="store_true", help="give each dimension mean 0 and spread 1")
 
 
 def _score(parser: ArgumentParser) -> None:
@@ -81,13 +112,19 @@ def _reading(parser: ArgumentParser) -> None:
     add("--max-megabytes", type=float, metavar="MB", help="refuse a larger source (default 100)")
     if not parser.prog.endswith("check"):
         add("--sample", type=int, metavar="N", help="keep at most N heads of each relation")
-        add("--as-written", action="store_true", help="BATS's words as in running text: French")
+        as_written = "BATS's words as in running text, such as French (default: only in diagnose)"
+        add("--as-written", action=BooleanOptionalAction, help=as_written)
         add("--prompt", action="append", help='such as "The capital of {} is"; repeatable')
 
 
 def _models(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("transformers").add_argument
-    add("--layer", action="append", help="a hidden state, input or all; repeatable (default -1)")
+    default = "all, to choose from" if parser.prog.endswith("diagnose") else "-1"
+    add(
+        "--layer",
+        action="append",
+        help=f"a hidden state, input or all; repeatable (default {default})",
+    )
     add("--pooling", help=f"{', '.join(POOLINGS)} (default: the model's own, or else mean)")
     add("--leading-space", action=BooleanOptionalAction, help="put a space before each text")
     add("--special-tokens", metavar="USE", help="input, pooled or none (default input)")
@@ -104,8 +141,7 @@ def _solving(parser: ArgumentParser) -> None:
     add("--directions", help="of the LP: all 2d, or the leading d (default all)")
     add("--gap", type=float, help="relative gap at which exact stops (default 0.005)")
     add("--time-limit", type=float, metavar="S", help="seconds for each exact (default 60)")
-    add("--folds", type=int, metavar="N", help="of the held-out measures (default 5)")
-    add("--standardise", action="store_true", help="give each dimension mean 0 and spread 1")
+    _held_out(add)
     add("--candidates", metavar="FILE", help="more words for 3cosadd and lrcos, one on each line")
 
 

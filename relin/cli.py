@@ -11,13 +11,15 @@ from typing import Any
 import pandas as pd
 
 from relin import arguments, export, outputs
-from relin.errors import RelinError, RelinWarning, warn
+from relin.errors import RelinError, RelinWarning, one_of, warn
 from relin.options import READER, as_options
 from relin.parsing import as_list
 from relin.progress import say
-from relin.relations import check_extension, load_relations
+from relin.relations import RelationSet, check_extension, load_relations
 from relin.relations.files import read_text
 from relin.scoring import SweepError, score, sweep
+from relin.verdicts import diagnose, wording
+from relin.verdicts.rows import DETAILS
 
 Options = dict[str, Any]
 
@@ -44,16 +46,50 @@ def _take(options: Options, names: Sequence[str]) -> Options:
     return {name: options.pop(name) for name in names if name in options}
 
 
-def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
-    source, csv = options.pop("source"), options.pop("csv", None if compute is score else "-")
+def _tabulate(
+    compute: Callable[..., pd.DataFrame],
+    to_text: Callable[[pd.DataFrame], str] | None,
+    options: Options,
+) -> int:
+    """A command that makes a table. Without `to_text`, it prints CSV."""
+    source, csv = options.pop("source"), options.pop("csv", None if to_text else "-")
     models = [model for text in options.pop("model") for model in as_list(text)]
-    if csv not in (None, "-"):
-        outputs.check(Path(csv), source, [models, options.get("candidates")])
-    encoding = options.get("encoding", "utf-8")
-    relations = load_relations(source, **_take(options, READER))
-    relations = relations.select(options.pop("relation", []))
-    if "sample" in options:
-        relations = relations.sample(options.pop("sample"))
+    figure = options.pop("figure", None)
+    for target in {csv, figure} - {None, "-"}:
+        outputs.check(Path(target), source, [models, options.get("candidates")])
+    if figure:
+        one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
+        options["details"] = True
+    relations = _relations(source, options, as_written=compute is diagnose)
+    try:
+        table, failures = compute(relations, models, **_keywords(compute, options)), []
+    except SweepError as error:
+        table, failures = error.table, error.failures
+    plain = table.drop(columns=DETAILS, errors="ignore")
+    if csv == "-":
+        sys.stdout.write(export.to_csv(plain))
+    elif to_text and len(table):
+        print(to_text(table))
+    if csv not in (None, "-") and len(table):
+        export.to_csv(plain, csv)
+    for failure in failures:
+        say(f"error: {failure}")
+    if figure and len(table):
+        from relin.kit import draw_ladder, formats
+
+        formats.save(draw_ladder(table), Path(figure))
+    return 1 if failures else 0
+
+
+def _relations(source: str, options: Options, as_written: bool) -> RelationSet:
+    reading: Options = {"as_written": as_written} | {n: options[n] for n in READER if n in options}
+    relations = load_relations(source, **reading).select(options.pop("relation", []))
+    return relations.sample(options.pop("sample")) if "sample" in options else relations
+
+
+def _keywords(compute: Callable[..., pd.DataFrame], options: Options) -> Options:
+    """The options that are left, under their names in Python."""
+    encoding = _take(options, READER).get("encoding", "utf-8")
     for name in ["measure", "control", "layer"]:
         if name in options:
             options[f"{name}s"] = [item for text in options.pop(name) for item in as_list(text)]
@@ -61,22 +97,12 @@ def _tabulate(compute: Callable[..., pd.DataFrame], options: Options) -> int:
         options["controls"] = []
     if compute is sweep and "seed" in options:
         options["seeds"] = options.pop("seed")
+    if compute is diagnose:
+        options["as_written"] = False  # they were read that way already, or the user said not to
     if "candidates" in options:
         lines = read_text(Path(options["candidates"]).expanduser(), encoding).split("\n")
         options["candidates"] = [line.strip() for line in lines if line.strip()]
-    try:
-        table, failures = compute(relations, models, **options), []
-    except SweepError as error:
-        table, failures = error.table, error.failures
-    if csv == "-":
-        sys.stdout.write(export.to_csv(table))
-    elif compute is score and len(table):
-        print(export.to_text(table))
-    if csv not in (None, "-") and len(table):
-        export.to_csv(table, csv)
-    for failure in failures:
-        say(f"error: {failure}")
-    return 1 if failures else 0
+    return options
 
 
 def _parameters(options: Options) -> Options:
@@ -138,8 +164,9 @@ def _check(options: Options) -> int:
 
 
 COMMANDS: dict[str, Callable[[Options], int | None]] = {
-    "score": partial(_tabulate, score),
-    "sweep": partial(_tabulate, sweep),
+    "diagnose": partial(_tabulate, diagnose, wording.to_text),
+    "score": partial(_tabulate, score, export.to_text),
+    "sweep": partial(_tabulate, sweep, None),
     "run": _run,
     "book": _book,
     "init": _init,

@@ -53,11 +53,19 @@ def _section(measure: Measure, rows: pd.DataFrame) -> Iterator[str]:
         shown = {label: ("value", own.apply(_value, axis=1))}
         for control in [name for name in CONTROLS if name in own]:
             spread = own[f"{control}_sd"].map(lambda sd: "" if pd.isna(sd) else f" ±{sd:.3f}")
-            shared = not CONTROLS[control].reads_vectors and not own["unknown"].any()
-            title = f"{control} {own['dim'].iloc[0]}-d" if shared else f"{label} {control}"
+            titles = {"words": control, "width": f"{control} {own['dim'].iloc[0]}-d"}
+            title = f"{label} {control}"
+            if not own["unknown"].any():  # else the control leaves out this model's unknown words
+                title = titles.get(CONTROLS[control].reads, title)
             shown[title] = (control, own[control].map(_number) + spread)
+            if measure.holds_out and f"over_{control}_low" in own:
+                lead = own[[f"over_{control}_low", f"over_{control}_high"]].apply(_lead, axis=1)
+                shown[f"{label} over {control}"] = ("", lead)
         for title, (column, texts) in shown.items():
-            means = own.groupby("group", sort=False)[column].mean().map(_number)
+            groups = own.groupby("group", sort=False)
+            means = (
+                groups[column].mean().map(_number) if column else groups["note"].agg(lambda _: "")
+            )
             means = means.rename("{} (mean)".format) if len(own) > 1 else means[:0]
             columns[title] = pd.concat([texts, means])
     yield pd.DataFrame(columns).fillna("failed").rename_axis(None).to_string()
@@ -75,6 +83,11 @@ def _section(measure: Measure, rows: pd.DataFrame) -> Iterator[str]:
 
 def _number(value: float) -> str:
     return "–" if pd.isna(value) else f"{value:.4f}"
+
+
+def _lead(bounds: pd.Series) -> str:
+    low, high = bounds
+    return "–" if pd.isna(low) else f"[{low:+.3f}, {high:+.3f}]"
 
 
 def _value(row: pd.Series) -> str:

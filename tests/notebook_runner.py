@@ -26,7 +26,7 @@ def showing():
 
 
 def run_notebook(name, **parameters):
-    """Its variables, with its `outputs`, `claims` and `finding`. Figures are made, but not saved."""
+    """Its variables, with its `outputs`, `claims` and `finding`. Figures are made, not saved."""
     variables = {}
     with showing() as shown, patch.object(formats, "image", lambda fig, suffix: b""):
         try:

@@ -14,7 +14,8 @@ class Embedder(Protocol):
     """Anything with this method can be scored.
 
     It may also have a `label` (a `Label`) or a `name`, and a method `knows(text)` if it makes up
-    vectors for texts that it does not know.
+    vectors for texts that it does not know. With a method `tokens(texts)`, which lists the pieces
+    of each text, the control `tokens` has something to go on.
     """
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:

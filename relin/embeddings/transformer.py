@@ -1,17 +1,18 @@
 """A transformer as an embedding. It loads the model only for texts that are not cached."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import compress
 
 import numpy as np
 
 from relin import progress
 from relin.embeddings.base import Label, checked_texts
-from relin.embeddings.cache import VectorCache
+from relin.embeddings.cache import VERSION, VectorCache
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import Extraction, Layer
 from relin.errors import RelinError, warn
-from relin.storage import digest
+from relin.storage import cache_folder, digest, read_json, write_json
 
 TEXTS_PER_SHARD = 2048
 
@@ -42,6 +43,25 @@ class Transformer:
         if missing := [text for text in dict.fromkeys(texts) if text not in found]:
             found |= self._compute(missing)
         return np.array([found[text] for text in texts])
+
+    def tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
+        reading = replace(self._settled, pooling="mean", special_tokens="input")
+        key = [VERSION, self.checkpoint.key, asdict(reading)]
+        memo = cache_folder("tokens") / f"{digest(key)}.json"
+        match read_json(memo):
+            case [dict(known), seal] if seal == digest([key, known]):
+                pass
+            case _:
+                known = {}
+        if missing := [text for text in texts if text not in known]:
+            for item in self.checkpoint.network.tokenize(missing, reading):
+                known[item.text] = list(compress(item.ids, item.pooled))
+            write_json(memo, [known, digest([key, known])])
+        part = {"first": slice(1), "last": slice(-1, None)}.get(
+            str(self._settled.pooling), slice(None)
+        )
+        return [known[text][part] for text in texts]
 
     def _cache(self, layer: Layer) -> VectorCache:
         key = [self.checkpoint.key, asdict(self._settled), layer]

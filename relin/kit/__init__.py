@@ -3,6 +3,7 @@
 from relin.kit import page, palette
 from relin.kit.explorer import explorer
 from relin.kit.graph import draw_graphs
+from relin.kit.ladder import draw_ladder
 from relin.kit.summary import summarise
 from relin.parsing import as_list
 from relin.scoring.scores import difference
@@ -16,6 +17,7 @@ __all__ = [
     "as_list",
     "difference",
     "draw_graphs",
+    "draw_ladder",
     "explorer",
     "page",
     "palette",

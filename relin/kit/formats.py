@@ -3,10 +3,14 @@
 import io
 from collections.abc import Mapping
 from numbers import Integral, Real
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
+
+from relin import outputs
+from relin.kit import lettering
 
 PROSE_LENGTH = 24  #: a table with a longer text than this may wrap its lines
 LATEX = str.maketrans(
@@ -59,6 +63,13 @@ def latex(texts: pd.DataFrame, caption: str) -> str:
     return style.to_latex(
         caption=_latex(caption), hrules=True, column_format=columns, multirow_align="naive"
     )
+
+
+def save(fig: Figure, path: Path) -> None:
+    """Write a figure as PNG or PDF, by the suffix of `path`, and close it."""
+    lettering.finish(fig)
+    outputs.write(path, image(fig, path.suffix.removeprefix(".").lower()))
+    plt.close(fig)
 
 
 def image(fig: Figure, suffix: str) -> bytes:

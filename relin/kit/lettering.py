@@ -14,6 +14,11 @@ from relin.errors import warn
 LABEL_WIDTH, LABEL_LINES = 36, 2
 
 
+def finish(fig: Figure) -> None:
+    fit_labels(fig)
+    add_fonts(fig)
+
+
 def fit_labels(fig: Figure) -> None:
     """Wrap long row names. Of one that is still too long, keep both ends."""
     for ax in fig.axes:

@@ -123,8 +123,7 @@ def figure(
     """
     caption = f"{caption} {study.note}" if study else caption
     fig = fig.figure
-    lettering.fit_labels(fig)
-    lettering.add_fonts(fig)
+    lettering.finish(fig)
     files = {suffix: formats.image(fig, suffix) for suffix in ("png", "pdf")}
     plt.close(fig)
     if save:

@@ -11,9 +11,19 @@ import seaborn.objects as so
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00"}
-SPARE, GREY = ["#CC79A7", "#E69F00", "#56B4E9", "#000000"], "#808080"
+COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00", "GPT-2": "#CC79A7"}
+SPARE, GREY = ["#E69F00", "#56B4E9", "#000000"], "#808080"
 MODEL_MARKERS, CONTROL_MARKERS = "osD^vP", "X<>*hp"
+#: The verdicts that name a form have a colour, and the others a grey.
+VERDICTS = {
+    "too few": "#FFFFFF",
+    "undetected": "#E8E8E8",
+    "tokens": "#B8B8B8",
+    "similarity": "#E69F00",
+    "offset": "#56B4E9",
+    "linear": "#009E73",
+    "nonlinear": "#CC79A7",
+}
 WIDTH = 7.2  #: of a figure, in inches
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
 THEME = {
@@ -27,7 +37,7 @@ THEME = {
 
 def use() -> None:
     """Give this notebook's figures the book's style."""
-    plt.rcParams.update(THEME)  # type: ignore[arg-type]
+    plt.rcParams.update(THEME)
 
 
 def colours(table: pd.DataFrame) -> dict[str, str]:

@@ -9,6 +9,7 @@ from relin.errors import RelinError
 from relin.measures.catalogue import MEASURES
 from relin.measures.result import interval
 from relin.parsing import listed
+from relin.scoring.controls import CONTROLS
 
 Average = Callable[..., np.ndarray]
 
@@ -22,9 +23,9 @@ def summarise(
     """The average over relations of each series and measure, within the columns `by`.
 
     Each relation counts once, and one without a value is left out; `relations` counts the rest.
-    For a control, `low` and `high` are the range of its draws, and `sd` their standard deviation.
-    For a held-out score they are its 95% interval, and for an error its certified bounds. `text`
-    is the value as a table shows it, such as "0.892 [0.88, 0.91]".
+    For noise and shuffled, `low` and `high` are the range of the draws, and `sd` their standard
+    deviation. For any other held-out score they are its 95% interval, and for an error its
+    certified bounds. `text` is the value as a table shows it, such as "0.892 [0.88, 0.91]".
 
     Args:
         scores: Rows of `Study.sweep` or `Study.score`.
@@ -48,7 +49,7 @@ def _figures(part: pd.DataFrame, average: Average) -> tuple[float, float, float,
     values = pd.Series([average(draw["value"].to_numpy(), axis=0) for draw in draws])
     value, sd = values.mean(), values.std()
     text = f"{value:.3f}"
-    if part["is_control"].any():
+    if part["is_control"].any() and not _is_paired(part):
         low, high = values.min(), values.max()
         text += "" if np.isnan(sd) else f" ±{sd:.3f}"
     else:
@@ -61,10 +62,18 @@ def _figures(part: pd.DataFrame, average: Average) -> tuple[float, float, float,
 
 def _bounds(draw: pd.DataFrame, average: Average) -> tuple[float, float]:
     if "resamples" in draw and draw["resamples"].notna().all():
-        return interval(average(np.stack(draw["resamples"]), axis=0))
+        low, high = interval(average(np.stack(draw["resamples"]), axis=0))
+        is_share = draw["low"].min() >= 0 and draw["high"].max() <= 1
+        return (max(low, 0), min(high, 1)) if is_share else (low, high)
     if _certified(draw) or len(draw) == 1:
         return tuple(average(draw[["low", "high"]].to_numpy(), axis=0))
     return np.nan, np.nan  # the average of intervals is not the interval of the average
+
+
+def _is_paired(part: pd.DataFrame) -> bool:
+    """Spelling and tokens are run as a model is, so they have an interval and no spread."""
+    control = CONTROLS.get(part["control"].iloc[0]) if "control" in part else None
+    return control is not None and control.paired
 
 
 def _certified(part: pd.DataFrame) -> bool:

@@ -19,6 +19,8 @@ class Embedded:
     pairs: np.ndarray  #: (p, 2) rows of `vectors`, a head's main tail first
     known: np.ndarray  #: (words,) False where a vector was made up
     words: Sequence[str] = ()  #: (words,) the text of each row
+    #: Each word's tokens, for a control that reads them.
+    tokens: Sequence[Sequence[int | str]] = ()
 
     @cached_property
     def heads(self) -> np.ndarray:
@@ -42,6 +44,12 @@ class Embedded:
         related = np.zeros((len(self.heads), len(self.tails)), dtype=bool)
         related[self.cells] = True
         return related
+
+    @cached_property
+    def mutual(self) -> np.ndarray:
+        """(p,) True for a pair whose reverse is related too, as a self-pair's is."""
+        heads, tails = self.pairs.T
+        return np.isin(tails * len(self.vectors) + heads, heads * len(self.vectors) + tails)
 
     def main_pairs(self) -> np.ndarray:
         """Each head with its first tail, less self-pairs and pairs with an unknown word."""

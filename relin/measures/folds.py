@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 TIE = 1e-12
 BLOCK = 2**20  #: comparisons held at a time
@@ -22,57 +21,65 @@ class Tally(NamedTuple):
     """Counts of triples, or of those that are won, where a tie is half a win."""
 
     by_pair: np.ndarray  #: (pairs,)
-    by_heads: np.ndarray  #: (heads, heads) by the related head, and then the unrelated one
-
-    def add(self, pairs: slice, rows: np.ndarray, counts: np.ndarray) -> None:
-        """Enter the (pairs, heads) counts of some pairs, whose heads are `rows`."""
-        self.by_pair[pairs] = counts.sum(axis=1)
-        heads, row = np.unique(rows, return_inverse=True)
-        summing = scipy.sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
-        self.by_heads[heads] += summing @ counts
+    by_rival: np.ndarray  #: (heads,) by the triple's unrelated head
 
 
 class Fold:
     """Held-out pairs. Each forms a triple with every head of the fold that lacks its tail.
 
-    The methods take `expected`, the predicted tail of each of `heads`.
+    A word paired with itself forms none, since any vectors would win it. The methods take the
+    prepared vectors of all words, and `expected`, the predicted tail of each of `heads`.
     """
 
-    def __init__(self, prepared: np.ndarray, pairs: np.ndarray) -> None:
+    def __init__(self, pairs: np.ndarray) -> None:
         self.heads, self._row = np.unique(pairs[:, 0], return_inverse=True)
-        tails, self._column = np.unique(pairs[:, 1], return_inverse=True)
-        self._tails = prepared[tails]
+        self._tails, self._column = np.unique(pairs[:, 1], return_inverse=True)
+        self._counted = pairs[:, 0] != pairs[:, 1]
 
-    def wins(self, expected: np.ndarray) -> float:
-        """The number of triples won. Sorting each tail's heads is faster than forming them."""
-        distances, own = self._distances(expected)
-        distances[self._column, self._row] = -np.inf  # a related head is never beaten
+    def wins(self, prepared: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """The number of triples won by each of a stack of guesses, (guesses, heads, d)."""
+        if len(expected) * len(self._row) * len(self.heads) > BLOCK:
+            return np.array([self._wins_by_sorting(prepared, each) for each in expected])
+        distances, own = self._distances(prepared, expected)
+        lead = distances[:, self._column] - own[:, :, None]
+        return ((lead > TIE).sum(axis=(1, 2)) + (lead >= -TIE).sum(axis=(1, 2))) / 2
+
+    def tally(self, prepared: np.ndarray, expected: np.ndarray) -> tuple[Tally, Tally]:
+        """The triples, and the wins."""
+        (distances,), (own,) = self._distances(prepared, expected[None])
+        triples = Tally(np.zeros(len(own)), np.zeros(len(self.heads)))
+        wins = Tally(np.zeros(len(own)), np.zeros(len(self.heads)))
+        step = max(BLOCK // len(self.heads), 1)
+        for start in range(0, len(own), step):
+            block = slice(start, start + step)
+            lead = distances[self._column[block]] - own[block, None]
+            formed, won = np.isfinite(lead), np.where(abs(lead) <= TIE, 0.5, lead > 0)
+            for tally, counts in [(triples, formed), (wins, won)]:
+                tally.by_pair[block] = counts.sum(axis=1)
+                tally.by_rival[:] += counts.sum(axis=0)
+        return triples, wins
+
+    def _wins_by_sorting(self, prepared: np.ndarray, expected: np.ndarray) -> float:
+        """In a large fold, sorting each tail's heads is faster than forming the triples."""
+        (distances,), (own,) = self._distances(prepared, expected[None])
         distances.sort(axis=1)
         beaten = _count_above(distances, self._column, own + TIE)
         beaten_or_tied = _count_above(distances, self._column, own - TIE)
         return (beaten + beaten_or_tied) / 2
 
-    def tally(self, expected: np.ndarray) -> tuple[Tally, Tally]:
-        """The triples, and the wins."""
-        distances, own = self._distances(expected)
-        unrelated = np.ones(distances.shape, dtype=bool)
-        unrelated[self._column, self._row] = False
-        m, step = len(self.heads), max(BLOCK // len(self.heads), 1)
-        triples = Tally(np.zeros(len(own)), np.zeros((m, m)))
-        wins = Tally(np.zeros(len(own)), np.zeros((m, m)))
-        for start in range(0, len(own), step):
-            block = slice(start, start + step)
-            rows, columns = self._row[block], self._column[block]
-            formed, lead = unrelated[columns], distances[columns] - own[block, None]
-            triples.add(block, rows, formed)
-            wins.add(block, rows, formed * np.where(abs(lead) <= TIE, 0.5, lead > 0))
-        return triples, wins
+    def _distances(self, prepared: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, ...]:
+        """(guesses, tails, heads) squared distances less ‖tail‖², and those of the pairs.
 
-    def _distances(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(tails, heads) squared distances less ‖tail‖², and those of the pairs themselves."""
-        distances = self._tails @ (-2 * expected).T
-        distances += (expected**2).sum(axis=1)
-        return distances, distances[self._column, self._row]
+        Where there is no triple they are infinite, so that nothing is won: a related head is never
+        beaten, and a self-pair beats none.
+        """
+        flat = expected.reshape(-1, expected.shape[-1])
+        products = (-2 * prepared[self._tails]) @ flat.T
+        products += np.einsum("ij,ij->i", flat, flat)
+        distances = products.reshape(len(self._tails), *expected.shape[:2]).transpose(1, 0, 2)
+        own = np.where(self._counted, distances[:, self._column, self._row], np.inf)
+        distances[:, self._column, self._row] = -np.inf
+        return distances, own
 
 
 def _count_above(ascending: np.ndarray, rows: np.ndarray, limits: np.ndarray) -> int:

@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from relin.measures import estimates
 from relin.measures.embedded import Embedded, Undefined
 from relin.measures.folds import Fold, splits
-from relin.measures.result import Result, interval
+from relin.measures.result import Result
 from relin.measures.scaling import Scaling
 
 RESAMPLES = 1000
@@ -23,41 +24,54 @@ Guess = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 
 
 def evaluate(
-    data: Embedded, seed: int, *, guess: Guess, folds: int, standardise: bool, rotate: bool = False
+    data: Embedded,
+    seed: int,
+    *,
+    guess: Guess,
+    folds: int,
+    standardise: bool,
+    learns: bool = True,
+    rotate: bool = False,
 ) -> Result:
-    """The matched AUC of `guess`. Every model and guess meets the same folds and draws of heads.
+    """The matched AUC of `guess`. Every model and guess meets the same folds and draws.
 
-    `rotate` is for a guess that turns with the vectors, and so may work in a basis of the words.
+    `learns` says that it fits more than a mean, which widens its interval. `rotate` is for a guess
+    that turns with the vectors, and so may work in a basis of the words.
     """
-    m, least = len(data.heads), MIN_HEADS_IN_FOLD * folds
-    if m < least:
-        raise Undefined(f"{m} heads are too few to split into {folds} folds; it takes {least}")
-    # Row 0 weighs every head once. The others are bootstrap draws, which differ by relation.
-    rng = np.random.default_rng([seed, zlib.crc32(np.packbits(data.related).tobytes())])
-    weights = np.vstack([np.ones(m), rng.multinomial(m, np.full(m, 1 / m), RESAMPLES)])
-    wins, triples = np.zeros((2, 1 + RESAMPLES))
-    by_pair = np.full(len(data.pairs), np.nan)
-    vectors = data.vectors.astype(float)
-    if rotate and not standardise and len(vectors) < vectors.shape[1]:
-        vectors = vectors @ np.linalg.qr(vectors.T)[0]
-    for training, held in splits(data.pairs, folds, seed):
-        seen, unseen = data.pairs[training], data.pairs[held]
-        if len(np.unique(seen[:, 0])) < MIN_TRAINING_HEADS:
-            raise Undefined("too few pairs are left for training once a fold's heads are removed")
-        prepared = Scaling.fit(vectors, seen, standardise).prepare(vectors)
-        fold = Fold(prepared, unseen)
-        formed, won = fold.tally(guess(prepared, seen, prepared[fold.heads], seed))
-        w = weights[:, np.searchsorted(data.heads, fold.heads)]
-        triples += (w @ formed.by_heads * w).sum(axis=1)
-        wins += (w @ won.by_heads * w).sum(axis=1)
-        by_pair[held] = _ratio(won.by_pair, formed.by_pair)
-    if not triples[0]:
-        raise Undefined("the heads of each fold have the same tails, so there is nothing to rank")
-    auc = _ratio(wins, triples)
+    counts = estimates.Counts(data)
+    vectors = narrowed(data.vectors) if rotate and not standardise else data.vectors.astype(float)
+    for training, held in outer_splits(data, folds, seed):
+        prepared = Scaling.fit(vectors, data.pairs[training], standardise).prepare(vectors)
+        fold = Fold(data.pairs[held])
+        expected = guess(prepared, data.pairs[training], prepared[fold.heads], seed)
+        counts.enter(held, fold.heads, *fold.tally(prepared, expected))
+    found = counts.estimate(learns)
+    # The heads' draws are shared, which pairs two scores. What no head accounts for is not.
+    shared = np.random.default_rng([seed, zlib.crc32(np.packbits(data.related).tobytes())])
+    own = np.random.default_rng([seed, learns, zlib.crc32(np.signbit(data.vectors).tobytes())])
+    draws = found.draws(RESAMPLES, shared, own)
     return Result(
-        auc[0], *interval(auc[1:]), pair_values=by_pair.round(6), resamples=auc[1:].round(6)
+        found.value,
+        *found.bounds(),
+        pair_values=counts.by_pair().round(6),
+        resamples=draws.round(6),
     )
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top / np.where(bottom > 0, bottom, np.nan)
+def outer_splits(data: Embedded, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The masks of `splits`, if the relation is large enough for them."""
+    m, least = len(data.heads), MIN_HEADS_IN_FOLD * folds
+    if m < least:
+        raise Undefined(f"{m} heads are too few to split into {folds} folds; it takes {least}")
+    found = list(splits(data.pairs, folds, seed))
+    if any(len(np.unique(data.pairs[training, 0])) < MIN_TRAINING_HEADS for training, _ in found):
+        raise Undefined("too few pairs are left for training once a fold's heads are removed")
+    return found
+
+
+def narrowed(vectors: np.ndarray) -> np.ndarray:
+    """With fewer words than dimensions, a basis of the words changes no distance, and is faster."""
+    vectors = vectors.astype(float)
+    if len(vectors) >= vectors.shape[1]:
+        return vectors
+    return vectors @ np.linalg.qr(vectors.T)[0]

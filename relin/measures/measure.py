@@ -57,6 +57,10 @@ class Measure:
         return held_out(partial(predictors.users, predictor), name=name, **fields)
 
     @property
+    def holds_out(self) -> bool:
+        return "folds" in self.settings
+
+    @property
     def seeded(self) -> bool:
         return takes_seed(self.function)
 
@@ -85,9 +89,12 @@ class Measure:
         return result
 
 
-def held_out(guess: heldout.Guess, *, rotate: bool = False, **fields: Any) -> Measure:
-    function = partial(heldout.evaluate, guess=guess, rotate=rotate)
-    return Measure(function, **({"chance": 0.5, "settings": ["folds", "standardise"]} | fields))
+def held_out(
+    guess: heldout.Guess, *, learns: bool = True, rotate: bool = False, **fields: Any
+) -> Measure:
+    function = partial(heldout.evaluate, guess=guess, learns=learns, rotate=rotate)
+    fields = {"chance": 0.5, **fields, "settings": ["folds", "standardise"]}
+    return Measure(function, **fields)
 
 
 def standardised(data: Embedded) -> Embedded:

@@ -19,9 +19,9 @@ def best_form(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Form:
     wins = np.zeros(len(FORMS))
     for training, held in splits(pairs, INNER_FOLDS, seed):
         if held.any() and training.any():
-            fold = Fold(prepared, pairs[held])
+            fold = Fold(pairs[held])
             guesses = Ridge.fit(prepared, pairs[training]).predict(prepared[fold.heads], FORMS)
-            wins += [fold.wins(expected) for expected in guesses]
+            wins += fold.wins(prepared, guesses)
     return FORMS[wins.argmax()]
 
 

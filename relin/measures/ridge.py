@@ -23,12 +23,13 @@ class Form(NamedTuple):
 
 COSINE = Form(1.0, np.inf, bias=False)
 OFFSET = Form(1.0, np.inf)
+RIDGES = (10, 3, 1, 0.1)
 #: Of forms that do equally well the earliest is chosen, so the plainest come first.
 FORMS = (
     OFFSET,
     COSINE,
     Form("fitted", np.inf),
-    *(Form(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")),
+    *(Form(alpha, ridge) for ridge in RIDGES for alpha in (1.0, "fitted")),
 )
 
 

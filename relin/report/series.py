@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from relin.embeddings.names import PAPER_NAMES
 from relin.report import measures as catalogue
 from relin.scoring.controls import CONTROLS
 from relin.study import names
 
-NAMES, GROUPS, name_of = names.PAPER_NAMES, names.GROUPS, names.relation_name
+NAMES, GROUPS, name_of = PAPER_NAMES, names.GROUPS, names.relation_name
 
 
 def named(cells: pd.DataFrame) -> pd.DataFrame:

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from relin import study
+from relin.embeddings.names import PAPER_NAMES
 from relin.options import EMBEDDER
 from relin.relations import RelationSet
 from relin.scoring.models import load_models
 from relin.study.inputs import STAND_IN
-from relin.study.names import PAPER_NAMES
 
 PAPER_MODELS = tuple(PAPER_NAMES)
 
@@ -18,6 +18,8 @@ __all__ = ["PAPER_MODELS", "STAND_IN", "Study"]
 
 
 class Study(study.Study):
+    held_out_controls = ()
+
     def run(
         self,
         measures: Any = "error",

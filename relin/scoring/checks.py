@@ -17,18 +17,31 @@ LONG = 10
 ENOUGH = 20
 
 
-def warn_of(lookup: Lookup, relations: Sequence[Relation], *, standardise: bool) -> None:
-    """At most one warning of each kind for a model, however many relations it applies to."""
-    if unknown := [text for relation in relations if (text := _unknown(lookup, relation))]:
-        warn(f"{lookup.label} gives random vectors to unknown words: {_some(unknown)}.")
-    if twins := [text for relation in relations for text in _twins(lookup, relation)]:
-        warn(f"{lookup.label} gives the same vector to {_some(twins)}.")
-    words = sorted({word for r in relations for word in r.words if lookup.knows(word)})
-    if not standardise and len(words) >= ENOUGH and (cause := _dominance(lookup, words)):
-        warn(
-            f"In {lookup.label} {cause}, which can hide a relation. To weigh all dimensions alike, "
-            "pass --standardise (standardise=True in Python)."
-        )
+class Checker:
+    """Warns of each kind of trouble once for a model, in however many relations and layers."""
+
+    def __init__(self, standardise: bool) -> None:
+        self.standardise = standardise
+        self._said: set[tuple[str, str]] = set()
+
+    def warn_of(self, lookup: Lookup, relations: Sequence[Relation]) -> None:
+        label, messages = lookup.label, {}
+        if unknown := [text for relation in relations if (text := _unknown(lookup, relation))]:
+            messages["unknown"] = (
+                f"{label} gives random vectors to unknown words: {_some(unknown)}."
+            )
+        if twins := [text for relation in relations for text in _twins(lookup, relation)]:
+            messages["twins"] = f"{label} gives the same vector to {_some(twins)}."
+        words = sorted({word for r in relations for word in r.words if lookup.knows(word)})
+        if not self.standardise and len(words) >= ENOUGH and (cause := _dominance(lookup, words)):
+            messages["dominance"] = (
+                f"In {label} {cause}, which can hide a relation. To weigh all dimensions alike, "
+                "pass --standardise (standardise=True in Python)."
+            )
+        for kind, message in messages.items():
+            if (label.model, kind) not in self._said:
+                self._said.add((label.model, kind))
+                warn(message)
 
 
 def _unknown(lookup: Lookup, relation: Relation) -> str:

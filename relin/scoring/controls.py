@@ -1,5 +1,6 @@
 """Controls: vectors that know nothing of the relation, to score beside a model's."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from types import MappingProxyType
@@ -8,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from relin.embeddings import Noise
-from relin.errors import RelinError
-from relin.measures.embedded import Embedded
+from relin.embeddings.noise import random_vector
+from relin.errors import RelinError, one_of
+from relin.measures.embedded import Embedded, unit
 from relin.measures.measure import name_of, takes_seed
 from relin.storage import digest
+
+READS = ("vectors", "tokens", "width", "words")
+SPELLING_WIDTH, LONGEST_GRAM = 1024, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,7 @@ class Control:
     """A function that returns other vectors for a relation's words, one for each row of the old.
 
     The function is given `data`, an `Embedded`. If it also has a parameter `seed`, it is drawn
-    `control_seeds` times, and otherwise once.
+    `control_seeds` times, unless it is `paired`.
     """
 
     function: Callable[..., Any]
@@ -28,13 +33,19 @@ class Control:
     title: str = ""  #: In a notebook's tables and legends. By default the name.
     #: With a version, results are cached under it and the name. Change it with the function.
     version: str | int | None = None
-    #: If False, `data.vectors` holds zeros, and all models of one width share the control.
-    reads_vectors: bool = True
+    #: What its vectors follow from, besides the words: the model's "vectors", its "tokens" and
+    #: width, its "width" alone, or only the "words". For the last three `data.vectors` holds zeros.
+    reads: str = "vectors"
+    #: Draw it once for each seed of the model, on the same folds, so that the two can be compared
+    #: head by head. A function without `seed` always is.
+    paired: bool = False
 
     def __post_init__(self) -> None:
         name = self.name or name_of(self.function, "control")
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "title", self.title or name)
+        object.__setattr__(self, "reads", one_of("input of a control", self.reads, READS))
+        object.__setattr__(self, "paired", self.paired or not self.seeded)
 
     @property
     def seeded(self) -> bool:
@@ -68,9 +79,30 @@ def shuffled(data: Embedded, seed: int) -> np.ndarray:
     return data.vectors[order]
 
 
+def spelling(data: Embedded) -> np.ndarray:
+    """Each word's runs of one to four letters, hashed. They know letters, and no meaning."""
+    vectors = np.zeros((len(data.words), SPELLING_WIDTH), dtype=np.float32)
+    for vector, word in zip(vectors, data.words, strict=True):
+        marked = f"<{word.casefold()}>"
+        for length in range(1, LONGEST_GRAM + 1):
+            for start in range(len(marked) - length + 1):
+                code = zlib.crc32(marked[start : start + length].encode(errors="replace"))
+                vector[code % SPELLING_WIDTH] += 1 if code >> 31 else -1
+    return unit(vectors)
+
+
+def tokens(data: Embedded, seed: int) -> np.ndarray:
+    """The mean of a random vector for each of the word's tokens: the model before any training."""
+    dim, distinct = data.vectors.shape[1], {token for word in data.tokens for token in word}
+    table = {token: random_vector(f"token {token!r}", dim, seed) for token in distinct}
+    return np.array([np.mean([table[token] for token in word], axis=0) for word in data.tokens])
+
+
 CONTROLS = MappingProxyType(
     {
-        "noise": Control(noise, title="Noise", version=1, reads_vectors=False),
+        "noise": Control(noise, title="Noise", version=1, reads="width"),
         "shuffled": Control(shuffled, version=1),
+        "spelling": Control(spelling, title="Spelling", version=1, reads="words"),
+        "tokens": Control(tokens, version=1, reads="tokens", paired=True),
     }
 )

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from relin.embeddings import Embedder, Noise, is_transformer, label_of, load_embedder, load_layers
+from relin.embeddings import (
+    Embedder,
+    Label,
+    Noise,
+    is_transformer,
+    label_of,
+    load_embedder,
+    load_layers,
+)
 from relin.errors import RelinError
 from relin.parsing import listed
 from relin.scoring.vectors import Lookup
@@ -33,17 +41,27 @@ def load_models(models: Any, layers: Any = (), **options: Any) -> list[Embedder]
     return embedders
 
 
+class Labeller:
+    def __init__(self) -> None:
+        self._seen: list[Embedder] = []
+
+    def label(self, embedder: Embedder) -> Label | None:
+        """A label that no earlier embedder has, or None if this one is a repeat."""
+        label = label_of(embedder)
+        namesakes = [other for other in self._seen if str(label_of(other)) == str(label)]
+        if any(_same(other, embedder) for other in namesakes):
+            return None
+        self._seen.append(embedder)
+        return replace(label, model=f"{label.model} #{len(namesakes) + 1}") if namesakes else label
+
+
 def lookups(embedders: list[Embedder], seeds: list[int]) -> Iterator[tuple[Lookup, list[int]]]:
     """Each distinct embedder, with the seeds to run it on. Noise is drawn anew for each seed."""
-    seen: list[Embedder] = []
+    labeller = Labeller()
     for embedder in embedders:
-        label = label_of(embedder)
-        namesakes = [other for other in seen if str(label_of(other)) == str(label)]
-        if any(_same(other, embedder) for other in namesakes):
+        label = labeller.label(embedder)
+        if label is None:
             continue
-        seen.append(embedder)
-        if namesakes:
-            label = replace(label, model=f"{label.model} #{len(namesakes) + 1}")
         if isinstance(embedder, Noise):
             for seed in seeds:
                 yield Lookup(Noise(embedder.dim, embedder.seed + seed), label), [seed]

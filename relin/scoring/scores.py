@@ -10,9 +10,9 @@ from relin.embeddings import Model
 from relin.errors import RelinError
 from relin.measures.result import interval
 from relin.relations import Source
-from relin.scoring.choices import Measures, OneMeasure, measures_of
+from relin.scoring.choices import Measures, OneMeasure, controls_of, measures_of
 from relin.scoring.sweeps import SweepError, sweep
-from relin.scoring.tables import beside_controls, labels
+from relin.scoring.tables import DETAILS, beside_controls, labels
 
 
 def score(
@@ -26,14 +26,27 @@ def score(
     """One row for each relation, model and measure, with its controls beside it.
 
     Each control has two columns, such as `noise` and `noise_sd`: its mean and its standard
-    deviation over the draws. The arguments are those of `sweep`, with one `seed`.
+    deviation over the draws. Beside a held-out score, `spelling` and `tokens` also have the paired
+    95% interval of the model's lead, as `over_spelling_low` and `over_spelling_high`.
+
+    The arguments are those of `sweep`, with one `seed`.
     """
     if "seeds" in options:
         raise RelinError("`score` takes one `seed`. For several, use `sweep`.")
+    controls = controls_of(options.pop("controls", "noise"))
+    hidden = [] if options.pop("details", False) else DETAILS
+
+    def folded(rows: pd.DataFrame) -> pd.DataFrame:
+        paired = [control.name for control in controls if control.paired]
+        return beside_controls(rows, paired).drop(columns=hidden)
+
     try:
-        return beside_controls(sweep(relations, models, measures, seeds=[seed], **options))
+        rows = sweep(
+            relations, models, measures, seeds=[seed], controls=controls, details=True, **options
+        )
     except SweepError as error:
-        raise SweepError(error.failures, beside_controls(error.table)) from None
+        raise SweepError(error.failures, folded(error.table)) from None
+    return folded(rows)
 
 
 def compare(
@@ -52,7 +65,7 @@ def compare(
     for each group's mean, whose `relation` is empty. `options` go to `sweep`.
     """
     chosen, *others = measures_of(measure)
-    if others or "folds" not in chosen.settings:
+    if others or not chosen.holds_out:
         raise RelinError(f"Expected a held-out measure, such as heldout, got {measure!r:.80}.")
     rows = sweep(
         relations, [first, second], chosen, seeds=[seed], controls=(), details=True, **options

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from relin.errors import RelinError
+from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import Embedded
-from relin.relations import Relation
-from relin.scoring.vectors import Lookup
+from relin.relations import Relation, RelationSet
+from relin.scoring.vectors import Lookup, Tokens
 from relin.storage import digest
 
 
@@ -49,10 +50,32 @@ class Subject:
             return f"{reason}; its keys look like {', '.join(map(repr, examples))}"
         return reason
 
-    def embedded(self, *, blank: bool = False) -> Embedded:
-        """A new copy, which a user's function is free to change. `blank` vectors are zeros."""
-        vectors = np.zeros((len(self.words), self.dim)) if blank else self.lookup.rows(self.words)
-        return Embedded(vectors, self.pairs.copy(), self.known.copy(), self.words)
+    @property
+    def tokens(self) -> list[Tokens]:
+        return self.lookup.tokens(self.words)
+
+    def embedded(self, reads: str = "vectors") -> Embedded:
+        """A new copy, which a user's function is free to change. See `Control` for `reads`."""
+        shape = (len(self.words), self.dim)
+        vectors = self.lookup.rows(self.words) if reads == "vectors" else np.zeros(shape)
+        tokens = self.tokens if reads == "tokens" else ()
+        return Embedded(vectors, self.pairs.copy(), self.known.copy(), self.words, tokens)
+
+
+def subjects_of(
+    lookup: Lookup, relations: RelationSet, candidates: Sequence[str] = ()
+) -> tuple[list[tuple[Subject, Subject]], list[str]]:
+    """Each relation without and with the candidates, and a message for each that has no vectors."""
+    with suppress(TextRefused):  # it is raised again below, for its own relation alone
+        lookup.fetch(word for relation in relations.values() for word in relation.words)
+    subjects, failures = [], []
+    for relation in relations.values():
+        try:
+            plain = Subject(relation, lookup)
+            subjects.append((plain, Subject(relation, lookup, candidates) if candidates else plain))
+        except RelinError as error:
+            failures.append(str(error))
+    return subjects, failures
 
 
 def failure(relation: Relation, model: object, cause: object) -> RelinError:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -12,19 +11,18 @@ import pandas as pd
 from relin.embeddings import Model
 from relin.embeddings.base import checked_texts
 from relin.embeddings.extraction import Layer
-from relin.errors import RelinError, TextRefused, UnknownName
+from relin.errors import RelinError, UnknownName
 from relin.measures.result import Result
 from relin.measures.settings import Settings
 from relin.parsing import listed
-from relin.relations import RelationSet, Source, load_relations
+from relin.relations import Source, load_relations
 from relin.scoring import checks, tables, workers
 from relin.scoring.choices import Controls, Measures, controls_of, measures_of
 from relin.scoring.controls import Control
 from relin.scoring.fingerprint import code_digest
 from relin.scoring.models import EMBEDDER_OPTIONS, load_models, lookups
-from relin.scoring.subjects import Subject, failure
+from relin.scoring.subjects import failure, subjects_of
 from relin.scoring.tasks import Failure, Task, record_of
-from relin.scoring.vectors import Lookup
 
 
 class SweepError(RelinError):
@@ -66,10 +64,13 @@ def sweep(
         measures: Of error, exact, heldout, cosine, offset, ocs, pcs, 3cosadd and lrcos, or "all".
             Your own function or `Measure` may stand among them.
         layers: Layers of the transformers, or "all". They come from one forward pass.
-        seeds: Each draws the folds, the shuffles of PCS and the vectors of "random:DIM".
-        controls: "noise" of the model's width, the model's vectors "shuffled" among the
-            relation's words, both or neither. Or your own function or `Control`.
-        control_seeds: How many times each control is drawn.
+        seeds: Each draws the folds, the shuffles of PCS, the questions that are sampled past 1,000
+            heads, and the vectors of "random:DIM".
+        controls: Of "noise" of the model's width, the model's vectors "shuffled" among the
+            relation's words, the words' "spelling", and random vectors for the model's "tokens".
+            Your own function or `Control` may stand among them.
+        control_seeds: How many times noise and shuffled are drawn. Spelling and tokens are run
+            once for each of `seeds`, on the model's own folds.
         candidates: Words that 3cosadd and lrcos rank besides the relation's own.
         directions: As in `fit`.
         gap: As in `fit`.
@@ -95,11 +96,7 @@ def sweep(
             "Expected jobs other than 0, at least 1 control seed, and seeds of 0 or more; got "
             f"{jobs}, {control_seeds} and {seeds}."
         )
-    control_draws = [
-        (control, seed)
-        for control in controls_of(controls)
-        for seed in range(control_seeds if control.seeded else 1)
-    ]
+    chosen_controls = controls_of(controls)
     candidates = sorted(set(checked_texts(candidates)))
     if not any(measure.ranks_candidates for measure in chosen):
         candidates = []
@@ -107,16 +104,22 @@ def sweep(
         relation.check_size()
 
     tasks, failures, code = list[Task](), list[str](), code_digest()
+    checker = checks.Checker(standardise)
     for lookup, own_seeds in lookups(load_models(models, layers, **options), seeds):
         draws: list[tuple[Control | None, int]] = [(None, seed) for seed in own_seeds]
-        if seeds[0] in own_seeds:
-            draws += control_draws
-        subjects, refused = _subjects(lookup, relations, candidates)
+        for control in chosen_controls:
+            if control.paired:
+                draws += [(control, seed) for seed in own_seeds]
+            elif seeds[0] in own_seeds:
+                draws += [(control, seed) for seed in range(control_seeds)]
+        subjects, refused = subjects_of(lookup, relations, candidates)
         failures += refused
-        checks.warn_of(lookup, [plain.relation for plain, _ in subjects], standardise=standardise)
-        for (plain, widened), (control, seed), measure in product(subjects, draws, chosen):
+        if any(control.reads == "tokens" for control in chosen_controls):
+            lookup.tokens([word for _, widened in subjects for word in widened.words])
+        checker.warn_of(lookup, [plain.relation for plain, _ in subjects])
+        for (plain, widened), (drawn, seed), measure in product(subjects, draws, chosen):
             subject = widened if measure.ranks_candidates else plain
-            tasks.append(Task(subject, control, measure, seed, settings, code))
+            tasks.append(Task(subject, drawn, measure, seed, settings, code))
 
     rows, failed = _rows(tasks, jobs, scheduler)
     table = tables.table_of(rows, relations, details)
@@ -125,27 +128,11 @@ def sweep(
     return table
 
 
-def _subjects(
-    lookup: Lookup, relations: RelationSet, candidates: list[str]
-) -> tuple[list[tuple[Subject, Subject]], list[str]]:
-    """Each relation without and with the candidates, and a message for each that has no vectors."""
-    with suppress(TextRefused):  # it is raised again below, for its own relation alone
-        lookup.fetch(word for relation in relations.values() for word in relation.words)
-    subjects, failures = [], []
-    for relation in relations.values():
-        try:
-            plain = Subject(relation, lookup)
-            subjects.append((plain, Subject(relation, lookup, candidates) if candidates else plain))
-        except RelinError as error:
-            failures.append(str(error))
-    return subjects, failures
-
-
 def _rows(
     tasks: list[Task], jobs: int, scheduler: str | None
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """A row for each task that has an outcome, and a message for each that failed."""
-    void = {task for task in tasks if task.reads_vectors and task.subject.mismatch}
+    void = {task for task in tasks if task.reads == "vectors" and task.subject.mismatch}
     outcomes = workers.finish([t for t in tasks if t not in void], jobs=jobs, scheduler=scheduler)
     rows, failures = [], []
     for task in tasks:

@@ -1,5 +1,6 @@
 """The tidy table: its columns, and its two shapes, with the controls as rows or as columns."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from relin.embeddings import Label
 from relin.measures.optimum import UPPER_BOUND
+from relin.measures.result import interval
 from relin.relations import RelationSet
 from relin.scoring.tasks import Record, Task
 
@@ -60,8 +62,11 @@ def labels(table: pd.DataFrame) -> pd.Series:
     return pd.Series(names, index=table.index, dtype=str)
 
 
-def beside_controls(rows: pd.DataFrame) -> pd.DataFrame:
-    """Fold the control rows of a sweep into columns."""
+def beside_controls(rows: pd.DataFrame, paired: Sequence[str] = ()) -> pd.DataFrame:
+    """Fold the control rows of a sweep into columns.
+
+    The controls that are named in `paired` also get the interval of the model's lead over them.
+    """
     keys = ["relation", "label", "measure"]
     rows = rows.assign(label=labels(rows))
     table = rows[rows["control"] == ""].drop(columns="control").reset_index(drop=True)
@@ -73,8 +78,20 @@ def beside_controls(rows: pd.DataFrame) -> pd.DataFrame:
         table.insert(position, name, values.mean().reindex(order).to_numpy())
         table.insert(position + 1, f"{name}_sd", values.std().reindex(order).to_numpy())
         position += 2
+        if name in paired and "resamples" in rows:
+            theirs = draws.set_index(keys)["resamples"].reindex(order)
+            leads = list(map(_lead, table["resamples"], theirs))
+            table.insert(position, f"over_{name}_low", [low for low, _ in leads])
+            table.insert(position + 1, f"over_{name}_high", [high for _, high in leads])
+            position += 2
     loose = controls[controls["note"].astype(str).str.startswith(UPPER_BOUND)]
     for row in np.flatnonzero(order.isin(list(loose[keys].itertuples(index=False, name=None)))):
         notes = [table.loc[row, "note"], f"a control is {UPPER_BOUND}"]
         table.loc[row, "note"] = "; ".join(filter(None, notes))
     return table.drop(columns="label")
+
+
+def _lead(own: Any, theirs: Any) -> tuple[float, float]:
+    if not isinstance(own, list) or not isinstance(theirs, list):
+        return np.nan, np.nan
+    return interval(np.subtract(own, theirs))

@@ -62,8 +62,8 @@ class Task:
     code: str  #: the `code_digest` of the relin that planned it
 
     @property
-    def reads_vectors(self) -> bool:
-        return self.control is None or self.control.reads_vectors
+    def reads(self) -> str:
+        return self.control.reads if self.control else "vectors"
 
     @property
     def cacheable(self) -> bool:
@@ -79,7 +79,8 @@ class Task:
             {
                 "code": self.code,
                 "shape": subject.shape_digest,
-                "vectors": subject.vector_digest if self.reads_vectors else None,
+                "vectors": subject.vector_digest if self.reads == "vectors" else None,
+                "tokens": subject.tokens if self.reads == "tokens" else None,
                 "measure": [measure.name, str(measure.version)],
                 "settings": str(measure.changed(self.settings)),
                 "control": [control.name, str(control.version)] if control else None,
@@ -88,7 +89,7 @@ class Task:
         )
 
     def work(self) -> Work | Failure:
-        data = self.subject.embedded(blank=not self.reads_vectors)
+        data = self.subject.embedded(self.reads)
         if self.control:
             try:
                 data = self.control.draw(data, self.seed)

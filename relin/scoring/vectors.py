@@ -7,6 +7,8 @@ import numpy as np
 from relin.embeddings import Embedder, Label, label_of
 from relin.errors import RelinError
 
+Tokens = tuple[int | str, ...]
+
 
 class Lookup:
     """An embedder's vectors, asked for once and in large batches."""
@@ -15,6 +17,7 @@ class Lookup:
         self.embedder, self.label = embedder, label or label_of(embedder)
         self._vectors: dict[str, np.ndarray] = {}
         self._known: dict[str, bool] = {}
+        self._tokens: dict[str, Tokens] = {}
 
     def knows(self, text: str) -> bool:
         if text not in self._known:
@@ -40,6 +43,16 @@ class Lookup:
         if not finite.all():
             raise RelinError(f"the vector of {texts[finite.argmin()]!r} is not finite")
         return vectors
+
+    def tokens(self, texts: Sequence[str]) -> list[Tokens]:
+        """The pieces that the embedder cuts each text into. Most take a text whole."""
+        if not hasattr(self.embedder, "tokens"):
+            return [(text,) for text in texts]
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._tokens]:
+            self._tokens.update(
+                zip(missing, map(tuple, self.embedder.tokens(missing)), strict=True)
+            )
+        return [self._tokens[text] for text in texts]
 
     def rivals(self, words: Sequence[str], candidates: Sequence[str]) -> list[str]:
         """The known candidates that are not one of `words`, in this spelling or another.

@@ -5,13 +5,14 @@ from typing import Any
 
 from relin.embeddings import Embedder, is_transformer, label_of, load_embedder
 from relin.embeddings.extraction import parse_layer
+from relin.embeddings.names import BOOK_NAMES
 from relin.errors import Unavailable, warn
 from relin.options import EMBEDDER, READER, as_options
 from relin.parsing import as_list
 from relin.relations import RelationSet, load_relations
 from relin.relations.named import EXTENDED
 from relin.scoring.models import with_options
-from relin.study.names import PAPER_NAMES, short_names
+from relin.study.names import short_names
 
 STAND_IN = "random:768"
 
@@ -89,8 +90,8 @@ class Inputs:
         return self._read(EXTENDED[source], **options)
 
     def _add(self, model: Any, extraction: dict[str, Any]) -> None:
-        """Only the paper's models may be missing. Any other was asked for by name."""
-        optional = isinstance(model, str) and model in PAPER_NAMES
+        """Only the book's own models may be missing. Any other was asked for by name."""
+        optional = isinstance(model, str) and model in BOOK_NAMES
         if optional and model in self._skip:
             self.not_run[model] = f"{model} was skipped."
             return

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from relin.embeddings.names import BOOK_NAMES
 from relin.errors import RelinError, UnknownName
 from relin.relations import bats
 from relin.scoring.controls import Control
 from relin.scoring.tables import labels
 
-PAPER_NAMES = {"glove": "GloVe", "roberta": "RoBERTa", "modernbert": "ModernBERT"}
 GROUPS = list(bats.GROUPS.values())
 
 
@@ -21,15 +21,15 @@ def short_names(given: Any, models: Mapping[str, str]) -> dict[str, str]:
     """
     if not isinstance(given, Mapping):
         raise RelinError(f"Expected names such as '{{my/model: Mine}}', got {given!r}.")
-    names = dict(PAPER_NAMES)
+    names = dict(BOOK_NAMES)
     for key, name in given.items():
         model = models.get(str(key), str(key))
-        if model not in [*models.values(), *PAPER_NAMES]:
+        if model not in [*models.values(), *BOOK_NAMES]:
             raise UnknownName("model among the names", key, models)
         names[model] = str(name)
     for model, name in names.items():
         others = [names.get(other, other) for other in {*names, *models.values()} - {model}]
-        if name in others and name != PAPER_NAMES.get(model):
+        if name in others and name != BOOK_NAMES.get(model):
             raise RelinError(f"The short name {name!r} of {model} is another model's.")
     return names
 
@@ -39,11 +39,10 @@ def named(
 ) -> pd.DataFrame:
     """Add `series`, `is_control` and `name`. Models come first, and groups in the paper's order."""
     series = labels(rows.assign(model=rows["model"].replace(names)))
+    widths = rows["dim"].astype(str) + "-d"
     for control in controls:
-        if control.reads_vectors:
-            own = series + f", {control.title}"
-        else:
-            own = f"{control.title}, " + rows["dim"].astype(str) + "-d"
+        by_input = {"words": control.title, "width": f"{control.title}, " + widths}
+        own = by_input.get(control.reads, series + f", {control.title}")
         series = series.mask(rows["control"] == control.name, own)
     rows = rows.assign(
         series=series,

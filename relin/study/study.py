@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -11,20 +11,22 @@ from relin.errors import TextRefused
 from relin.measures import settings
 from relin.measures.catalogue import MEASURES
 from relin.measures.measure import Measure
-from relin.options import EMBEDDER, SWEEP
+from relin.options import EMBEDDER, SWEEP, keywords
 from relin.parsing import as_list
 from relin.relations import RelationSet
 from relin.scoring import sweep
 from relin.scoring.choices import controls_of, measures_of
+from relin.scoring.controls import Control
 from relin.scoring.tables import beside_controls
 from relin.study.inputs import Inputs
 from relin.study.names import named
+from relin.verdicts import diagnose
 
 
 class Study(Inputs):
     """A notebook's parameters, as loaded relations and models that are ready to score.
 
-    A download of the paper's that cannot be reached is left out, and `note` says so.
+    One of the book's own downloads that cannot be reached is left out, and `note` says so.
 
     Args:
         source: Anything that `load_relations` takes.
@@ -35,6 +37,9 @@ class Study(Inputs):
             heads; and `names`, a mapping from models to their short names.
         skip: Downloads to mark as not run without trying them: models, and "bats".
     """
+
+    #: Beside noise, unless `controls` are given, the held-out measures get these.
+    held_out_controls: Sequence[str] = ("spelling", "tokens")
 
     def sweep(
         self,
@@ -51,7 +56,7 @@ class Study(Inputs):
         noise of one width, stands once. `arguments` are those of `relin.sweep`, and override the
         study's options.
         """
-        rows = self._rows(measures, relations, models, arguments)
+        rows, _ = self._rows(measures, relations, models, arguments)
         return rows.drop_duplicates(["relation", "series", "measure", "seed"], ignore_index=True)
 
     def score(
@@ -64,9 +69,21 @@ class Study(Inputs):
         **arguments: Any,
     ) -> pd.DataFrame:
         """Like `sweep`, but as `relin.score` does, it gives the controls as columns."""
-        return beside_controls(
-            self._rows(measures, relations, models, arguments | {"seeds": [seed]})
-        )
+        rows, controls = self._rows(measures, relations, models, arguments | {"seeds": [seed]})
+        return beside_controls(rows, [control.name for control in controls if control.paired])
+
+    def diagnose(self, *, relations: RelationSet | None = None, **arguments: Any) -> pd.DataFrame:
+        """The table of `relin.diagnose`, with its details and the columns `series` and `name`.
+
+        The models are read in the fair way, except as far as the study's options say otherwise.
+        """
+        given = self._chosen([*EMBEDDER, *keywords(diagnose)])
+        if self.extraction["layer"] != -1:
+            given["layer"] = self.extraction["layer"]
+        arguments = {"jobs": -1, "details": True} | given | arguments
+        table = diagnose(relations or self.relations, self.models, **arguments)
+        plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name
+        return table.join(named(plain, self.names, [])[["series", "name"]], how="right")
 
     @property
     def measures(self) -> pd.DataFrame:
@@ -104,14 +121,23 @@ class Study(Inputs):
 
     def _rows(
         self, measures: Any, relations: RelationSet | None, models: Any, given: dict[str, Any]
-    ) -> pd.DataFrame:
-        arguments = {"jobs": -1, "details": True} | self._chosen(SWEEP) | given
-        controls = controls_of(as_list(arguments.pop("controls", "noise")))
+    ) -> tuple[pd.DataFrame, list[Control]]:
+        arguments: dict[str, Any] = {"jobs": -1, "details": True} | self._chosen(SWEEP) | given
         chosen = measures_of(as_list(measures))
         self._measures.update({measure.name: measure for measure in chosen})
         if set(given) & {"layers", *EMBEDDER}:  # the models must be loaded again, in another way
             arguments = self.extraction | arguments
             models = self.models if models is None else models
         models = self.embedders if models is None else models
-        rows = sweep(relations or self.relations, models, chosen, controls=controls, **arguments)
-        return named(rows, self.names, controls)
+        run = partial(sweep, relations or self.relations, models)
+
+        held_out = [measure for measure in chosen if measure.holds_out]
+        extra = controls_of(
+            self.held_out_controls if held_out and "controls" not in arguments else []
+        )
+        controls = controls_of(as_list(arguments.pop("controls", "noise")))
+        rows = run(chosen, controls=controls, **arguments)
+        if extra:
+            more = run(held_out, controls=extra, **arguments)
+            rows = pd.concat([rows, more[more["control"] != ""]], ignore_index=True)
+        return named(rows, self.names, controls + extra), controls + extra

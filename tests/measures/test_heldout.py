@@ -78,6 +78,7 @@ def test_sorting_and_blocks_count_each_triple_once_with_ties_as_half(monkeypatch
     related = rng.random((heads, 6)) < 0.3
     related[:, 0] = True
     pairs = rng.permutation(np.argwhere(related))
+    words = np.zeros((heads + 6, 2))
     tails, expected = rng.integers(-1, 2, (6, 2)) / 3, rng.integers(-1, 2, (heads, 2)) / 3
     distances = ((expected[:, None] - tails) ** 2).sum(axis=2).round(9)
     counts = np.zeros((2, len(pairs), heads))
@@ -85,11 +86,12 @@ def test_sorting_and_blocks_count_each_triple_once_with_ties_as_half(monkeypatch
         for other in np.flatnonzero(~related[:, tail]):
             lead = np.sign(distances[other, tail] - distances[head, tail])
             counts[:, n, other] = 1, (1 + lead) / 2
-    fold = Fold(tails, pairs)
-    assert fold.wins(expected) == counts[1].sum()
-    for tally, count in zip(fold.tally(expected), counts, strict=True):
+    fold, words[heads:] = Fold(pairs + [0, heads]), tails
+    for guesses in (1, 50):  # a large stack is counted by sorting
+        assert set(fold.wins(words, np.array([expected] * guesses))) == {counts[1].sum()}
+    for tally, count in zip(fold.tally(words, expected), counts, strict=True):
         np.testing.assert_array_equal(tally.by_pair, count.sum(axis=1))
-        np.testing.assert_array_equal(tally.by_heads, np.eye(heads)[pairs[:, 0]].T @ count)
+        np.testing.assert_array_equal(tally.by_rival, count.sum(axis=0))
 
 
 @pytest.mark.parametrize("dim", [5, 50])

@@ -1,0 +1,49 @@
+"""Draw the evidence for one verdict."""
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+from relin.errors import RelinError
+from relin.kit import palette
+
+STYLES = {"similarity": "o-", "offset": "s-", "linear": "D-", "nonlinear": "^-"}
+CONTROLS = {"spelling": ("spelling", "--"), "tokens": ("untrained", "-.")}
+
+
+def draw_ladder(verdicts: pd.DataFrame) -> Figure:
+    """Each rung's AUC by layer, beside the controls, with a panel for each row of the table.
+
+    The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`.
+    """
+    if "by_layer" not in verdicts:
+        raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")
+    verdicts = verdicts.dropna(subset="auc")
+    if verdicts.empty:
+        raise RelinError("There is no ladder to draw: every relation has too few heads.")
+    palette.use()
+    columns = min(len(verdicts), 2)
+    rows = -(-len(verdicts) // columns)
+    size = (palette.WIDTH, 0.6 + 2.4 * rows)
+    fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
+    for ax, (_, row) in zip(grid.flat, verdicts.iterrows(), strict=False):
+        layers = ["all" if layer is None else str(layer) for layer in row["by_layer"]["linear"]]
+        for rung, style in STYLES.items():
+            values, colour = list(row["by_layer"][rung].values()), palette.VERDICTS[rung]
+            ax.plot(layers, values, style, color=colour, label=rung, markersize=4, linewidth=1.2)
+        for control, (name, dashes) in CONTROLS.items():
+            ax.axhline(row[control], color=palette.GREY, linestyle=dashes, label=name)
+        ax.axhline(0.5, **palette.CHANCE, label="chance")
+        step = -(-len(layers) // 8)
+        ax.set_xticks(
+            range(0, len(layers), step), ["" if n == "all" else n for n in layers[::step]]
+        )
+        model = row.get("series", row["model"])
+        title = f"{row['title']}\n{model}: {row['verdict']}"
+        ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
+    for ax in grid[:, 0]:
+        ax.set_ylabel("Held-out AUC")
+    for ax in grid.flat[len(verdicts) :]:
+        ax.set_visible(False)
+    palette.legend_above(fig, *grid[0, 0].get_legend_handles_labels())
+    return fig
