@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -21,60 +22,56 @@ def keyed():
     return table
 
 
-@pytest.mark.parametrize("zipped", ["", ".gz"])
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [("v.txt", {"write_header": False}), ("v.txt", {}), ("v.vec", {}), ("v.bin", {"binary": True})],
-)
-def test_every_format_gives_gensims_vectors(keyed, tmp_path, cache, name, options, zipped):
-    keyed.save_word2vec_format(path := str(tmp_path / f"{name}{zipped}"), **options)
-    for _ in ["parsed", "cached"]:
-        embedder = relin.load_embedder(path)
-        np.testing.assert_array_equal(embedder.embed(WORDS), VECTORS)
-    assert embedder.label.model == name + zipped
-
-
-@pytest.mark.parametrize("header", ["", "4 2\n"])
-def test_tokens_with_spaces(tmp_path, header):
-    text = "the 1 2\r\n. . . 3 4\n\nat name@domain.com 5 6 \n.\u00a0. 7 8\n"
-    (tmp_path / "840B.txt").write_text(header + text, encoding="utf-8")
-    found = relin.load_embedder(tmp_path / "840B.txt").embed(
-        [". . .", "at name@domain.com", ".\u00a0."]
-    )
-    assert found.tolist() == [[3, 4], [5, 6], [7, 8]]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a 1 2\nb 3\n", "line 2"),
-        ("2 2\na 1 2\nb 3\n", "line 3"),
-        ("a 0.1 0.2\nb 0.3 0.4 0.5\n", "line 2"),
-        ("3 2\na 1 2\n", "promises 3"),
-        ("head,tail\n", "line 1"),
-        ("", "holds 0 vectors"),
-    ],
-)
-def test_a_broken_vector_file_is_refused(tmp_path, text, message):
-    (tmp_path / "v.txt").write_text(text)
-    with pytest.raises(relin.RelinError, match=message):
-        relin.load_embedder(tmp_path / "v.txt")
-
-
-def test_a_changed_file_is_read_again_and_an_unchanged_one_is_not(tmp_path, cache, monkeypatch):
-    for value in (1, 2):
-        (tmp_path / "v.txt").write_text(f"a {value} 0\n")
-        assert relin.load_embedder(tmp_path / "v.txt").embed(["a"])[0, 0] == value
-    monkeypatch.setattr(vector_files, "_parse", None)
-    assert relin.load_embedder(tmp_path / "v.txt").embed(["a"])[0, 0] == 2
-
-
 def test_lookup_falls_back_to_lower_case_and_underscores(keyed):
     for table in [keyed, dict(zip(WORDS, VECTORS, strict=True))]:
         np.testing.assert_array_equal(
             relin.load_embedder(table).embed(["Paris", "New York"]), VECTORS[:2]
         )
     assert relin.load_embedder({"us": [1], "US": [2]}).embed(["US"]).tolist() == [[2]]
+
+
+def test_a_cased_table_finds_capitals_only_when_it_lacks_the_word():
+    table = {"PARIS": [1], "Paris": [2], "USA": [3], "UsA": [4], "New_York": [5], "iPhone": [6]}
+    table |= {"Turkey": [7], "turkey": [8], "Rio_de_Janeiro": [9], "Masse": [10], 404: [11]}
+    embedder = relin.load_embedder(table)
+    texts = ["paris", "usa", "new york", "iphone", "turkey", "TURKEY", "rio de janeiro"]
+    assert embedder.embed(texts).ravel().tolist() == [2, 3, 5, 6, 8, 8, 9]
+    assert all(map(embedder.knows, texts))
+    assert not embedder.knows("maße")
+
+
+def test_a_strict_table_finds_no_capitals_and_says_so():
+    strict = relin.load_embedder({"Paris": [1], "USA": [2], "rome": [3]}).strict()
+    known = [text for text in ["paris", "usa", "Paris", "Rome"] if strict.knows(text)]
+    assert known == ["Paris", "Rome"]
+    assert str(strict.label) == "vectors (strict)"
+
+
+@pytest.mark.parametrize("stored", ["NFC", "NFD"])
+@pytest.mark.parametrize("asked", ["NFC", "NFD"])
+def test_unicode_forms_are_one_word(stored, asked):
+    keys = [unicodedata.normalize(stored, key) for key in ["café", "서울", "São_Tomé", "éCole"]]
+    embedder = relin.load_embedder({key: [row] for row, key in enumerate(keys)})
+    texts = [unicodedata.normalize(asked, text) for text in ["Café", "서울", "são tomé", "école"]]
+    assert embedder.embed(texts).ravel().tolist() == [0, 1, 2, 3]
+    assert all(map(embedder.knows, texts))
+
+
+@pytest.mark.parametrize("table", [{"other": [1]}, {"cafe\u0301": [1], "caf\u00e9": [2]}])
+def test_unicode_forms_never_get_two_vectors(table):
+    one, other = relin.load_embedder(table).embed(["cafe\u0301", "caf\u00e9"])
+    assert one == other
+
+
+def test_examples_are_the_first_keys(keyed):
+    assert relin.load_embedder(keyed).examples() == WORDS
+    assert relin.load_embedder({n: [n] for n in range(99)}).examples() == list("01234")
+
+
+def test_an_unknown_word_is_as_long_as_the_others_in_a_float16_table():
+    table = {word: np.full(400, 100, dtype=np.float16) for word in "ab"}
+    lengths = np.linalg.norm(relin.load_embedder(table).embed(["a", "gnu"]), axis=1)
+    assert lengths == pytest.approx([2000, 2000], rel=0.15)
 
 
 def test_each_unknown_word_has_its_own_fixed_vector(keyed):

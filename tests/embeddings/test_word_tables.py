@@ -1,0 +1,101 @@
+"""The containers that people hold vectors in."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from gensim.models import Word2Vec
+
+import relin
+from relin.embeddings import word_tables
+
+WORDS = ["paris", "wv", "key_to_index"]
+#: Exact in every precision, bfloat16 too.
+VECTORS = np.array([[1, -2], [0.5, 3], [300, 0.25]], dtype=np.float32)
+FRAME = pd.DataFrame(VECTORS, index=WORDS)
+TENSOR = torch.tensor(VECTORS, requires_grad=True)
+
+
+def by_word(rows):
+    return dict(zip(WORDS, rows, strict=True))
+
+
+TABLES = {
+    "lists": by_word(VECTORS.tolist()),
+    "float16": by_word(VECTORS.astype(np.float16)),
+    "tensors": by_word(TENSOR),
+    "bfloat16": by_word(TENSOR.bfloat16()),
+    "batches of one": by_word(TENSOR[:, None]),
+    "frame": FRAME,
+    "frame with named columns": FRAME.set_axis(["x", "y"], axis=1),
+    "frame of nullable numbers": FRAME.astype("Float64"),
+    "frame with a column of words": FRAME.reset_index(),
+    "frame with a column for each word": pd.DataFrame(by_word(VECTORS)),
+    "frame with a column of vectors": pd.DataFrame({"word": WORDS, "vector": list(VECTORS)}),
+    "frame with a lost and a repeated word": pd.DataFrame(
+        [[7, 7], *VECTORS, [8, 8]], index=[np.nan, *WORDS, "paris"]
+    ),
+    "series": pd.Series(by_word(VECTORS)),
+    "words and array": (WORDS, VECTORS),
+    "arrays": (np.array(WORDS), VECTORS),
+    "words and lists": [tuple(WORDS), VECTORS.tolist()],
+    "words and tensor": (pd.Series(WORDS, index=[2, 1, 0]), TENSOR.bfloat16()),
+    "words and tensors": (WORDS, list(TENSOR)),
+    "row numbers and array": ({word: WORDS.index(word) for word in sorted(WORDS)}, VECTORS),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_container_gives_its_vectors(kind):
+    assert word_tables.is_table(TABLES[kind])
+    embedder = relin.load_embedder(TABLES[kind], name="mine")
+    *known, unknown = embedder.embed([*WORDS, "gnu"])
+    np.testing.assert_array_equal(known, VECTORS)
+    assert np.isfinite(unknown).all()
+    assert [embedder.knows(word) for word in ["Paris", "gnu"]] == [True, False]
+    assert embedder.label.model == "mine"
+
+
+def test_a_gensim_model_gives_the_vectors_of_its_words():
+    model = Word2Vec([WORDS], vector_size=4, min_count=1, workers=1)
+    np.testing.assert_array_equal(relin.load_embedder(model).embed(WORDS), model.wv[WORDS])
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        "glove",
+        ("glove", "roberta"),
+        (FRAME, FRAME),
+        (TABLES["lists"], TABLES["series"]),
+        ["glove", (WORDS, VECTORS)],
+        ((WORDS, VECTORS), (np.array(WORDS), VECTORS)),
+        pd.Series(["glove", "roberta"]),
+        (),
+    ],
+)
+def test_several_models_are_not_one_table(models):
+    assert not word_tables.is_table(models)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({}, "holds no vectors"),
+        ({"paris": 0, "wv": 1}, "row of numbers for 'paris', got 0"),
+        ({"paris": [1, 2], "wv": [1]}, "expected 2 numbers for 'wv', got 1"),
+        ({"paris": [1, 2], "wv": None}, "row of numbers for 'wv'"),
+        ({"paris": [1, [2]]}, "row of numbers"),
+        ({"paris": ["1", "2"]}, "row of numbers"),
+        ({"paris": TENSOR}, "row of numbers"),
+        ((WORDS[:2], VECTORS), "2 words and 3 rows"),
+        ((set(WORDS), VECTORS), "words in a list"),
+        ((by_word([1, 2, 3]), VECTORS), "row numbers"),
+        (pd.DataFrame(VECTORS), "0 columns of text"),
+        (FRAME.assign(tag="noun"), r"other values in \['tag'\]"),
+        (FRAME.assign(tag="noun").reset_index(), "2 columns of text"),
+    ],
+)
+def test_a_bad_container_is_refused(table, message):
+    with pytest.raises(relin.RelinError, match=message):
+        relin.load_embedder(table).embed(WORDS)
