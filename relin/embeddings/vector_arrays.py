@@ -68,7 +68,10 @@ def _words(source: Source, rows: int) -> Any:
     if source.name.lower().endswith(".npy"):
         return _array(source).tolist()
     if source.name.lower().endswith(".json"):
-        return json.loads(source.read_bytes())
+        try:
+            return json.loads(source.read_bytes())
+        except ValueError as error:
+            raise RelinError(f"The word list {source} is not valid JSON: {error}.") from None
     words = [decoded(line.strip()) for line in source.read_bytes().rstrip().splitlines()]
     if len(words) != rows:  # otherwise an empty line is a token, with a row of its own
         words = [word for word in words if word]

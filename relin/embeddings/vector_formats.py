@@ -55,7 +55,7 @@ def parse(source: Source) -> VectorTable:
         )
     if start.startswith(FASTTEXT_START):
         return _fasttext(source, start)
-    header = re.match(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)[ \t\r]*(?:\n|\Z)", start)
+    header = re.match(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)[ \t]*(?:\r\n?|\n|\Z)", start)
     if not header:
         return _text(source, _usual_width(start), promised=None)
     count, dim = int(header[1]), int(header[2])
@@ -66,7 +66,7 @@ def parse(source: Source) -> VectorTable:
 
 def _is_binary(body: bytes, dim: int) -> bool:
     """Whether what follows word2vec's header is binary. Names mislead: `x.gz`, `x.bin.txt`."""
-    if any(_row(line, dim) for line in body.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]):
+    if any(_row(line, dim) for line in body.splitlines()[:SAMPLE_LINES]):
         return False
     # A damaged text file must not pass for binary either: any four bytes are a float.
     first_vector = body.partition(b" ")[2][: 4 * dim]
@@ -116,7 +116,10 @@ def _text(source: Source, dim: int, promised: int | None) -> VectorTable:
     rows = []
     broken, first_broken = 0, ""
     with opened(source) as file:
-        numbered = enumerate(progress.bar(file, source.name, unit=" words", delay=2), 1)
+        chunks = progress.bar(file, source.name, unit=" words", delay=2)
+        numbered = enumerate(
+            (line for chunk in chunks for line in chunk.splitlines(keepends=True)), 1
+        )
         lines = ((number, line) for number, line in numbered if line.strip())
         if promised is not None:
             next(lines)
@@ -131,7 +134,7 @@ def _text(source: Source, dim: int, promised: int | None) -> VectorTable:
                 f"them and in UTF-8, got {line[:60]!r}"
             )
             first_broken = first_broken or fault
-            if words and not line.endswith(b"\n"):
+            if words and not line.endswith((b"\n", b"\r")):
                 raise RelinError(f"{source}, {fault}. The file may be cut short.")
             if broken > 100 + len(words) / LINES_PER_BROKEN_LINE:  # no need to read on
                 break
@@ -162,7 +165,7 @@ def _row(line: bytes, dim: int) -> tuple[str, np.ndarray] | None:
 
 def _usual_width(start: bytes) -> int:
     """How many numbers follow the word on most of the first lines."""
-    lines = [line.split() for line in start.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]]
+    lines = [line.split() for line in start.splitlines()[:SAMPLE_LINES]]
     widths = [len(list(takewhile(_is_number, reversed(fields[1:])))) for fields in lines]
     return mode([width for width in widths if width] or [0])
 

@@ -116,6 +116,14 @@ def test_tokens_with_spaces(tmp_path, header):
     assert_holds(tmp_path / "840B.txt", [[3, 4], [5, 6], [7, 8]], words)
 
 
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+@pytest.mark.parametrize("form", ["glove", "word2vec"])
+def test_other_line_endings(tmp_path, form, ending):
+    path = saved(tmp_path / "v.txt", form)
+    path.write_bytes(path.read_bytes().replace(b"\n", ending))
+    assert_holds(path)
+
+
 @pytest.mark.parametrize("token", [b"null\xc3", b"\xff\x01", b"", b"null"])
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_broken_or_repeated_token_leaves_the_others_their_vectors(tmp_path, form, token):
@@ -256,6 +264,9 @@ def test_npy_with_its_word_list(tmp_path, name, text):
 def test_an_npy_needs_one_word_list_that_fits(tmp_path):
     np.save(path := tmp_path / "v.npy", VECTORS)
     assert_refused(path, "holds no words.*v.vocab")
+    (tmp_path / "words.json").write_text("[paris]")
+    assert_refused(path, "words.json is not valid JSON")
+    (tmp_path / "words.json").unlink()
     np.save(tmp_path / "words.npy", WORDS)
     before = assert_holds(path).label
     (tmp_path / "v.vocab").write_text("\n".join(WORDS[1:]) + "\n\n", encoding="utf-8")
