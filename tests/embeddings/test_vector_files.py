@@ -80,6 +80,11 @@ def test_a_files_name_does_not_decide_its_format(tmp_path, form, name):
     assert_holds(saved(tmp_path / name, form))
 
 
+def test_text_with_short_numbers_and_accents_is_not_binary(tmp_path):
+    (tmp_path / "v.txt").write_text("2 2\na 1 2\né 3 4\n", encoding="utf-8")
+    assert_holds(tmp_path / "v.txt", [[1, 2], [3, 4]], ["a", "é"])
+
+
 def test_a_binary_vector_may_begin_like_a_line_of_text(tmp_path):
     vectors = VECTORS.copy()
     vectors[0, 0] = np.frombuffer(b"1 2\n", dtype=np.float32)[0]
