@@ -6,8 +6,11 @@ BIN := .venv/bin
 install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit("relin needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; sys.exit( \
+		0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else \
+		"relin needs Python 3.11 to 3.13, and %s is %s. Run: rm -rf .venv; make PYTHON=python3.13" \
+		% (sys.executable, sys.version.split()[0]))'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable ".[dev]"
 	touch $@
 

@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch-cpu
+  - pytorch-cpu>=2.7
   - transformers>=5,<6
   - gensim>=4.4
   - highspy>=1.11

@@ -16,22 +16,27 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
       - name: Keep models, downloads and finished cells
-        uses: actions/cache@v4
+        uses: actions/cache@v6
         with:
           path: |
             ~/.cache/huggingface
             ~/.cache/relin
           key: relin-${{ hashFiles('requirements.txt', 'relin/**', 'data/**') }}
           restore-keys: relin-
+      - name: Install torch without its gigabytes of GPU libraries
+        run: |
+          python -m venv .venv
+          .venv/bin/pip install --no-deps --constraint requirements.txt \
+            --index-url https://download.pytorch.org/whl/cpu torch
       - name: Build, and fail unless BATS and all three models were had
         run: make book ARGS=--strict
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -46,4 +51,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
