@@ -5,7 +5,7 @@ import shutil
 import struct
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
@@ -116,11 +116,7 @@ def _text(source: Source, dim: int, promised: int | None) -> VectorTable:
     rows = []
     broken, first_broken = 0, ""
     with opened(source) as file:
-        chunks = progress.bar(file, source.name, unit=" words", delay=2)
-        numbered = enumerate(
-            (line for chunk in chunks for line in chunk.splitlines(keepends=True)), 1
-        )
-        lines = ((number, line) for number, line in numbered if line.strip())
+        lines = _lines(progress.bar(file, source.name, unit=" words", delay=2))
         if promised is not None:
             next(lines)
         for number, line in lines:
@@ -145,6 +141,12 @@ def _text(source: Source, dim: int, promised: int | None) -> VectorTable:
         raise RelinError(f"{source} holds {len(words):,} vectors{expected}.")
     note = f"{broken:,} of its lines could not be read, first {first_broken}" if broken else ""
     return VectorTable(words, np.array(rows), note=note)
+
+
+def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not empty, with their numbers. A carriage return ends one too."""
+    lines = (line for chunk in file for line in chunk.splitlines(keepends=True))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _row(line: bytes, dim: int) -> tuple[str, np.ndarray] | None:
