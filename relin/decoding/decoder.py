@@ -1,0 +1,163 @@
+"""Run a causal language model on prompts. Arrays go in and come out."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+
+from relin.decoding import jacobians
+from relin.decoding.attention import Prefix
+from relin.decoding.jacobians import Tangent, as_array
+from relin.decoding.prompts import Frame
+from relin.decoding.surgery import Stack, not_a_decoder
+from relin.embeddings import adapters, architectures, loading
+from relin.embeddings.checkpoint import Checkpoint
+from relin.embeddings.extraction import Extraction
+from relin.embeddings.tokens import Reader, batches
+from relin.errors import RelinError
+
+LOGITS_PER_BATCH = 2**24
+
+
+class Reading(NamedTuple):
+    """What the model made of one prompt for each of some heads."""
+
+    prefix: Prefix
+    ids: list[list[int]]  #: each prompt's tokens after the prefix
+    places: list[int]  #: where among them the head ends
+    hidden: dict[int, list[torch.Tensor]]  #: by layer, the states of those tokens
+    final: np.ndarray  #: z, for each head
+
+    def states(self, layer: int) -> np.ndarray:
+        """s, for each head."""
+        pairs = zip(self.hidden[layer], self.places, strict=True)
+        return as_array(torch.stack([states[place] for states, place in pairs]))
+
+
+class Decoder:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        model, missing = _load(checkpoint)
+        self.tokenizer = loading.load_tokenizer(checkpoint)
+        with loading.running(checkpoint):
+            self.stack = Stack(model, checkpoint.name)
+        loading.refuse_missing(missing, model, checkpoint)
+        limit = self.tokenizer.model_max_length
+        limit = min(limit, architectures.max_positions(model) or limit)
+        self.reader = Reader(self.tokenizer, checkpoint.name, limit)
+        self.reader.start_decoder(model.config)
+        self.reader.closing = []  # the answer comes next, and not the end of the text
+
+    def tokenize(self, frame: Frame, heads: Sequence[str]) -> list[tuple[list[int], int]]:
+        """The tokens of each head's prompt, and the position of the head's last one."""
+        texts = self.reader.read(heads, Extraction(template=frame.template))
+        return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
+
+    def first_tokens(self, words: Sequence[str]) -> dict[str, int]:
+        """The token with which each word starts after a space. An unknown one has -1."""
+        lead, *texts = self.reader.read(["is", *(f"is {word}" for word in words)], Extraction())
+        firsts = (next(iter(text.ids[len(lead.ids) :]), -1) for text in texts)
+        unknown = self.tokenizer.unk_token_id
+        return {
+            w: -1 if first == unknown else first for w, first in zip(words, firsts, strict=True)
+        }
+
+    def tangent(self, frame: Frame, head: str, layers: Sequence[int]) -> Tangent:
+        ((ids, position),) = self.tokenize(frame, [head])
+        with loading.running(self.checkpoint):
+            found = jacobians.tangent(self.stack, ids, position, layers)
+        self._require_finite(found.jacobians)
+        return found
+
+    @torch.no_grad()
+    def read(self, frame: Frame, heads: Sequence[str], layers: Sequence[int]) -> Reading:
+        whole, positions = zip(*self.tokenize(frame, heads), strict=True)
+        hidden: dict[int, dict[int, torch.Tensor]] = {layer: {} for layer in layers}
+
+        def keep(layer: int, rows: list[int], states: torch.Tensor) -> torch.Tensor:
+            hidden[layer].update(zip(rows, states, strict=True))
+            return states
+
+        final = np.empty((len(heads), self.stack.width), dtype=np.float32)
+        with loading.running(self.checkpoint):
+            prefix = self.stack.prefix(commonprefix(whole)[: min(positions)], max(map(len, whole)))
+            rest = [ids[prefix.length :] for ids in whole]
+            for rows, ids in self._batches(rest):
+                hooks = {layer: partial(keep, layer, rows) for layer in layers}
+                final[rows] = as_array(self.stack.run(ids, prefix, hooks)[:, -1])
+        self._require_finite(final)
+        in_order = {n: [kept[row] for row in range(len(heads))] for n, kept in hidden.items()}
+        return Reading(prefix, rest, [p - prefix.length for p in positions], in_order, final)
+
+    @torch.no_grad()
+    def resume(
+        self, reading: Reading, layer: int, heads: Sequence[int], states: np.ndarray
+    ) -> np.ndarray:
+        """z for each of these rows of the reading, once its s is replaced by a row of `states`."""
+        final = np.empty_like(states, dtype=np.float32)
+        with loading.running(self.checkpoint):
+            for rows, ids in self._batches([reading.ids[head] for head in heads]):
+                hidden = torch.stack([reading.hidden[layer][heads[row]] for row in rows])
+                places = [reading.places[heads[row]] for row in rows]
+                hidden[range(len(rows)), places] = torch.from_numpy(states[rows]).to(hidden)
+                hooks = {layer: partial(_replace, hidden)}
+                final[rows] = as_array(self.stack.run(ids, reading.prefix, hooks, layer)[:, -1])
+        self._require_finite(final)
+        return final
+
+    def answers(self, final: np.ndarray) -> np.ndarray:
+        """The most likely next token for each z."""
+        return np.concatenate([logits.argmax(-1).cpu().numpy() for logits in self._logits(final)])
+
+    def likeliest(self, final: np.ndarray, count: int) -> list[tuple[str, float]]:
+        """The most likely next tokens for one z, with their probabilities."""
+        (chances,) = next(self._logits(final[None])).float().softmax(-1)
+        values, tokens = chances.topk(min(count, len(chances)))
+        words = [self.tokenizer.decode([token]) for token in tokens.tolist()]
+        return list(zip(words, values.tolist(), strict=True))
+
+    def _logits(self, final: np.ndarray) -> Iterator[torch.Tensor]:
+        for part in torch.from_numpy(final).split(LOGITS_PER_BATCH // len(self.tokenizer)):
+            with torch.no_grad(), loading.running(self.checkpoint):
+                logits = self.stack.logits(part)
+            yield logits
+
+    def _batches(self, texts: list[list[int]]) -> Iterator[tuple[list[int], torch.Tensor]]:
+        for rows in batches(range(len(texts)), lambda row: len(texts[row]), self.stack.device):
+            yield rows, torch.tensor([texts[row] for row in rows], device=self.stack.device)
+
+    def _require_finite(self, values: np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            name, dtype = self.checkpoint.name, self.checkpoint.loading.dtype
+            raise RelinError(f"{name} overflows in {dtype}. Try a dtype with a wider range.")
+
+
+def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+    return new
+
+
+def _load(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
+    """The model with its unembedding, and the weights that the checkpoint lacks."""
+    options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
+    with (
+        loading.reading(checkpoint, checkpoint.base) as where,
+        adapters.bare_base(checkpoint) as location,
+    ):
+        config = AutoConfig.from_pretrained(location, **where)
+        has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+        predicts = has_own_class or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+        if not predicts or getattr(config, "is_encoder_decoder", False):
+            raise not_a_decoder(checkpoint.name)
+        # The fused kinds of attention have no batched backward pass.
+        model, report = AutoModelForCausalLM.from_pretrained(
+            location, attn_implementation="eager", output_loading_info=True, **options, **where
+        )
+    if checkpoint.has_adapter:
+        with loading.reading(checkpoint, checkpoint.source):
+            adapters.apply(model, checkpoint)
+    with loading.running(checkpoint):
+        return model.to(device).eval(), report["missing_keys"]

@@ -1,0 +1,222 @@
+"""The table, on a decoder that has learnt a relation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+import relin
+from decoders import EXAMPLES, LIKES, PAIRS, PROMPT, WORDS, Plain, random_decoder
+from helpers import tiny_model
+from relin.cli import main
+from relin.decoding import decoder, rows, trials
+from relin.decoding.algebra import Affine
+from relin.scoring.tables import COLUMNS
+
+TESTED = [pair for pair in PAIRS if pair not in EXAMPLES]
+
+
+def values(table, layer=0):
+    return table[table["layer"] == layer].set_index(["measure", "control"])["value"]
+
+
+def test_the_table_is_a_sweeps_with_every_control(trained):
+    table = relin.lre(LIKES, trained)
+    assert list(table)[: len(COLUMNS)] == COLUMNS
+    assert table["layer"].tolist() == [0] * 8 + [1] * 8
+    assert (table["low"] <= table["value"]).all() and (table["value"] <= table["high"]).all()
+    assert set(table["heads"]) == set(table["known"]) == {25} and set(table["note"]) == {""}
+    found = values(table)
+    assert found["accuracy", ""] == found["causality", "swap"] == 1
+    assert found["accuracy", "majority"] == pd.Series(dict(TESTED)).value_counts().max() / 25
+
+
+@pytest.mark.parametrize("beta", [1, 30])
+def test_faithfulness_is_that_of_plain_runs(trained, beta):
+    plain = Plain(trained)
+    weight, bias = plain.affine(EXAMPLES, 0)
+    states = np.array([plain.run(EXAMPLES, head, 0)[0].numpy() for head, _ in TESTED])
+    answers = np.array([WORDS.index(tail) for _, tail in TESTED])
+    found = values(relin.lre(LIKES, trained, layers=0, beta=beta))
+    for control, final in [
+        ("", beta * states @ weight.T + bias),
+        ("bias", bias),
+        ("identity", states),
+    ]:
+        expected = (plain.decode(final).argmax(-1).numpy() == answers).mean()
+        assert found["faithfulness", control] == expected
+
+
+def test_causality_is_that_of_plain_runs(trained, cache, monkeypatch):
+    """Only the draw of the targets is taken from the code under test."""
+    drawn, edits = {}, trials._edits
+
+    def spy(*arguments):
+        drawn.update(targets=arguments[4], directions=arguments[6])
+        return edits(*arguments)
+
+    monkeypatch.setattr(trials, "_edits", spy)
+    found = values(relin.lre(LIKES, trained, layers=0, rank=4))
+    plain, pairs = Plain(trained), sorted(TESTED)
+    left, singular, right = np.linalg.svd(plain.affine(EXAMPLES, 0)[0])
+    inverse = (right[:4].T / singular[:4]) @ left[:, :4].T
+    hits = {"": 0, "random": 0}
+    for (head, own), target, direction in zip(pairs, *drawn.values(), strict=True):
+        other, wanted = pairs[target]
+        assert wanted != own
+        (s, z, _), (_, other_z, _) = (plain.run(EXAMPLES, word, 0) for word in (head, other))
+        step = inverse @ (other_z - z).numpy()
+        aside = direction * np.linalg.norm(step) / np.linalg.norm(direction)
+        for control, change in [("", step), ("random", aside)]:
+            hits[control] += (
+                WORDS[plain.run(EXAMPLES, head, 0, s.numpy() + change)[2].argmax()] == wanted
+            )
+    assert found["causality", ""] == hits[""] / 25 > found["causality", "random"]
+    assert found["causality", "random"] == hits["random"] / 25
+
+
+def test_an_edit_inverts_only_what_the_map_has():
+    weight = np.diag([2, 0.5, 0]).astype(np.float32)
+    affine, change = Affine(weight, np.zeros(3)), np.ones((1, 3))
+    np.testing.assert_allclose(affine.steps(change, 1), [[0.5, 0, 0]])
+    np.testing.assert_allclose(affine.steps(change, 100), [[0.5, 2, 0]])
+    assert not Affine(0 * weight, np.zeros(3)).steps(change, 2).any()
+
+
+@pytest.mark.parametrize("hits", [0, 3, 16])
+def test_the_interval_is_wilsons(hits):
+    found = rows.share([n < hits for n in range(16)])
+    expected = binomtest(hits, 16).proportion_ci(method="wilson")
+    assert (found["low"], found["high"]) == pytest.approx(expected)
+
+
+def test_the_best_layer_is_chosen_on_other_heads():
+    rng = np.random.default_rng(0)
+    honest, highest = [], []
+    for seed in range(100):
+        coins = rng.random((12, 20)) < 0.5
+        outcomes, _ = rows.at_best_layer({str(n): {"": c} for n, c in enumerate(coins)}, seed)
+        honest.append(np.mean(outcomes[""]))
+        highest.append(coins.mean(axis=1).max())
+    assert np.mean(honest) == pytest.approx(0.5, abs=0.04) and np.mean(highest) > 0.65
+    planted = {
+        "2": {"": [False] * 9, "bias": [True] * 9},
+        "10": {"": [True] * 9, "bias": [False] * 9},
+    }
+    assert rows.at_best_layer(planted, 0) == (planted["10"], "at layer 10, chosen on other heads")
+
+
+def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
+    wrong = [(head, "big") for head, _ in TESTED]
+    changed = next(head for head, tail in TESTED if tail == "t1")
+    longer = [(head, "t1 big" if head == changed else tail) for head, tail in PAIRS]
+    table = relin.lre(relin.Relation("r", wrong + longer), trained, prompt=PROMPT, layers=0)
+    sharing = sum(tail == "t1" for _, tail in TESTED)
+    assert values(table)["accuracy", ""] == 1 and set(table["ambiguous"]) == {sharing / 25}
+    assert table["note"].str.contains(f"for {sharing} of 25 known heads.*'t1 big'").all()
+
+
+@pytest.mark.parametrize(
+    ("pairs", "options", "note", "measured"),
+    [
+        ([(h, "big") for h, _ in PAIRS], {}, "too few known heads: 0 of 25", {"accuracy"}),
+        (PAIRS, {"min_known": 26}, "25 of 25, and 26 are needed", {"accuracy"}),
+        (PAIRS[:5], {}, "no head is left", set()),
+        ([*EXAMPLES, *PAIRS[::6]], {"min_known": 2}, "same answer", {"accuracy", "faithfulness"}),
+    ],
+)
+def test_what_cannot_be_measured_has_a_note(trained, monkeypatch, pairs, options, note, measured):
+    if "faithfulness" not in measured:
+        monkeypatch.delattr(decoder.Decoder, "tangent")
+    table = relin.lre(relin.Relation("r", pairs), trained, prompt=PROMPT, best=True, **options)
+    assert set(table.dropna(subset="value")["measure"]) == measured
+    assert table.loc[table["value"].isna(), "note"].str.contains(note).all()
+
+
+def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache, monkeypatch):
+    fewer = relin.Relation("fewer", PAIRS[:24], prompts=[PROMPT])
+    both, run, calls = relin.RelationSet([LIKES, fewer]), trials.run, []
+
+    def stop_once(source, relation, *others):
+        calls.append(relation.name)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return run(source, relation, *others)
+
+    monkeypatch.setattr(trials, "run", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        relin.lre(both, trained)
+    table = relin.lre(both, trained)
+    assert calls == ["likes", "fewer", "fewer"]
+    for path in (cache / "decoding").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"true", b"false")[:2000])
+    pd.testing.assert_frame_equal(relin.lre(both, trained), table)
+    monkeypatch.delattr(decoder.Decoder, "tangent")  # the maps are kept apart from their scores
+    assert set(relin.lre(both, trained, beta=1, layers=-2)["settings"]) == {"beta=1.0"}
+    monkeypatch.delattr(decoder, "Decoder")
+    pd.testing.assert_frame_equal(relin.lre(both, trained), table)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"relations": relin.Relation("bare", PAIRS)}, "'bare' has no prompt"),
+        ({"prompt": "the likes"}, "one {} for the head, got 'the likes'"),
+        ({"models": "random:16"}, "causal language model"),
+        ({"layers": -1}, "no map at layer -1. Expected 0 to 1"),
+        ({"layers": "input"}, "no map at layer 'input'"),
+        ({"rank": 0}, "rank of 1 or more"),
+        ({"beta": float("nan")}, "above 0 for beta"),
+        ({"seeds": []}, "at least one seed"),
+        ({"layer": 1}, "Did you mean 'layers'"),
+        ({"device": "abacus"}, "device 'abacus'"),
+    ],
+)
+def test_bad_input_is_explained(trained, cache, arguments, message):
+    with pytest.raises(relin.RelinError, match=message):
+        relin.lre(**{"relations": LIKES, "models": trained} | arguments)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "modernbert", "t5", "bart"])
+def test_only_a_decoder_is_taken(tmp_path, kind):
+    with pytest.raises(relin.RelinError, match="is not a decoder"):
+        relin.lre(LIKES, tiny_model(tmp_path, kind))
+
+
+def test_a_decoder_without_its_unembedding_is_refused(tmp_path):
+    random_decoder(tmp_path, "llama").model.save_pretrained(tmp_path)
+    with pytest.raises(relin.RelinError, match="lacks weights, such as lm_head"):
+        relin.lre(LIKES, tmp_path)
+
+
+def test_a_prompt_that_is_too_long_fails_only_its_relation(trained):
+    long = relin.Relation("long", PAIRS, prompts=["big " * 20 + PROMPT])
+    with pytest.raises(relin.SweepError, match="long in trained") as caught:
+        relin.lre(relin.RelationSet([long, LIKES]), trained)
+    assert set(caught.value.table["relation"]) == {"likes"}
+
+
+def test_the_command(trained, tmp_path, capsys):
+    pairs, csv = tmp_path / "likes.csv", tmp_path / "out.csv"
+    pairs.write_text("head,tail\n" + "".join(f"{head},{tail}\n" for head, tail in PAIRS))
+    command = ["lre", str(pairs), "-m", str(trained), "--prompt", PROMPT]
+    assert main([*command, "--layer", "0,1", "--rank", "4", "--best", "--csv", str(csv)]) == 0
+    expected = relin.lre(LIKES, trained, rank=4, best=True)
+    np.testing.assert_allclose(pd.read_csv(csv)["value"], expected["value"])
+    text = capsys.readouterr().out
+    assert "accuracy 1.00 [0.87, 1.00] on 25 heads" in text and "best causality: at layer" in text
+    assert main([*command, "--csv", str(pairs)]) == 1
+    assert "is the input itself" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
+    """An independent prototype found 0.94, 0.19 and 0.19, and 0.44, 0.12 and 0.81, on its split."""
+    hub(model := "openai-community/gpt2")
+    table = relin.lre(
+        reference / "lre/country_language.json", model, layers=[7, 11], seeds=[0, 1, 2]
+    )
+    means = table.groupby(["layer", "measure", "control"])["value"].mean()
+    assert means[7, "faithfulness"][["", "bias"]].tolist() == pytest.approx([0.94, 0.19], abs=0.2)
+    assert means[11, "faithfulness", ""] == pytest.approx(0.19, abs=0.2)
+    assert means[7, "causality"].tolist() == pytest.approx([0.44, 0.12, 0.81], abs=0.2)
