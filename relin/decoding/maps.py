@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import zipfile
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +15,7 @@ import pandas as pd
 from relin import outputs
 from relin.decoding.algebra import Affine, Settings
 from relin.decoding.prompts import Frame, frame_of
-from relin.decoding.source import Source
+from relin.decoding.source import DAMAGED, Source
 from relin.embeddings.base import checked_texts
 from relin.errors import RelinError
 from relin.relations import Source as Relations
@@ -134,7 +133,7 @@ class LinearMap:
             fields["examples"] = tuple((head, tail) for head, tail in about["examples"])
         except OSError as error:
             raise RelinError(f"Cannot read {path}: {error.strerror or error}.") from None
-        except (ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile):
+        except DAMAGED:
             raise RelinError(f"{path} is not a map. Expected what LinearMap.save wrote.") from None
         if model is not None:
             fields["model"] = str(model)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from relin.errors import RelinError
-from relin.relations import Relation
+from relin.relations import Relation, templates
 from relin.storage import digest
 
 
@@ -30,8 +30,7 @@ def prompt_of(relation: Relation, prompt: str | None) -> str:
             "comes next: --prompt 'The capital of {} is', or prompt= in Python."
         )
     chosen = relation.prompts[0] if prompt is None else prompt
-    if not isinstance(chosen, str) or chosen.count("{}") != 1:
-        raise RelinError(f"Expected a prompt with one {{}} for the head, got {chosen!r}.")
+    templates.checked([chosen], "The option 'prompt'")
     return chosen.rstrip(" ")  # the space is part of the tail's first token
 
 

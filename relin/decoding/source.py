@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 #: Raise it with any change to how a map or an outcome is computed.
 VERSION = 1
 OPTIONS = ("revision", "dtype", "device", "trust_remote_code")
+#: What reading a NumPy archive raises if the file is cut short, or is something else.
+DAMAGED = (ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile)
 
 
 class Source:
@@ -83,9 +85,8 @@ class Source:
         paths = {layer: self._path(["map", astuple(frame), layer], "npz") for layer in layers}
         found = {}
         for layer, path in paths.items():
-            with suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
-                with path.open("rb") as file, np.load(file) as arrays:
-                    found[layer] = Affine(arrays["weight"], arrays["bias"])
+            with suppress(OSError, *DAMAGED), path.open("rb") as file, np.load(file) as arrays:
+                found[layer] = Affine(arrays["weight"], arrays["bias"])
         if missing := [layer for layer in layers if layer not in found]:
             for layer, affine in zip(missing, self._estimate(frame, missing), strict=True):
                 found[layer] = affine

@@ -2,7 +2,8 @@
 
 No architecture is named. The blocks are the list of modules that is as long as the model is deep,
 and whatever follows them (a norm, a projection, the unembedding, a cap on the logits) is run by the
-model itself. The shortcuts are tried on a test text, and a model that they change runs without them.
+model itself. There are two shortcuts: running a shared prefix once, and skipping the blocks before
+an edit. They are tried on a test text, and a model whose states they change runs without them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

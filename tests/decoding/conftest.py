@@ -1,5 +1,4 @@
 import pytest
-
 from decoders import trained_decoder
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-
 from decoders import PAIRS, PROMPT, SIZES, WORDS, Plain, random_decoder
+
 from relin.decoding import jacobians
 from relin.decoding.prompts import Frame
 from relin.decoding.source import Source

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from decoders import EXAMPLES, LIKES, PAIRS, PROMPT, WORDS, Plain, random_decoder
 from scipy.stats import binomtest
 
 import relin
-from decoders import EXAMPLES, LIKES, PAIRS, PROMPT, WORDS, Plain, random_decoder
 from helpers import tiny_model
 from relin.cli import main
 from relin.decoding import decoder, rows, trials
@@ -161,7 +161,7 @@ def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache,
     ("arguments", "message"),
     [
         ({"relations": relin.Relation("bare", PAIRS)}, "'bare' has no prompt"),
-        ({"prompt": "the likes"}, "one {} for the head, got 'the likes'"),
+        ({"prompt": "the likes"}, "one {} for the head.*got 'the likes'"),
         ({"models": "random:16"}, "causal language model"),
         ({"layers": -1}, "no map at layer -1. Expected 0 to 1"),
         ({"layers": "input"}, "no map at layer 'input'"),

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from decoders import LIKES, WORDS, Plain, random_decoder
 
 import relin
-from decoders import LIKES, WORDS, Plain, random_decoder
 from relin import LinearMap
 from relin.decoding import decoder
 
