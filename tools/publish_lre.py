@@ -1,6 +1,6 @@
 """Write data/results/lre.csv and lre-errors.csv: python tools/publish_lre.py
 
-It takes about 20 minutes on one core.
+It takes about 25 minutes on one core.
 """
 
 import pandas as pd
@@ -10,11 +10,17 @@ from relin.storage import DATA
 
 #: At about three fifths and three quarters of each depth. A lower layer costs more.
 LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct": [18, 22]}
+#: The default, and the plain tangent. Neither suits every relation.
+BETAS = [2.25, 1.0]
 
 
 def main() -> None:
     relations = relin.load_relations("extended-bats")
-    maps = [relin.lre(relations, model, layers=own, best=True) for model, own in LAYERS.items()]
+    maps = [
+        relin.lre(relations, model, layers=layers, best=True, beta=beta).assign(beta=beta)
+        for model, layers in LAYERS.items()
+        for beta in BETAS
+    ]
     errors = relin.score(relations, list(LAYERS), "error", controls=[])
     for name, table in [("lre", pd.concat(maps)), ("lre-errors", errors)]:
         relin.to_csv(table.dropna(axis=1, how="all").round(6), DATA / "results" / f"{name}.csv")
