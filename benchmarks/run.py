@@ -1,6 +1,6 @@
 """Measure relin beside its baselines: python -m benchmarks.run [GROUP ...]
 
-It needs BATS, and takes about 45 minutes on two cores. Each group replaces its own rows of
+It needs BATS, and takes about an hour on two cores. Each group replaces its own rows of
 data/benchmarks.csv, from which the book's page on speed computes the ratios.
 """
 
@@ -24,6 +24,9 @@ import relin
 from benchmarks import cases
 from benchmarks import limits as large
 from benchmarks.cases import MERGED, Result
+from benchmarks.jacobians import jacobians
+from benchmarks.ladder import ladder
+from benchmarks.refusal import refusals
 from relin.storage import DATA
 
 PATIENCE = 120  #: seconds after which a baseline counts as unfinished
@@ -137,7 +140,9 @@ def limits() -> Iterator[Result]:
 
 
 GROUPS = {
-    group.__name__: group for group in (extraction, merged, scaling, exact, dense, caches, limits)
+    group.__name__: group
+    for group in (extraction, merged, scaling, exact, dense, caches)
+    + (limits, refusals, ladder, jacobians)
 }
 
 

@@ -1,5 +1,6 @@
 """How linearly does this embedding space encode this relation?"""
 
+from relin.decoding import LinearMap, lre
 from relin.embeddings import Embedder, load_embedder
 from relin.errors import RelinError, RelinWarning, Unavailable
 from relin.export import to_csv
@@ -23,6 +24,7 @@ __all__ = [
     "Embedded",
     "Embedder",
     "Fit",
+    "LinearMap",
     "Measure",
     "Ranker",
     "Relation",
@@ -42,6 +44,7 @@ __all__ = [
     "fit",
     "load_embedder",
     "load_relations",
+    "lre",
     "score",
     "sweep",
     "to_csv",

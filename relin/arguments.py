@@ -15,7 +15,7 @@ MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a
 
 # An option that is not given stays out of the namespace, so Python's default is the only one.
 Parser = partial(
-    ArgumentParser, argument_default=SUPPRESS, formatter_class=partial(HelpFormatter, width=88)
+    ArgumentParser, argument_default=SUPPRESS, formatter_class=partial(HelpFormatter, width=72)
 )
 
 
@@ -41,6 +41,7 @@ def parsers() -> dict[str, ArgumentParser]:
             "write a row for each layer and seed",
             [_grid, _measures, _sweep, _reading, _models, _solving],
         ),
+        ("lre", "test whether a decoder uses a linear map", [_inputs, _maps, _reading, _weights]),
         ("run", "run one notebook; save its tables and plots", [_run, _parameters, _reading]),
         ("book", "run all notebooks and render _build/html", [_book, _parameters]),
         ("init", "copy out the notebooks and the book", [_init]),
@@ -58,12 +59,18 @@ def usage() -> str:
     return "\n".join(f"## `relin {n}`\n\n```text\n{p.format_help()}```\n" for n, p in commands)
 
 
-def _grid(parser: ArgumentParser) -> None:
+def _inputs(parser: ArgumentParser) -> None:
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
     add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
-    repeated("-m", "--model", required=True, help=f"{MODEL}; repeatable")
+    model = "a decoder's hub name or folder" if parser.prog.endswith("lre") else MODEL
+    repeated("-m", "--model", required=True, help=f"{model}; repeatable")
     repeated("--relation", help="a name, title or group to keep; repeatable")
     add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
+
+
+def _grid(parser: ArgumentParser) -> None:
+    _inputs(parser)
+    add = parser.add_argument
     add("-j", "--jobs", type=int, default=-1, help="processes (default one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler instead")
 
@@ -84,6 +91,17 @@ def _diagnose(parser: ArgumentParser) -> None:
         "--control-seeds", type=int, metavar="N", help="draws of tokens (default 3)"
     )
     _held_out(parser.add_argument)
+
+
+def _maps(parser: ArgumentParser) -> None:
+    add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
+    repeated("--layer", help="a hidden state, or all; repeatable (default all)")
+    add("--best", action="store_true", help="also score at the best layer, chosen on other heads")
+    add("--examples", type=int, metavar="N", help="training pairs (default 5)")
+    add("--beta", type=float, help="scales the map's slope (default 2.25)")
+    add("--rank", type=int, metavar="N", help="of the inverse that makes an edit (default 100)")
+    add("--min-known", type=int, metavar="N", help="known heads that a score needs (default 10)")
+    _sweep(parser)
 
 
 def _held_out(add: Callable[..., object]) -> None:
@@ -129,10 +147,15 @@ def _models(parser: ArgumentParser) -> None:
     add("--leading-space", action=BooleanOptionalAction, help="put a space before each text")
     add("--special-tokens", metavar="USE", help="input, pooled or none (default input)")
     add("--template", help='a context such as "The word {}."')
+    add("--device-map", metavar="MAP", help="such as auto: spread the weights over devices")
+    _weights(parser)
+
+
+def _weights(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("loading a transformer").add_argument
     add("--revision", help="a branch, tag or commit on the hub")
     add("--dtype", help="of the weights: float32, bfloat16 or float16 (default float32)")
     add("--device", help="a torch device (default: a GPU, if there is one)")
-    add("--device-map", metavar="MAP", help="such as auto: spread the weights over devices")
     add("--trust-remote-code", action="store_true", help="run the checkpoint's own code")
 
 

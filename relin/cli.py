@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from relin import arguments, export, outputs
+from relin.decoding import command as decoding
 from relin.errors import RelinError, RelinWarning, one_of, warn
 from relin.options import READER, as_options
 from relin.parsing import as_list
@@ -167,6 +168,7 @@ COMMANDS: dict[str, Callable[[Options], int | None]] = {
     "diagnose": partial(_tabulate, diagnose, wording.to_text),
     "score": partial(_tabulate, score, export.to_text),
     "sweep": partial(_tabulate, sweep, None),
+    "lre": decoding.run,
     "run": _run,
     "book": _book,
     "init": _init,
