@@ -1,35 +1,44 @@
 format: jb-book
 root: index
 parts:
-  - caption: The method
+  - caption: The answer
     chapters:
-      - {file: generated/method, title: From three pairs to an LP}
-      - {file: measures, title: Every measure}
-      - {file: solver, title: How it is solved}
-  - caption: The replication
+      - {file: generated/verdicts, title: Which relations are linear}
+      - {file: generated/explorer, title: Look up a relation}
+      - {file: generated/heldout, title: How far spelling goes}
+      - {file: generated/trust, title: Can the verdict be trusted}
+      - {file: generated/lre, title: Does the model use the map}
+      - {file: glossary, title: Glossary}
+  - caption: The paper
     chapters:
+      - {file: generated/scorecard, title: Scorecard}
+      - {file: generated/method, title: Its method}
       - {file: generated/table1, title: Table 1}
+      - {file: generated/controls, title: What its error measures}
       - {file: generated/structure, title: The shape of a relation}
       - {file: generated/part-whole, title: Part–whole}
       - {file: generated/antonyms, title: Binary antonyms}
       - {file: generated/country-language, title: Country–language}
       - {file: generated/thing-colour, title: Thing–colour}
-      - {file: generated/extension, title: The data}
-  - caption: Beyond the paper
+  - caption: More
     chapters:
-      - {file: generated/controls, title: What the error measures}
-      - {file: generated/heldout, title: Unseen words}
-      - {file: generated/layers, title: Layers and pooling}
       - {file: generated/agreement, title: Other measures}
       - {file: generated/sentences, title: Sentences}
-      - {file: generated/explorer, title: Explorer}
+      - {file: generated/extension, title: The data}
   - caption: Using relin
     chapters:
-      - {file: howto, title: Rerun and fork}
+      - {file: howto, title: Your own pairs and models}
+      - {file: fork, title: Rerun and fork}
       - {file: inputs, title: Relation files}
       - {file: models, title: Models}
       - {file: vectors, title: Word vectors}
       - {file: results, title: Results and the cache}
+  - caption: Reference
+    chapters:
+      - {file: diagnose, title: How a verdict is reached}
+      - {file: measures, title: Every measure}
+      - {file: lre, title: Linear maps in a decoder}
+      - {file: solver, title: How the error is solved}
       - {file: parameters, title: Notebook parameters}
       - {file: api, title: Python API}
       - {file: cli, title: Command line}

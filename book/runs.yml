@@ -1,43 +1,63 @@
 # The notebook runs that `relin book` makes, the first alone. Each becomes the page generated/NAME.
 #
-#   NAME: {notebook: ..., parameters: {...}, intro: Markdown, print: true}
+#   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true}
 #
-# All four keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
+# All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
+# `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
+# those that need the same scores are kept apart.
+verdicts:
+  intro: >-
+    {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
+    tests the verdict where the answer is known.
 table1: {print: true}
+lre:
+  parameters: {source: extended-bats}
+trust:
+heldout:
+controls:
+scorecard:
+  parameters: {source: extended-bats}
+  intro: >-
+    The paper is {cite:t}`linearity`. {doc}`Another chapter <controls>` shows why noise does so well.
+agreement:
 method:
 structure:
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim4:s`"
 part-whole:
   notebook: case_study
   parameters: {source: extended-bats, relation: L06}
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim11:s`"
   intro: >-
-    The paper gives part–whole as its example of a many-to-many relation that is hard to encode, with
-    an error above 1. In BATS the whole is the head, and its parts are the tails.
+    Part–whole is the paper's example of a relation that is hard to encode, since a whole has many parts
+    and a part belongs to many wholes. In BATS the whole comes first, as in car – wheel.
+    {doc}`The scorecard <scorecard>` has the test.
 antonyms:
   notebook: case_study
-  parameters: {source: extended-bats, relation: L10}
+  parameters: {source: extended-bats, relation: L10, against: L06}
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim12:s`"
   intro: >-
-    The paper sets binary antonyms against part–whole: they have fewer many-to-many pairs, and it
-    finds a lower error.
+    Binary antonyms are pairs such as before – after. The paper puts their lower error down to having
+    fewer words with many partners. {doc}`The scorecard <scorecard>` has the test.
 country-language:
   notebook: case_study
   parameters: {source: extended-bats, relation: E02, head: india}
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim13:s`"
   intro: >-
-    The paper finds India – Hindi and India – Malayalam more linearly encoded than India – English,
-    and puts it down to how exclusive each association is.
+    The paper puts that order down to how exclusive each language is to India. The table of India's
+    pairs below has the same errors in noise. {doc}`The scorecard <scorecard>` has the test.
 thing-colour:
   notebook: case_study
   parameters: {source: extended-bats, relation: E09, head: banana}
+  lead: >-
+    **The paper's claim.** {glue:text}`scorecard.ipynb::claim14:s`
+    {glue:text}`scorecard.ipynb::claim15:s`
   intro: >-
-    The paper finds higher errors for pairs that depend on context, such as banana – green, since a
-    banana can also be yellow.
+    The paper reasons that a pair such as banana – green depends on context, since a banana can also be
+    yellow. {doc}`The scorecard <scorecard>` has the test.
+explorer:
 extension:
   parameters: {relations: []}
-controls:
-heldout:
-layers:
-  parameters: {source: extended-bats}
-agreement:
 sentences:
   notebook: score
   parameters: {source: sentence-sets}
@@ -46,9 +66,7 @@ sentences:
     model-labelled, one-to-one relations under the name `sentence-sets`: a word and its definition, an
     active sentence and its passive, and a statement and its negation. They come in small sets with
     the same words in other roles, such as "The dog chased the cat" and "The cat chased the dog", so
-    shared words cannot pick the right tail. Shared words do still tell a set from the others, and
-    that is most of an AUC. Negating also keeps the order of words. So read each score beside the
-    controls.
-explorer:
+    shared words cannot pick the right partner. Shared words do still tell a set from the others, and
+    that is most of an AUC. So being above chance says little here: read each score beside spelling.
 speed:
 provenance:

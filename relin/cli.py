@@ -96,6 +96,8 @@ def _keywords(compute: Callable[..., pd.DataFrame], options: Options) -> Options
             options[f"{name}s"] = [item for text in options.pop(name) for item in as_list(text)]
     if options.get("controls") == ["none"]:
         options["controls"] = []
+    if compute is score and "controls" not in options:
+        options["held_out_controls"] = ["spelling", "tokens"]
     if compute is sweep and "seed" in options:
         options["seeds"] = options.pop("seed")
     if compute is diagnose:
@@ -118,7 +120,7 @@ def _parameters(options: Options) -> Options:
 
 
 def _run(options: Options) -> None:
-    from relin.book import kernels, shown
+    from relin.book import folders, kernels, shown
     from relin.book.notebooks import Notebook
 
     notebook = Notebook.find(options["notebook"])
@@ -136,10 +138,9 @@ def _run(options: Options) -> None:
     print(shown.summary(executed))
     for message in shown.warnings_of(executed):
         warn(message)
-    say(f"wrote {folder / name}.ipynb")
-    for file, content in shown.files_of(executed, name).items():
-        outputs.write(folder / file, content)
-        say(f"wrote {folder / file}")
+    files = shown.files_of(shown.by_page(executed.cells)[""], name)
+    folders.refill(folder, files, f".relin-{name}.json")
+    say(f"wrote {folder / name}.ipynb, and beside it {', '.join(files) or 'no table or figure'}")
 
 
 def _book(options: Options) -> None:

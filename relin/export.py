@@ -51,7 +51,7 @@ def _section(measure: Measure, rows: pd.DataFrame) -> Iterator[str]:
     columns = {}
     for label, own in rows.set_index("name").groupby("label", sort=False):
         shown = {label: ("value", own.apply(_value, axis=1))}
-        for control in [name for name in CONTROLS if name in own]:
+        for control in [name for name in CONTROLS if name in own and own[name].notna().any()]:
             spread = own[f"{control}_sd"].map(lambda sd: "" if pd.isna(sd) else f" ±{sd:.3f}")
             titles = {"words": control, "width": f"{control} {own['dim'].iloc[0]}-d"}
             title = f"{label} {control}"

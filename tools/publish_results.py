@@ -1,49 +1,73 @@
-"""Write data/results and the README's headline table: python tools/publish_results.py [-m MODEL]"""
+"""Write data/results and the README's table: python tools/publish_results.py [-m MODEL]"""
 
 import argparse
 import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pandas as pd
 
 import relin
-from relin.report import plots, provenance, series
-from relin.report.study import Study
-from relin.scoring.scores import beside_controls
+from relin.embeddings.names import BOOK_NAMES
+from relin.kit import DATA, GROUPS, Study
 from relin.scoring.tables import DETAILS
-from relin.storage import DATA, PROJECT
+from relin.storage import PROJECT
+
+FOLDER = DATA / "results"
+#: They get a verdict only. The chapter on linear maps needs both.
+DECODERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 
-def headline(scores: pd.DataFrame) -> str:
-    """Markdown: the groups' mean error and held-out AUC, for each model and its noise."""
-    lines = [["Mean over 10 relations", *series.GROUPS], ["---", *["--:"] * len(series.GROUPS)]]
-    for measure, title in [("error", "Paper's error"), ("heldout", "Held-out AUC")]:
-        part, rows = scores[scores["measure"] == measure], {}
-        for column in ["value", "noise"]:
-            for model, own in part.groupby("model", sort=False):
-                name = series.NAMES.get(model, model)
-                name = name if column == "value" else f"*{own['dim'].iloc[0]}-d noise*"
-                rows[name] = own.groupby("group")[column].mean()[series.GROUPS]
-        lines += [[f"{title}, {name}", *row.map("{:.3f}".format)] for name, row in rows.items()]
+def headline(scores: pd.DataFrame, verdicts: pd.DataFrame) -> str:
+    """Markdown: the groups' mean error and AUC in RoBERTa, each beside its controls."""
+    errors = scores[(scores["measure"] == "error") & (scores["model"] == "roberta")]
+    rows = {}
+    for model in [model for model in BOOK_NAMES if model in set(verdicts["model"])]:
+        rows[f"AUC, {BOOK_NAMES[model]}"] = verdicts[verdicts["model"] == model], "auc"
+    roberta = verdicts[verdicts["model"] == "roberta"]
+    rows |= {
+        "AUC, *spelling alone*": (roberta, "spelling"),
+        "AUC, *RoBERTa's tokens, untrained*": (roberta, "tokens"),
+        "Paper's error, RoBERTa": (errors, "value"),
+        "Paper's error, *random vectors*": (errors, "noise"),
+    }
+    lines = [["Mean over 10 relations", *GROUPS], ["---", *["--:"] * len(GROUPS)]]
+    for name, (table, column) in rows.items():
+        lines.append([name, *table.groupby("group")[column].mean()[GROUPS].map("{:.2f}".format)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def run_notebook(name: str, models: list[str]) -> dict[str, bytes]:
+    """The files that it makes."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "relin", "run", name, "-m", ",".join(models), "-o", folder]
+        subprocess.run(command, check=True)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-m", "--model", action="append", default=["roberta", "modernbert"])
-    study = Study("extended-bats", parser.parse_args().model)
+    models = parser.parse_args().model
+    study = Study("extended-bats", models)
     if study.not_run:
         raise SystemExit(f"Nothing is published unless all of it ran. {study.note}")
-    folder = DATA / "results"
-    folder.mkdir(exist_ok=True)
-    cells = relin.sweep(study.relations, study.embedders, "all", jobs=-1, details=True)
-    relin.to_csv(beside_controls(cells.drop(columns=DETAILS)).round(6), folder / "scores.csv")
-    about = pd.concat([provenance.inputs(study).iloc[:, 0], provenance.software().iloc[:, 0]])
-    relin.to_csv(about.rename_axis("name").reset_index(name="version"), folder / "provenance.csv")
-    figure = plots.dots(series.means(series.named(cells)), "group", ["error", "heldout"])
-    figure.savefig(folder / "overview.png", dpi=144, facecolor="white")
+    scores = study.score("all").drop(columns=[*DETAILS, "series", "is_control", "name"])
+    verdicts = relin.diagnose(study.relations, [*models, *DECODERS], jobs=-1)
+    for name, table in [("scores", scores), ("verdicts", verdicts)]:
+        relin.to_csv(table.round(6), FOLDER / f"{name}.csv")
 
-    readme, table = PROJECT / "README.md", headline(pd.read_csv(folder / "scores.csv"))
-    text = re.sub(r"\| Mean over.*\n(\|.*\n)*", table, readme.read_text(encoding="utf-8"))
+    mapped = [*models, DECODERS[0]]
+    (FOLDER / "overview.png").write_bytes(run_notebook("verdicts", mapped)["verdicts-1.png"])
+    files = run_notebook("provenance", [*models, *DECODERS])
+    rows = [row for n in (1, 2) for row in files[f"provenance-{n}.csv"].splitlines(True)[1:]]
+    (FOLDER / "provenance.csv").write_bytes(b"name,version\n" + b"".join(rows))
+
+    published = (pd.read_csv(FOLDER / f"{name}.csv") for name in ("scores", "verdicts"))
+    readme, table_text = PROJECT / "README.md", headline(*published)
+    text = re.sub(r"\| Mean over.*\n(\|.*\n)*", table_text, readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
 
 

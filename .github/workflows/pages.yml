@@ -34,8 +34,10 @@ jobs:
           python -m venv .venv
           .venv/bin/pip install --no-deps --constraint requirements.txt \
             --index-url https://download.pytorch.org/whl/cpu torch
-      - name: Build, and fail unless BATS and all three models were had
+      - name: Build, and fail unless BATS and every model were had
         run: make book ARGS=--strict
+        env:
+          RELIN_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html

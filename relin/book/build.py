@@ -4,13 +4,14 @@ import re
 import shutil
 import time
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from relin.book import folders, kernels, pages, shown
+from relin.book import folders, kept, kernels, links, pages, shown
 from relin.book.notebooks import Notebook
 from relin.book.render import render
 from relin.book.runs import Run, read_runs, read_yaml
@@ -39,7 +40,8 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
     files = {
         "usage.txt": usage.encode(),
         "parameters.txt": parameter_tables(project).encode(),
-        "_toc.yml": _full_toc(project, runs).encode(),
+        "links.txt": links.markdown().encode(),
+        "citation.txt": links.bibtex().encode(),
     }
     for run, study in zip(runs, studies, strict=True):
         if study and run.printed:
@@ -55,19 +57,18 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
         files |= pool.submit(make, 0).result()  # alone, since it fills the cache for the others
         for page in pool.map(make, range(1, len(runs))):
             files |= page
+    files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
     folders.refill(generated, files)
     return render(project, generated / "_toc.yml")
 
 
 def _page(run: Run, study: Study | None, output: Path) -> dict[str, bytes]:
-    executed = run.notebook.run(run.values, study, output)
+    executed = kept.executed(run, study, output)
     if run.printed:
         print(f"\n{shown.summary(executed)}\n", flush=True)
     for message in shown.warnings_of(executed):
         warn(message)
-    changed = {k: v for k, v in run.values.items() if v != run.notebook.defaults[k]}
-    command = pages.command(run.notebook.path.stem, changed)
-    return pages.publish(executed, run.name, command, run.intro)
+    return pages.publish(executed, run)
 
 
 def _check(runs: list[Run], strict: bool) -> list[Study | None]:
@@ -98,13 +99,27 @@ def parameter_tables(project: Path) -> str:
     return "\n".join(lines)
 
 
-def _full_toc(project: Path, runs: list[Run]) -> str:
-    """A run that `_toc.yml` does not place goes into a last part of its own."""
+def _full_toc(project: Path, runs: list[Run], files: list[str]) -> str:
+    """A run that `_toc.yml` does not place goes into a last part. Its own pages go under it."""
     toc = read_yaml(project / "book" / "_toc.yml")
     placed = set(re.findall(r"generated/([\w-]+)", str(toc)))
     if extra := [{"file": f"generated/{run.name}"} for run in runs if run.name not in placed]:
         toc["parts"].append({"caption": "More analyses", "chapters": extra})
+    for run in runs:
+        own = [file for file in files if re.fullmatch(rf"{run.name}/[\w-]+\.ipynb", file)]
+        if own and run.name != pages.DOWNLOADS:
+            sections = [{"file": f"generated/{file.removesuffix('.ipynb')}"} for file in own]
+            for entry in _entries(toc):
+                if entry.get("file") == f"generated/{run.name}":
+                    entry["sections"] = [*entry.get("sections", []), *sections]
     return yaml.safe_dump(toc)
+
+
+def _entries(toc: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for key in ("parts", "chapters", "sections"):
+        for entry in toc.get(key) or []:
+            yield entry
+            yield from _entries(entry)
 
 
 def copy_project(target: Path) -> None:

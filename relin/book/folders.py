@@ -11,9 +11,9 @@ from relin.storage import read_json
 RECORD = ".relin-files.json"
 
 
-def refill(folder: Path, files: Mapping[str, bytes]) -> None:
+def refill(folder: Path, files: Mapping[str, bytes], record_name: str = RECORD) -> None:
     """Write these files. Remove those of the last time that are not among them, and no other."""
-    recorded = read_json(folder / RECORD)
+    recorded = read_json(folder / record_name)
     before = recorded if isinstance(recorded, dict) else {}
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -24,7 +24,7 @@ def refill(folder: Path, files: Mapping[str, bytes]) -> None:
         if is_stale and path.is_file() and _checksum(path.read_bytes()) == checksum:
             path.unlink()
     record = {name: _checksum(content) for name, content in files.items()}
-    outputs.write(folder / RECORD, json.dumps(record, indent=0).encode())
+    outputs.write(folder / record_name, json.dumps(record, indent=0).encode())
 
 
 def contents(folder: Path) -> dict[str, bytes]:

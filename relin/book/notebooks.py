@@ -85,12 +85,12 @@ class Notebook:
         values = self.defaults | values
         if values.get("measures"):
             measures_of(values["measures"])
-        if not values.get("models"):
+        if not (models := values.get("models") or values.get("decoder")):
             return None
         relations = [values["relation"]] if "relation" in values else values.get("relations", [])
         optional = {name: values[name] for name in ("layer", "options", "skip") if name in values}
         source = values.get("source", "extended-bats")
-        return Study(source, values["models"], relations, **optional, read=read)
+        return Study(source, models, relations, **optional, read=read)
 
     def check_output(
         self, values: dict[str, Any], folder: Path, name: str, inputs: Any = ()

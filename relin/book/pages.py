@@ -1,53 +1,44 @@
 """Turn an executed notebook into a page that opens with its finding and shows its analysis."""
 
 import json
-import shlex
+import re
 from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from relin.book.shown import files_of, shown
+from relin.book import parameters
+from relin.book.runs import Run
+from relin.book.shown import about, by_page, files_of, shown
 from relin.kit.page import escape
 
+DOWNLOADS = "downloads"
 PARAMETERS = {"parameters", "injected-parameters"}
 HIDING = {"hide-input", "remove-input", "remove-cell"}
 
 
-def publish(executed: NotebookNode, name: str, command: str, intro: str = "") -> dict[str, bytes]:
-    """The page NAME.ipynb, its tables and figures, and the notebook to download, by file name."""
-    metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
+def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
+    """By file name: a run's pages, their tables and figures, and the notebook to download."""
     cells = [_cleaned(cell) for cell in executed.cells]
-    body = cells[: _stopped_after(executed)]
-    title, opening = escape(name), ""
-    if body and body[0].cell_type == "markdown" and body[0].source.startswith("# "):
-        title, _, opening = body.pop(0).source.removeprefix("# ").partition("\n")
-    if given := next(shown(executed, "title"), None):
-        title = escape(given.data["text/plain"])
-    if found := next(shown(executed, "finding"), None):
-        title = escape(found.metadata.relin.heading) or title
-        opening = f"{escape(found.metadata.relin.text)}\n\n{opening}"
-    page = [new_markdown_cell(f"# {title}\n\n{opening}\n\n{intro}")]
-    page += [*_body(body, name), _footer(name, command)]
-    notebooks = {f"{name}.ipynb": page, f"downloads/{name}.ipynb": cells}
-    return files_of(executed, name) | {
+    unrun = cells[_stopped_after(executed) :]
+    cells = parameters.merged(cells)
+    pages = by_page(cells[: len(cells) - len(unrun)])
+    notebooks, files = {f"{DOWNLOADS}/{run.name}.ipynb": cells}, {}
+    for slug, own in pages.items():
+        path, name = (f"{run.name}/{slug}", slug) if slug else (run.name, run.name)
+        lead, intro = ("", "") if slug else (run.lead, run.intro)
+        opening, body = _opening(own, name, lead, intro)
+        footer = _footer(run, "../" if slug else "")
+        notebooks[f"{path}.ipynb"] = [opening, *_body(body, name), footer]
+        files |= files_of(own, path)
+    metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
+    return files | {
         file: nbformat.writes(new_notebook(cells=own, metadata=metadata)).encode()
         for file, own in notebooks.items()
     }
-
-
-def command(notebook: str, values: dict[str, Any]) -> str:
-    """The `relin run` that repeats a run."""
-    words = ["relin", "run", notebook]
-    for name, value in values.items():
-        if isinstance(value, list):
-            value = ",".join(map(str, value))
-        words += ["-p", name, value if isinstance(value, str) else json.dumps(value)]
-    return shlex.join(words)
 
 
 def _cleaned(cell: NotebookNode) -> NotebookNode:
@@ -72,59 +63,88 @@ def _stopped_after(executed: NotebookNode) -> int:
     return len(executed.cells)
 
 
-def _body(cells: list[NotebookNode], name: str) -> Iterator[NotebookNode]:
-    """The parameters are folded, as one cell. So is any cell with the tag hide-input."""
-    parameters = [cell for cell in cells if PARAMETERS & set(cell.metadata["tags"])]
+def _opening(
+    cells: list[NotebookNode], name: str, lead: str, intro: str
+) -> tuple[NotebookNode, list[NotebookNode]]:
+    """The title with the first paragraphs, and the cells that are left."""
+    title, own = escape(name), ""
+    if cells and cells[0].cell_type == "markdown" and cells[0].source.startswith("# "):
+        title, _, own = cells[0].source.removeprefix("# ").partition("\n")
+        cells = cells[1:]
+    if given := next(shown(cells, "title"), None):
+        title = escape(given.data["text/plain"])
+    finding = ""
+    if found := next(shown(cells, "finding"), None):
+        title, finding = escape(about(found)["heading"]) or title, escape(about(found)["text"])
+    notes = dict.fromkeys(note.data["text/plain"] for note in shown(cells, "note"))
+    small = ["```{container} relin-note\n" + escape(note) + "\n```" for note in notes]
+    return new_markdown_cell("\n\n".join([f"# {title}", lead, finding, own, intro, *small])), cells
+
+
+def _body(cells: list[NotebookNode], name: str) -> list[NotebookNode]:
+    """The parameters are folded. What a cell with the tag `opening` shows goes first."""
+    first: list[NotebookNode] = []
+    rest: list[NotebookNode] = []
     counts: Counter[str] = Counter()
     for cell in cells:
         if cell.cell_type != "code":
-            yield cell
+            rest.append(cell)
             continue
-        tags = HIDING & set(cell.metadata["tags"])
-        if cell not in parameters:
-            yield _code(cell.source, *sorted(tags))
-        elif cell is parameters[0]:
-            folded = _code("\n\n".join(each.source.strip() for each in parameters), "hide-input")
-            folded.metadata["mystnb"] = {
+        tags = set(cell.metadata["tags"])
+        if tags & PARAMETERS:
+            rest.append(_code(cell.source, "hide-input"))
+            rest[-1].metadata["mystnb"] = {
                 "code_prompt_show": "Show the parameters",
                 "code_prompt_hide": "Hide the parameters",
             }
-            yield folded
+        elif cell.source:
+            rest.append(_code(cell.source, *sorted(tags & HIDING)))
         for output in cell.outputs:
-            about = output.get("metadata", {}).get("relin", {})
-            counts[about.get("kind")] += 1
+            kind = about(output).get("kind", "")
+            counts[kind] += 1
             if "remove-cell" not in tags:
-                yield from _output(output, about, f"{name}-{counts[about.get('kind')]}")
+                place = first if "opening" in tags else rest
+                place += _output(output, name, f"{name}-{counts[kind]}")
+    return first + rest
 
 
-def _output(output: NotebookNode, about: dict[str, str], stem: str) -> Iterator[NotebookNode]:
-    match about.get("kind"):
-        case "title" | "caption":
+def _output(output: NotebookNode, name: str, stem: str) -> Iterator[NotebookNode]:
+    said = about(output)
+    match said.get("kind"):
+        case "title" | "caption" | "note":
             pass
-        case "finding" if "outcome" not in about:  # it has no numbers, and opens the page
+        case "finding" if "outcome" not in said:  # it has no numbers, and opens the page
             pass
         case "text":
             yield new_markdown_cell(output.data["text/markdown"])
         case "figure":
-            options = f"---\nalt: {json.dumps(about['alt'], ensure_ascii=False)}\n---"
-            caption = f"{escape(about['caption'])} {{download}}`PDF <{stem}.pdf>`"
+            options = f"---\nalt: {json.dumps(said['alt'], ensure_ascii=False)}\n---"
+            caption = f"{escape(said['caption'])} {{download}}`PDF <{stem}.pdf>`"
             yield new_markdown_cell(f"```{{figure}} {stem}.png\n{options}\n{caption}\n```")
         case "table":
             yield _code("", "remove-input", outputs=[output])
-            yield new_markdown_cell(
-                f"Download: {{download}}`CSV <{stem}.csv>`, {{download}}`LaTeX <{stem}.tex>`"
-            )
+            links = f"This table as {{download}}`CSV <{stem}-table.csv>`"
+            links += f" or {{download}}`LaTeX <{stem}.tex>`."
+            if "scores" in said:
+                links += f" {{download}}`The scores behind it <{stem}-scores.csv>`."
+            yield new_markdown_cell(f"```{{container}} relin-note\n{links}\n```")
+        case "widget":
+            linked = deepcopy(output)
+            markup = output.data["text/html"]
+            linked.data["text/html"] = re.sub(r"#relin-page-([\w-]+)", rf"{name}/\1.html", markup)
+            yield _code("", "remove-input", outputs=[linked])
         case _:
             is_glue = "scrapbook" in output.get("metadata", {})
             is_hidden = is_glue and output.metadata.scrapbook.get("mime_prefix")
             yield _code("", "remove-cell" if is_hidden else "remove-input", outputs=[output])
 
 
-def _footer(name: str, command: str) -> NotebookNode:
+def _footer(run: Run, up: str) -> NotebookNode:
+    command = parameters.command(run)
     fence = "`" * max(3, command.count("`") + 1)
     return new_markdown_cell(
         f"## Rerun this page\n\n{fence}bash\n{command}\n{fence}\n\n"
-        f"Or {{download}}`download the executed notebook <downloads/{name}.ipynb>`."
+        f"Or {{download}}`download the executed notebook <{up}{DOWNLOADS}/{run.name}.ipynb>`."
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from relin import processes
-from relin.book import folders
+from relin.book import folders, links, search
 from relin.errors import RelinError
 
 
@@ -33,6 +33,10 @@ def render(project: Path, toc: Path) -> Path:
 
 def setup(app: Any) -> dict[str, bool]:
     app.connect("html-page-context", _escape_title, priority=900)  # after the theme has set it
+    search.mend()
+    if links.repository():
+        app.setup_extension("sphinx.ext.linkcode")
+        app.connect("config-inited", links.configure)
     return {"parallel_read_safe": True}
 
 

@@ -10,7 +10,7 @@ import yaml
 from relin.book.notebooks import Notebook
 from relin.errors import RelinError, UnknownName
 
-RUN_KEYS = ("notebook", "parameters", "intro", "print")
+RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print")
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class Run:
     name: str
     notebook: Notebook
     values: dict[str, Any]
-    intro: str
+    lead: str  #: Markdown above the finding
+    intro: str  #: Markdown below the opening
     printed: bool
 
 
@@ -36,9 +37,8 @@ def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
         if "source" in own:  # names of relations belong to the source that they were given with
             values.pop("relations", None)
         values = notebook.typed(values | own)
-        runs.append(
-            Run(str(name), notebook, values, entry.get("intro", ""), bool(entry.get("print")))
-        )
+        texts = (entry.get("lead", ""), entry.get("intro", ""))
+        runs.append(Run(str(name), notebook, values, *texts, bool(entry.get("print"))))
     known = sorted({name for run in runs for name in run.notebook.parameters})
     if unknown := [name for name in shared if name not in known]:
         raise UnknownName("parameter", unknown[0], known)

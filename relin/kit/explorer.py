@@ -1,81 +1,51 @@
-"""Any study's scores as a self-contained, interactive table. Its script is `explorer.js`."""
+"""A table that a reader can search, filter and sort. It is an itables table; see `explorer.js`."""
 
+import html
 import json
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
 
 import pandas as pd
 
-from relin.kit.summary import summarise
-from relin.relations import Relation
-from relin.study import Study
-from relin.study.names import relation_name
-
-SHOWN_PAIRS = 5
-RANKED_BY = ["heldout", "error"]
+from relin.kit import formats
 
 
-def explorer(scores: pd.DataFrame, study: Study) -> str:
-    """HTML for `page.widget`, from the rows of `Study.sweep`."""
-    series = scores.drop_duplicates("series")
-    models, noise = series[~series["is_control"]], series[series["control"] == "noise"]
-    noise_by_width = dict(zip(noise["dim"], noise["series"], strict=True))
-    data = {
-        "note": study.note,
-        "measures": study.measures["title"].to_dict(),
-        "models": list(models["series"]),
-        "controls": list(series.loc[series["is_control"], "series"]),
-        "noiseOf": {row.series: noise_by_width.get(row.dim) for row in models.itertuples()},
-        "relations": [
-            _entry(study.relations[name], rows, study)
-            for name, rows in scores.groupby("relation", sort=False)
-        ],
-    }
-    # No "<" is left in the JSON, so no text can close the script element that holds it.
-    payload = json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+def explorer(
+    table: pd.DataFrame, links: Sequence[str], keywords: Sequence[str], menus: Sequence[str]
+) -> str:
+    """HTML for `page.widget`. Its filters and its order are kept in the page's address.
+
+    Args:
+        table: The columns to show. Numbers are rounded once, as in `page.table`.
+        links: For each row, the `page.link` that names it.
+        keywords: For each row, more words that the search box finds it by.
+        menus: The columns that get a menu of their values.
+    """
+    import itables
+    from itables.javascript import generate_init_offline_itables_html
+
+    texts = formats.as_texts(table).map(html.escape).reset_index(drop=True)
+    texts.insert(0, table.index.name or "name", list(links))
+    texts["keywords"] = [html.escape(words) for words in keywords]
+    places = {name: texts.columns.get_loc(name) for name in menus}
     script = files("relin.kit").joinpath("explorer.js").read_text(encoding="utf-8")
-    return (
-        '<div id="explorer" class="tex2jax_ignore mathjax_ignore"></div>'
-        f'<script type="application/json" id="explorer-data">{payload}</script>'
-        f"<script>{script}</script>"
+    grid = itables.to_html_datatable(
+        texts,
+        table_id="explorer-table",
+        connected=False,
+        allow_html=True,
+        showIndex=False,
+        maxBytes=0,
+        paging=False,
+        order=[],
+        classes="compact",
+        style="width:100%",
+        display_logo_when_loading=False,
+        layout={"topStart": "search", "topEnd": None, "bottomStart": "info", "bottomEnd": None},
+        columnDefs=[{"targets": -1, "visible": False}],
+        initComplete=itables.JavascriptFunction(
+            f"function () {{ {script}\nfollowAddress(this.api(), {json.dumps(places)}); }}"
+        ),
     )
-
-
-def _entry(relation: Relation, rows: pd.DataFrame, study: Study) -> dict[str, Any]:
-    scores: dict[str, dict[str, list[float | None]]] = {}
-    for row in summarise(rows).itertuples():
-        numbers = [None if pd.isna(x) else x for x in (row.value, row.low, row.high)]
-        scores.setdefault(row.series, {})[row.measure] = numbers
-    entangled = rows["entangled"].max()
-    return {
-        "name": relation_name(relation.name, relation.title),
-        "group": relation.group,
-        "shape": relation.shape,
-        "entangled": None if pd.isna(entangled) else int(entangled),
-        "unrelated": relation.n_unrelated,
-        "pairs": relation.pairs,
-        "scores": scores,
-        "extremes": _extremes(relation, rows[~rows["is_control"]], study),
-    }
-
-
-def _extremes(relation: Relation, rows: pd.DataFrame, study: Study) -> list[dict[str, Any]]:
-    """The easiest and hardest pairs in each model, where the pairs differ."""
-    pairs, found = [f"{head} – {tail}" for head, tail in relation.pairs], []
-    for measure in RANKED_BY:
-        lowest_first = study.measures.loc[measure, "better"] == "lower"
-        for row in rows[rows["measure"] == measure].dropna(subset="value").itertuples():
-            values = pd.Series(row.pair_values, pairs).dropna().round(3)
-            ranked = values.sort_values(ascending=lowest_first, kind="stable")
-            if ranked.nunique() > 1:
-                easiest = list(ranked.head(SHOWN_PAIRS).items())
-                hardest = list(ranked[::-1].head(SHOWN_PAIRS).items())
-                found.append(
-                    {
-                        "model": row.series,
-                        "measure": measure,
-                        "easiest": easiest,
-                        "hardest": hardest,
-                    }
-                )
-    return found
+    library = generate_init_offline_itables_html(itables.options.dt_bundle)
+    return f'<div id="relin-explorer" class="tex2jax_ignore mathjax_ignore">{library}{grid}</div>'

@@ -30,13 +30,15 @@ LATEX = str.maketrans(
 )
 
 
-def as_texts(frame: pd.DataFrame | pd.Series | Mapping) -> pd.DataFrame:
-    """Each cell as it is shown."""
+def as_texts(frame: pd.DataFrame | pd.Series | Mapping, keep_names: bool = False) -> pd.DataFrame:
+    """Each entry as it is shown. The names of the axes are not."""
     if isinstance(frame, Mapping):
         frame = pd.Series(frame, dtype=object)
     if isinstance(frame, pd.Series):
         frame = frame.to_frame(frame.name or "")
     texts = frame.astype(object).map(_text)
+    if keep_names:
+        return texts
     return texts.rename_axis(
         index=[None] * texts.index.nlevels, columns=[None] * texts.columns.nlevels
     )
@@ -45,10 +47,10 @@ def as_texts(frame: pd.DataFrame | pd.Series | Mapping) -> pd.DataFrame:
 def html(texts: pd.DataFrame, below: str = "") -> str:
     """`below` is HTML."""
     with pd.option_context("display.max_colwidth", None):
-        grid = texts.to_html(border=0, escape=True, header=_has_header(texts))
+        grid = _one_name_a_row(texts).to_html(border=0, escape=True, header=_has_header(texts))
     wraps = " prose" if any(len(text) > PROSE_LENGTH for text in texts.to_numpy().flat) else ""
     classes = f"relin-table{wraps} tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}"><div>{grid}</div>{below}</div>'
+    return f'<div class="{classes}"><div tabindex="0">{grid}</div>{below}</div>'
 
 
 def plain(texts: pd.DataFrame) -> str:
@@ -89,6 +91,13 @@ def _text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
     return f"{value:,}" if isinstance(value, Integral) else f"{value:.3f}"
+
+
+def _one_name_a_row(texts: pd.DataFrame) -> pd.DataFrame:
+    """One column of names can stay in view while a phone scrolls the others."""
+    if texts.index.nlevels == 1:
+        return texts
+    return texts.set_axis([": ".join(map(str, names)) for names in texts.index])
 
 
 def _has_header(texts: pd.DataFrame) -> bool:

@@ -8,6 +8,8 @@ import base64
 import html
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,8 +22,9 @@ from IPython.display import display
 from relin import outputs
 from relin.errors import RelinError, one_of
 from relin.export import to_csv
-from relin.kit import formats, lettering
+from relin.kit import downloads, formats, lettering
 from relin.scoring.tables import DETAILS
+from relin.storage import digest
 from relin.study import Study
 
 OUTCOMES = {
@@ -56,7 +59,7 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "") -> N
         heading=heading if outcome == "holds" else "",
     )
     if heading:
-        _glue("finding", sentence)
+        quote("finding", sentence)
 
 
 def finding(text: str, heading: str = "") -> None:
@@ -65,13 +68,33 @@ def finding(text: str, heading: str = "") -> None:
     _show(
         {"text/markdown": markdown, "text/plain": text}, kind="finding", text=text, heading=heading
     )
-    _glue("finding", text)
-    _glue("heading", heading)
+    quote("finding", text)
+    quote("heading", heading)
 
 
 def title(text: str) -> None:
     """The page's title in the book, where it depends on the parameters."""
     _show({"text/markdown": f"**{escape(text)}**", "text/plain": text}, kind="title")
+
+
+def section(heading: str) -> None:
+    """A heading that code decides on, as in a loop."""
+    _show({"text/markdown": f"## {escape(heading)}", "text/plain": heading}, kind="text")
+
+
+@contextmanager
+def own_page(name: str, heading: str) -> Iterator[None]:
+    """In the book, what is shown within this block becomes a page under the notebook's own."""
+    slug = _slug(name)
+    markup = f'<h2 id="relin-page-{slug}">{html.escape(heading)}</h2>'
+    _show({"text/html": markup, "text/plain": heading}, kind="page", slug=slug)
+    yield
+    _show({"text/html": "<hr>", "text/plain": ""}, kind="page", slug="")
+
+
+def link(name: str, label: str) -> str:
+    """HTML: a link to the `own_page` of this name, for a `widget`."""
+    return f'<a href="#relin-page-{_slug(name)}">{html.escape(label)}</a>'
 
 
 def text(paragraph: str) -> None:
@@ -94,19 +117,26 @@ def table(
     *,
     save: str | os.PathLike | None = None,
 ) -> None:
-    """A table, with the study's note below it. Its CSV is `data`, or else the table.
+    """A table, with the study's note. `data` are the scores that it was made from.
 
-    `relin run` and the book save it as CSV and as LaTeX. `save` names a .csv or .tex to write now.
+    `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
+    columns. `save` names a .csv or .tex to write the table to now.
     """
-    caption = f"{caption} {study.note}" if study else caption
     texts = formats.as_texts(frame)
     rows = frame.reset_index() if data is None else data.drop(columns=DETAILS, errors="ignore")
-    files = {"csv": to_csv(rows), "tex": formats.latex(texts, caption)}
+    files = {
+        "csv": to_csv(downloads.as_numbers(formats.as_texts(frame, keep_names=True))),
+        "tex": formats.latex(texts, f"{caption} {study.note}" if study else caption),
+    }
     if save:
         outputs.write(Path(save), files[_suffix(save, files)].encode())
+    files["rows"] = to_csv(rows)
+    if data is not None:
+        files["scores"] = to_csv(downloads.controls_in_columns(rows))
     markup = formats.html(texts, below=f"<p>{html.escape(caption)}</p>")
     plain = f"{formats.plain(texts)}\n{caption}"
     _show({"text/html": markup, "text/plain": plain}, kind="table", **files)
+    _note(study)
 
 
 def figure(
@@ -121,7 +151,6 @@ def figure(
 
     `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
     """
-    caption = f"{caption} {study.note}" if study else caption
     fig = fig.figure
     lettering.finish(fig)
     files = {suffix: formats.image(fig, suffix) for suffix in ("png", "pdf")}
@@ -131,11 +160,20 @@ def figure(
     png, pdf = (base64.b64encode(content).decode() for content in files.values())
     _show({"image/png": png, "text/plain": alt}, kind="figure", caption=caption, alt=alt, pdf=pdf)
     _show({"text/markdown": f"*{escape(caption)}*", "text/plain": caption}, kind="caption")
+    _note(study)
 
 
 def widget(markup: str) -> None:
     """HTML that relin made, with users' text already escaped."""
     _show({"text/html": markup, "text/plain": "An interactive table."}, kind="widget")
+
+
+def quote(name: str, text: str) -> None:
+    """Let other pages show this text, with myst-nb's role glue:text."""
+    if get_ipython():
+        from myst_nb import glue
+
+        glue(name, _Verbatim(text), display=False)
 
 
 def escape(text: str) -> str:
@@ -164,12 +202,18 @@ class _Verbatim(str):
     __repr__ = str.__str__
 
 
-def _glue(name: str, text: str) -> None:
-    """Let the book's other pages quote this text."""
-    if get_ipython():
-        from myst_nb import glue
+def _note(study: Study | None) -> None:
+    """A notebook repeats it under each table. The book says it once, at the top of the page."""
+    if study:
+        _show({"text/markdown": f"*{escape(study.note)}*", "text/plain": study.note}, kind="note")
 
-        glue(name, _Verbatim(text), display=False)
+
+def _slug(name: str) -> str:
+    """A name for a file and an address. Two names never share one, even if case is ignored."""
+    if re.fullmatch(r"[A-Z]\d\d|[a-z][a-z-]{0,40}", name):
+        return name
+    words = re.findall(r"[a-z0-9]+", name.lower()[:40])
+    return "-".join([*words, f"0{digest(name)[:6]}"])
 
 
 def _show(bundle: dict[str, str], **about: str) -> None:

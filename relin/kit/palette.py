@@ -28,7 +28,7 @@ WIDTH = 7.2  #: of a figure, in inches
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
 THEME = {
     **sns.axes_style("whitegrid"),
-    **sns.plotting_context("notebook", font_scale=0.85),
+    **sns.plotting_context("notebook", font_scale=0.92),
     "figure.figsize": (WIDTH, 3.4),
     "figure.constrained_layout.use": True,
     "text.parse_math": False,  # a $ in a user's text is text

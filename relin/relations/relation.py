@@ -35,10 +35,10 @@ class Relation:
     are what `as_written` applies. Equality ignores these three.
     """
 
-    name: str
-    pairs: tuple[tuple[str, str], ...]
-    group: str
-    title: str
+    name: str  #: Such as "E01".
+    pairs: tuple[tuple[str, str], ...]  #: The related (head, tail) pairs.
+    group: str  #: Its family, such as "Encyclopedic".
+    title: str  #: Its name in words. By default the name.
     aliases: tuple[str, ...] = field(default=(), compare=False)
     prompts: tuple[str, ...] = field(default=(), compare=False)
     spellings: tuple[Spelling, ...] = field(default=(), compare=False)
@@ -73,10 +73,12 @@ class Relation:
 
     @cached_property
     def heads(self) -> tuple[str, ...]:
+        """The distinct first words, in order."""
         return tuple(dict.fromkeys(head for head, _ in self.pairs))
 
     @cached_property
     def tails(self) -> tuple[str, ...]:
+        """The distinct second words, in order."""
         return tuple(dict.fromkeys(tail for _, tail in self.pairs))
 
     @cached_property
@@ -86,9 +88,11 @@ class Relation:
 
     @property
     def n_unrelated(self) -> int:
+        """The number of cells of heads × tails that are not related."""
         return len(self.heads) * len(self.tails) - len(self.pairs)
 
     def unrelated(self) -> Iterator[tuple[str, str]]:
+        """Each (head, tail) that is not among the pairs."""
         related = set(self.pairs)
         return ((h, t) for h in self.heads for t in self.tails if (h, t) not in related)
 

@@ -1,6 +1,7 @@
 """The table of scores with its controls, and paired comparisons of two models."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 from relin.embeddings import Model
 from relin.errors import RelinError
 from relin.measures.result import interval
-from relin.relations import Source
-from relin.scoring.choices import Measures, OneMeasure, controls_of, measures_of
+from relin.relations import Source, load_relations
+from relin.scoring.choices import Controls, Measures, OneMeasure, controls_of, measures_of
 from relin.scoring.sweeps import SweepError, sweep
 from relin.scoring.tables import DETAILS, beside_controls, labels
 
@@ -21,6 +22,7 @@ def score(
     measures: Measures = ("error",),
     *,
     seed: int = 0,
+    held_out_controls: Controls = (),
     **options: Any,
 ) -> pd.DataFrame:
     """One row for each relation, model and measure, with its controls beside it.
@@ -29,24 +31,35 @@ def score(
     deviation over the draws. Beside a held-out score, `spelling` and `tokens` also have the paired
     95% interval of the model's lead, as `over_spelling_low` and `over_spelling_high`.
 
-    The arguments are those of `sweep`, with one `seed`.
+    The arguments are those of `sweep`, with one `seed`. `held_out_controls` are more controls, for
+    the held-out measures alone.
     """
     if "seeds" in options:
         raise RelinError("`score` takes one `seed`. For several, use `sweep`.")
     controls = controls_of(options.pop("controls", "noise"))
+    extra = [control for control in controls_of(held_out_controls) if control not in controls]
+    held_out = [measure for measure in measures_of(measures) if measure.holds_out]
     hidden = [] if options.pop("details", False) else DETAILS
 
     def folded(rows: pd.DataFrame) -> pd.DataFrame:
-        paired = [control.name for control in controls if control.paired]
+        paired = [control.name for control in controls + extra if control.paired]
         return beside_controls(rows, paired).drop(columns=hidden)
 
+    run = partial(sweep, load_relations(relations), models, seeds=[seed], details=True, **options)
+    parts = []
     try:
-        rows = sweep(
-            relations, models, measures, seeds=[seed], controls=controls, details=True, **options
-        )
+        parts.append(run(measures, controls=controls))
+        if extra and held_out:
+            parts.append(run(held_out, controls=extra))
     except SweepError as error:
-        raise SweepError(error.failures, folded(error.table)) from None
-    return folded(rows)
+        raise SweepError(error.failures, folded(joined([*parts, error.table]))) from None
+    return folded(joined(parts))
+
+
+def joined(sweeps: list[pd.DataFrame]) -> pd.DataFrame:
+    """The first sweep, with the controls' rows of the others."""
+    more = [rows[rows["control"] != ""] for rows in sweeps[1:]]
+    return pd.concat([sweeps[0], *more], ignore_index=True)
 
 
 def compare(

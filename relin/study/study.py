@@ -17,6 +17,7 @@ from relin.relations import RelationSet
 from relin.scoring import sweep
 from relin.scoring.choices import controls_of, measures_of
 from relin.scoring.controls import Control
+from relin.scoring.scores import joined
 from relin.scoring.tables import beside_controls
 from relin.study.inputs import Inputs
 from relin.study.names import named
@@ -38,7 +39,7 @@ class Study(Inputs):
         skip: Downloads to mark as not run without trying them: models, and "bats".
     """
 
-    #: Beside noise, unless `controls` are given, the held-out measures get these.
+    #: The held-out measures get these beside any other controls.
     held_out_controls: Sequence[str] = ("spelling", "tokens")
 
     def sweep(
@@ -85,6 +86,10 @@ class Study(Inputs):
         plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name
         return table.join(named(plain, self.names, [])[["series", "name"]], how="right")
 
+    def controls(self, *needed: Any) -> list[Any]:
+        """The controls that an analysis needs, and any others that the options name."""
+        return list(dict.fromkeys([*needed, *as_list(self._options.get("controls"))]))
+
     @property
     def measures(self) -> pd.DataFrame:
         """`title`, `better` and `chance`, by name, of relin's measures and of those run here."""
@@ -96,7 +101,7 @@ class Study(Inputs):
 
     @property
     def note(self) -> str:
-        """What stands beside every table: the data, and what was not run."""
+        """A sentence or two on the data, and on what was not run."""
         text = f"Data: {self.relations.name}."
         if "bats" in self.relations.name.casefold():
             text += " BATS is by Gladkova, Drozd and Matsuoka (2016)."
@@ -132,12 +137,10 @@ class Study(Inputs):
         run = partial(sweep, relations or self.relations, models)
 
         held_out = [measure for measure in chosen if measure.holds_out]
-        extra = controls_of(
-            self.held_out_controls if held_out and "controls" not in arguments else []
-        )
         controls = controls_of(as_list(arguments.pop("controls", "noise")))
+        extra = controls_of(self.held_out_controls if held_out and controls else [])
+        extra = [control for control in extra if control not in controls]
         rows = run(chosen, controls=controls, **arguments)
         if extra:
-            more = run(held_out, controls=extra, **arguments)
-            rows = pd.concat([rows, more[more["control"] != ""]], ignore_index=True)
+            rows = joined([rows, run(held_out, controls=extra, **arguments)])
         return named(rows, self.names, controls + extra), controls + extra

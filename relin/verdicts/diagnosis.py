@@ -72,7 +72,7 @@ def diagnose(
         standardise: As in `sweep`.
         jobs: As in `sweep`.
         scheduler: As in `sweep`.
-        details: Add the columns `by_layer`, each rung's AUC by layer, and `pair_values`.
+        details: Add `by_layer`, each rung's AUC by layer; the `pairs`; and their `pair_values`.
         options: Options of `load_embedder`, for the transformers among the models.
     """
     if unknown := [name for name in options if name not in EMBEDDER_OPTIONS]:

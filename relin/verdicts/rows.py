@@ -17,7 +17,7 @@ ABOUT = ["relation", "title", "group", "model", "verdict", "layer", "auc", "low"
 LADDER = [f"{rung}{end}" for rung in RUNGS for end in ("", "_low", "_high", "_top1", "_rr")]
 SOURCE = ["heads", "heads_needed", "note", "unknown", "dim", "options", "settings", "seed"]
 SOURCE += ["revision", "source", "checksum"]
-DETAILS = ["by_layer", "pair_values"]
+DETAILS = ["by_layer", "pairs", "pair_values"]
 
 
 def columns(controls: Sequence[str]) -> list[str]:
@@ -56,6 +56,7 @@ def scored(
         "direction": direction.value if direction else np.nan,
         "heads_needed": needed if verdict == "undetected" and heads < needed else None,
         "by_layer": {r: dict(zip(layers, own["rungs"][r]["by_layer"], strict=True)) for r in RUNGS},
+        "pairs": subject.relation.pairs,
         "pair_values": own["rungs"][shown]["by_pair"],
     }
     for rung, estimate in rungs.items():

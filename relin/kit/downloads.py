@@ -1,0 +1,57 @@
+"""What a table's two downloads hold: the table as numbers, and the scores behind it."""
+
+import re
+
+import pandas as pd
+
+from relin.scoring.controls import CONTROLS
+
+NUMBER = r"[-+]?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?%?"
+#: Such as 9,900 or 12% or 0.402 ±0.003 or 0.892 [0.88, 0.91].
+ENTRY = re.compile(
+    rf"(?P<value>{NUMBER})(?: ±(?P<sd>{NUMBER})| \[(?P<low>{NUMBER}), (?P<high>{NUMBER})\])?"
+)
+BLANKS = ("", "–", "not run")
+#: The columns that tie a control's row to a model's, by what the control reads.
+SHARED_BY = {"words": [], "width": ["dim"]}
+
+
+def as_numbers(texts: pd.DataFrame) -> pd.DataFrame:
+    """A table as it is shown, with a column of its own for each spread and end of an interval."""
+    names = [name or "row" for name in texts.index.names]
+    columns = [pd.Series(texts.index.get_level_values(n), name=x) for n, x in enumerate(names)]
+    for name, column in texts.reset_index(drop=True).items():
+        title = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+        entries = {row: ENTRY.fullmatch(text) for row, text in column.items() if text not in BLANKS}
+        if not all(entries.values()):
+            columns.append(column.rename(title))
+            continue
+        for part in ("value", "sd", "low", "high"):
+            numbers = {row: _number(e[part]) for row, e in entries.items() if e and e[part]}
+            if numbers or part == "value":
+                own_title = title if part == "value" else f"{title} {part}"
+                columns.append(pd.Series(numbers, column.index, float, own_title))
+    table = pd.concat(columns, axis=1)
+    repeats = table.columns.to_series().groupby(level=0).cumcount()
+    return table.set_axis([f"{c} {n + 1}" if n else c for c, n in repeats.items()], axis=1)
+
+
+def controls_in_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """The models' rows of `Study.sweep`, each with the mean and spread of its controls' draws."""
+    if not {"control", "relation", "measure", "value", "source"} <= set(rows):
+        return rows
+    is_model = rows["control"] == ""
+    table = rows[is_model].drop(columns=["control", "is_control"], errors="ignore")
+    for name, draws in rows[~is_model].groupby("control", sort=False):
+        reads = CONTROLS[name].reads if name in CONTROLS else "vectors"
+        keys = ["source", "relation", "measure"]
+        keys += SHARED_BY.get(reads, ["model", "layer", "options"])
+        values = draws.groupby(keys, dropna=False, sort=False)["value"]
+        beside = values.agg(**{name: "mean", f"{name}_sd": "std"}).reset_index()
+        table = table.merge(beside.astype(table[keys].dtypes), how="left", on=keys)
+    return table
+
+
+def _number(text: str) -> float:
+    number = float(text.replace(",", "").removesuffix("%"))
+    return number / 100 if text.endswith("%") else number
