@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install book test lint benchmarks results
+.PHONY: install book test test-full lint benchmarks results
 
 install: .venv/installed
 
@@ -19,7 +20,10 @@ book: install
 	$(BIN)/relin book $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-full: test
+	$(PYTEST) -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -28,7 +32,10 @@ lint: install
 
 benchmarks: install
 	$(BIN)/python -m benchmarks.run $(ARGS)
+	$(BIN)/python -m benchmarks.targets
 
 # The published results. Add `-m glove` through ARGS where it can be downloaded.
 results: install
 	$(BIN)/python tools/publish_results.py $(ARGS)
+	$(BIN)/python tools/publish_lre.py
+	$(BIN)/python tools/record_manual.py

@@ -78,7 +78,7 @@ def _grid(parser: ArgumentParser) -> None:
 def _measures(parser: ArgumentParser) -> None:
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
     repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
-    also = ", and spelling and tokens for an AUC" if parser.prog.endswith("score") else ""
+    also = ", and spelling and tokens beside a printed AUC" if parser.prog.endswith("score") else ""
     repeated("--control", help=f"{', '.join(CONTROLS)} or none; repeatable (default noise{also})")
     add("--control-seeds", type=int, metavar="N", help="draws of noise and shuffled (default 3)")
 

@@ -61,6 +61,8 @@ def _tabulate(
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
         options["details"] = True
+    if compute is score and csv is None and "control" not in options:  # a CSV keeps its columns
+        options["held_out_controls"] = ["spelling", "tokens"]
     relations = _relations(source, options, as_written=compute is diagnose)
     try:
         table, failures = compute(relations, models, **_keywords(compute, options)), []
@@ -96,8 +98,6 @@ def _keywords(compute: Callable[..., pd.DataFrame], options: Options) -> Options
             options[f"{name}s"] = [item for text in options.pop(name) for item in as_list(text)]
     if options.get("controls") == ["none"]:
         options["controls"] = []
-    if compute is score and "controls" not in options:
-        options["held_out_controls"] = ["spelling", "tokens"]
     if compute is sweep and "seed" in options:
         options["seeds"] = options.pop("seed")
     if compute is diagnose:

@@ -1,5 +1,6 @@
 """Where relin keeps files, and how it writes, identifies and downloads them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -114,6 +115,11 @@ def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar
     try:
         pooch.retrieve(url, checksum, fname=path.name, path=path.parent, downloader=get)
     except OSError as error:  # which includes every error of requests
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.ENOTDIR):
+            raise Unavailable(
+                f"{what} cannot be saved in {path.parent}: {error.strerror}. Set RELIN_CACHE to a "
+                f"folder that can be written. {remedy}"
+            ) from None
         cause = type(error).__name__
         raise Unavailable(
             f"{what} could not be downloaded from {url} ({cause}). {remedy}"

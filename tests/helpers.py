@@ -16,6 +16,7 @@ import relin
 
 ROOT = Path(__file__).parents[1]
 THREE = relin.Relation("three", [("a", "x"), ("b", "x"), ("b", "y")])
+HOSTILE = '</script><img src=x onerror="alert(1)"> $a$ {raw}`b` *c*'
 #: With these, every download fails at once: nothing listens on the proxy's port.
 OFFLINE = dict.fromkeys(["https_proxy", "HTTPS_PROXY"], "http://127.0.0.1:1") | {
     "no_proxy": "127.0.0.1",

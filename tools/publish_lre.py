@@ -1,6 +1,6 @@
 """Write data/results/lre.csv and lre-errors.csv: python tools/publish_lre.py
 
-It takes about 25 minutes on one core.
+It takes about half an hour on one core.
 """
 
 import pandas as pd

@@ -27,7 +27,7 @@ class Fit:
     method: str
     error: float  #: The mean squared norm of the related pairs under `operator`.
     lower_bound: float  #: Certified by a dual solution.
-    structure: Structure
+    structure: Structure  #: The parts of the relation's graph, and what they guarantee.
     unknown: float  #: The share of the relation's words that the model does not know.
     note: str  #: Says when a zero was guaranteed, or the bounds did not meet.
     #: (rows, 2d), for [head; tail]. It gives every unrelated pair a squared norm of at least 1.

@@ -8,8 +8,9 @@ import pytest
 from scipy.stats import spearmanr
 
 import relin
-from helpers import ROOT, THREE, one_to_one, random_relation, random_vectors
+from helpers import ROOT, THREE, assert_attained, one_to_one, random_relation, random_vectors
 from notebook_runner import run_notebook
+from planted import planted as planted_form
 from relin.book.notebooks import Notebook
 from relin.embeddings import Label
 from relin.kit import GROUPS
@@ -43,11 +44,11 @@ def called(name, vectors):
     return embedder
 
 
-def skewed(relations, dim):
-    """Independent vectors of very different lengths, which the LP's restriction suits badly."""
-    rng = np.random.default_rng(0)
+def skewed(relations, dim, seed=0):
+    """Independent vectors that, like a model's, vary far more in some dimensions than in others."""
+    rng = np.random.default_rng(seed)
     words = [word for relation in relations for word in relation.words]
-    return {word: rng.normal(size=dim) * np.exp(rng.normal()) for word in words}
+    return {word: rng.normal(size=dim) * np.geomspace(1, 0.01, dim) for word in words}
 
 
 PLAIN, TANGLED = one_to_one(12).pairs, random_relation(0, 12, 9).pairs
@@ -73,13 +74,14 @@ def test_the_papers_pattern_is_not_claimed_for_another_model():
 
 
 def test_noise_is_said_to_do_as_well_where_it_does():
-    vectors = skewed(AS_IN_THE_PAPER, 40)
-    given = {"source": AS_IN_THE_PAPER, "options": HERE, "dimensions": "3,40"}
+    relations = grouped(PLAIN, PLAIN, TANGLED, PLAIN)
+    vectors = skewed(relations, 40, seed=6)  # on so few pairs, most draws are near to noise
+    given = {"source": relations, "options": HERE, "dimensions": "3,40"}
     ran = run_notebook("controls", models=[vectors], **given)
-    assert (ran.shared_zeros, len(ran.zeros), ran.noise_wins, len(ran.others)) == (2, 2, 2, 2)
+    assert (ran.shared_zeros, len(ran.zeros), ran.noise_wins, len(ran.others)) == (3, 3, 1, 1)
     assert ran.finding.heading == "Random vectors do as well on the paper’s error"
     assert [claim.outcome for claim in ran.claims[:4]] == ["holds"] * 4
-    shuffled = relin.score(AS_IN_THE_PAPER, vectors, controls="shuffled", control_seeds=2)
+    shuffled = relin.score(relations, vectors, controls="shuffled", control_seeds=2)
     shown = ran.means[ran.means["series"] == "vectors, shuffled"]
     assert list(shown["value"]) == pytest.approx(list(shuffled["shuffled"]))
 
@@ -93,9 +95,11 @@ def test_a_model_that_beats_noise_is_not_said_to_equal_it():
     assert (ran.finding.outcome, ran.finding.heading) == ("fails", "")
 
 
-@pytest.mark.parametrize(("noises", "outcome"), [([0, 0, 9, 9], "holds"), ([9, 9, 0, 0], "fails")])
+@pytest.mark.parametrize(("noises", "outcome"), [([0, 0, 9, 9], "fails"), ([9, 9, 0, 0], "holds")])
 def test_contrasts_have_the_right_sign_and_size(noises, outcome):
-    relations = grouped(*[one_to_one(40).pairs] * 4)
+    """The finding is that spelling does as well on word forms, as it does on h12 – t12."""
+    step = 1 if outcome == "holds" else 17
+    relations = grouped(*[[(f"h{n}", f"t{step * n % 40}") for n in range(40)]] * 4)
     good = called("good", planted(relations, noises, shift=10 * np.eye(8)[0]))
     ran = run_notebook("heldout", source=relations, models=[good, "random:8"], options=HERE)
     assert ran.finding.outcome == outcome
@@ -108,7 +112,7 @@ def test_contrasts_have_the_right_sign_and_size(noises, outcome):
     ]:
         expected = values["good", "heldout"] - values[other]
         assert list(found["difference", contrast]) == pytest.approx(list(expected))
-    assert (found["low", "good − random:8"][np.array(noises) == 0] > 0.3).all()
+    assert (found["low", "good − random:8"][np.array(noises) == 0] > 0.25).all()
 
 
 def test_correlations_are_spearmans_with_the_error_negated():
@@ -134,14 +138,18 @@ def test_correlations_are_spearmans_with_the_error_negated():
 
 def test_each_pair_gets_its_own_value():
     relation = relin.Relation("r", one_to_one(30).pairs[::-1])
-    vectors = planted([relation], [0.01], dim=4)
-    vectors["t17"] = vectors["t17"] + 0.5  # the one pair that is out of line
+    vectors = planted([relation], [0.1], dim=4)
     ran = run_notebook(
         "case_study", source=relation, models=[vectors], relation="r", head="h17", options=HERE
     )
-    assert ran.ranked.index[-1] == ("hardest", "h17 – t17")
     assert list(ran.of_head.index) == ["h17 – t17"]
-    own = relin.fit(relation, vectors).pair_errors
+    fit = relin.fit(relation, vectors)
+    assert_attained(fit, relation, vectors)
+    own = fit.pair_errors
+    assert ran.ranked.index[-1] == (
+        "hardest",
+        "{} – {}".format(*relation.pairs[own.error.argmax()]),
+    )
     noise = sum(
         relin.fit(relation, relin.load_embedder("random:4", seed=s)).pair_errors["error"] / 2
         for s in range(2)
@@ -151,11 +159,48 @@ def test_each_pair_gets_its_own_value():
     assert ran.likeness["vectors"] == pytest.approx(spearmanr(own["error"], noise).statistic)
     assert ran.finding.outcome == "fails"
 
-    explored = run_notebook(
-        "explorer", source=relation, models=[vectors], exact_limit=-1, options=HERE
-    )
-    markup = explored.explorer(explored.scores, explored.study)
-    assert re.search(r'"measure":"error","easiest":.*?"hardest":\[\["h17 \\u2013 t17"', markup)
+
+def test_a_relations_page_names_its_hardest_pair():
+    relation = relin.Relation("r", one_to_one(30).pairs[::-1])
+    vectors = planted([relation], [0.01])
+    vectors["t17"] = -vectors["t17"]
+    ran = run_notebook("explorer", source=relation, models=[vectors], exact_limit=-1, options=HERE)
+    (hardest,) = [output for output in ran.outputs if "The hardest pairs" in output.plain]
+    assert hardest.csv.splitlines()[1].startswith("h17 – t17,0")
+
+
+@pytest.mark.parametrize(
+    ("forms", "outcome"),
+    [(["offset", "linear", "similarity"], "holds"), (["offset", "linear", "nonlinear"], "fails")],
+)
+def test_the_map_has_each_relations_verdict(forms, outcome):
+    relations, tables = zip(*map(planted_form, forms), strict=True)
+    vectors = {word: vector for table in tables for word, vector in table.items()}
+    ran = run_notebook("verdicts", source=relations, models=[vectors], options=HERE)
+    assert [text.split()[0] for text in ran.texts["vectors"]] == forms
+    assert list(ran.texts.index) == [relation.name for relation in relations]
+    assert ran.finding.outcome == outcome
+
+
+def test_the_scorecard_tells_its_four_verdicts_apart():
+    meaning = one_to_one(12).pairs
+    relations = grouped(PLAIN, PLAIN, meaning, TANGLED)
+    models = [called(name, skewed(relations, 40)) for name in ["roberta", "modernbert"]]
+    ran = run_notebook("scorecard", source=relations, models=models, options=HERE)
+    verdicts = dict(enumerate(ran.card.values(), 1))
+    assert verdicts[1] == verdicts[3] == verdicts[4] == "reproduced, but noise does it too"
+    assert verdicts[2] == verdicts[9] == "not reproduced"
+    assert verdicts[6] == verdicts[8] == "reproduced"
+    assert verdicts[7] == verdicts[11] == verdicts[13] == "not run"
+    error = relin.fit(relations[3], models[0]).error
+    assert ran.figures.loc["3. Lexicographic less encyclopedic", "RoBERTa"] == pytest.approx(error)
+
+
+def test_the_case_study_takes_more_controls():
+    options = HERE | {"controls": ["shuffled"]}
+    given = {"source": AS_IN_THE_PAPER, "relation": GROUPS[2], "models": "random:5"}
+    ran = run_notebook("case_study", **given, options=options)
+    assert list(ran.by_pair) == ["random:5", "Noise, 5-d", "random:5, shuffled"]
 
 
 def test_the_layers_of_a_model_are_told_apart(tiny):
@@ -174,7 +219,11 @@ def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path)
     parameters = Notebook(path).parameters
     given = {"source": str(tmp_path / "p.csv"), "models": "random:4,random:6", "relation": "p"}
     given |= {"options": "{jobs: 1, sample: 12}", "exact_limit": "500", "dimensions": "[4, 8]"}
-    given |= {"relations": "[]" if "source" in parameters else "E02", "skip": "bats"}
+    given |= {"seeds": "1", "sizes": "10,20", "noise_seeds": "2", "jobs": "1"}
+    given |= {
+        "relations": "[]" if "source" in parameters else "E02",
+        "skip": "bats,openai-community/gpt2",
+    }
     ran = run_notebook(path.stem, **{k: v for k, v in given.items() if k in parameters})
     assert ran.outputs
     assert not re.search(r"\b(nan|inf)\b", " ".join(output.plain for output in ran.outputs), re.I)

@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import nbformat
@@ -7,8 +6,11 @@ import pytest
 
 import relin
 from helpers import OFFLINE, ROOT, random_relation, run
-from relin.book import notebooks
+from relin.book import kept
 from relin.book.notebooks import Notebook
+from relin.book.runs import Run
+from relin.book.shown import shown
+from relin.kit import Study
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -28,21 +30,12 @@ def test_a_notebook_is_saved_clean_with_documented_parameters(path):
     assert None not in Notebook(path).defaults.values()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_plain_papermill_runs_it_from_any_folder(path, folder, tiny):
-    given = {"source": "p.csv", "models": f"{tiny},random:6", "relation": "r1", "relations": "[]"}
-    given |= {"options": "{jobs: 1}", "exact_limit": "500"}
-    given |= {"relations": "E02"} if path.stem == "extension" else {}
-    names = [name for name in given if name in Notebook(path).parameters]
-    arguments = [word for name in names for word in ("-p", name, given[name])]
-    run("papermill", path, "out.ipynb", *arguments, cwd=folder, env=OFFLINE)
-    executed = nbformat.read(folder / "out.ipynb", 4)
-    tables = [output.data["text/plain"] for output in notebooks.shown(executed, "table")]
-    assert tables
-    assert "models" not in names or "tiny" in "".join(tables)
-    said = [output.data["text/plain"] for output in notebooks.shown(executed, "finding", "text")]
-    assert not re.search(r"\b(nan|inf)\b", " ".join(said))
+def test_plain_papermill_runs_one_from_any_folder(folder):
+    """`test_chapters` gives each notebook its parameters as papermill does."""
+    given = ["-p", "source", "p.csv", "-p", "models", "random:6", "-p", "options", "{jobs: 1}"]
+    run("papermill", ROOT / "notebooks/template.ipynb", "out.ipynb", *given, cwd=folder)
+    (table,) = shown(nbformat.read(folder / "out.ipynb", 4).cells, "table")
+    assert "random:6" in table.data["text/plain"]
 
 
 @pytest.mark.slow
@@ -50,10 +43,44 @@ def test_one_command_gives_a_table_a_plot_and_a_notebook(folder):
     command = "relin run score -p source p.csv -m random:6 --head-column to --tail-column from"
     assert "Held-out AUC" in run(*command.split(), "-o", "a {b}", cwd=folder).stdout
     output = folder / "a {b}"
-    assert sorted(p.name for p in output.iterdir()) == ["score-1.csv", "score-1.png", "score.ipynb"]
+    endings = [".csv", "-table.csv", "-scores.csv", ".tex", ".png", ".pdf"]
+    assert {f"score-1{ending}" for ending in endings} < {path.name for path in output.iterdir()}
     relation = relin.load_relations(folder / "p.csv", head_column="to")["r0"]
     found = pd.read_csv(output / "score-1.csv")["value"][0]
     assert found == pytest.approx(relin.fit(relation, "random:6").error)
+
+
+@pytest.mark.slow
+def test_a_rerun_removes_its_own_stale_files_and_no_other(folder):
+    command = "relin run case_study -p source p.csv -p relation r0 -m random:6 -o out"
+    run(*command.split(), "-p", "head", "h1", cwd=folder)
+    (folder / "out/case_study-2.tex").write_text("edited")
+    assert (folder / "out/case_study-2.csv").exists()
+    run(*command.split(), cwd=folder)
+    assert [path.name for path in folder.glob("out/case_study-2*")] == ["case_study-2.tex"]
+
+
+def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monkeypatch):
+    runs = []
+
+    def pretend(notebook, values, study, output):
+        runs.append(values)
+        return nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(str(len(runs)))])
+
+    def number(path=ROOT / "notebooks/template.ipynb", source="sentences", **values):
+        one = Run("page", Notebook(path), values, "", "", False)
+        study = Study(source, "random:4")
+        return int(kept.executed(one, study, tmp_path / "page.ipynb").cells[0].source)
+
+    monkeypatch.setattr(Notebook, "run", pretend)
+    assert [number(), number(), number(layer=2), number(), number()] == [1, 1, 2, 3, 3]
+    assert number(source="extension") == number(source="extension") == 4
+    monkeypatch.setattr(kept, "_installation", lambda: "another")
+    assert number(source="extension") == 5
+    assert [number(options={"candidates": [str(tmp_path)]}) for _ in range(2)] == [6, 7]
+    fork = tmp_path / "template.ipynb"
+    fork.write_text((ROOT / "notebooks/template.ipynb").read_text().replace("np.mean", "np.max"))
+    assert [number(fork), number(fork)] == [8, 9]
 
 
 @pytest.mark.slow

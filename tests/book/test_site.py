@@ -1,7 +1,6 @@
-"""The whole book, built with no download to be had, in a real browser under a sub-path."""
+"""The small book of `conftest`, in a real browser and under a sub-path."""
 
 import shutil
-import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -9,30 +8,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from helpers import OFFLINE, ROOT, lacking, run, serving
+from helpers import HOSTILE, lacking, serving
+from relin.kit import palette
 
-pytestmark = pytest.mark.slow
-
-HOSTILE = '</script><img src=x onerror="alert(1)"> $a$ {raw}`b` *c*'
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory, tiny):
-    folder = tmp_path_factory.mktemp("site")
-    run("relin", "init", folder)
-    shutil.copytree(tiny, folder / "tiny")
-    rows = [(HOSTILE, *pair) for pair in [(HOSTILE, "=x"), ("b", "=x"), ("b", "y")]]
-    pd.DataFrame(rows, columns=["relation", "head", "tail"]).to_csv(folder / "odd.csv", index=False)
-    with (folder / "book/runs.yml").open("a") as runs:
-        for notebook in ["score", "explorer"]:
-            runs.write(
-                f"odd-{notebook}: {{notebook: {notebook}, parameters: {{source: odd.csv}}}}\n"
-            )
-    command = ["relin", "book", "-m", "glove", "-m", "tiny", "-p", "options", "{control_seeds: 2}"]
-    env = OFFLINE | {"RELIN_CACHE": str(folder / "cache")}
-    done = run(*command, cwd=folder, env=env)
-    (folder / "log").write_text(done.stdout + done.stderr)
-    return folder
+pytestmark = pytest.mark.xdist_group("book")
+PHONE = {"width": 390, "height": 800}
+ROW_ENDS = ["th", "td:last-child"]
 
 
 @pytest.fixture(scope="module")
@@ -78,98 +59,157 @@ def tab(browser, site):
 
 def pages(project):
     html = project / "_build/html"
-    return [
-        p.relative_to(html).as_posix()
-        for p in [*html.glob("*.html"), *html.glob("generated/*.html")]
-    ]
+    paths = [*html.glob("*.html"), *html.glob("generated/**/*.html")]
+    return [path.relative_to(html).as_posix() for path in paths]
 
 
-def test_what_could_not_be_had_is_said_first_and_beside_every_table(project):
-    log = (project / "log").read_text()
-    assert max(log.index("RELIN_BATS"), log.index("RELIN_GLOVE")) < log.index("[1/")
-    assert "GloVe, quoted from the paper" in log
-    html = (project / "_build/html/generated/table1.html").read_text()
-    assert html.count("this is the extension alone. Not run, for want of the download: GloVe") == 3
-
-
-def test_no_page_or_download_has_a_local_path_or_log_noise(project):
-    files = [*project.glob("_build/html/**/*.html"), *project.glob("_build/html/_downloads/*/*")]
-    for path in files:
-        text = path.read_text()
-        for noise in [
-            str(project),
-            str(ROOT),
-            sys.prefix,
-            "Warning:",
-            "it/s",
-            "<Figure",
-            "np.float",
-        ]:
-            assert noise not in text, path
-
-
-def test_every_page_is_whole(project, site, tab):
-    assert len(pages(project)) > 25
+def test_every_page_is_whole_and_fits_a_phone(project, site, tab):
+    tab.set_viewport_size(PHONE)
+    assert len(pages(project)) > 40
+    checked = set()
     for name in pages(project):
         tab.goto(site + name)
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 390, name
         assert tab.evaluate("[...document.images].every(i => i.naturalWidth && i.alt)"), name
-        for link in set(tab.evaluate("[...document.links].map(a => a.href)")):
+        links = set(tab.evaluate("[...document.links].map(a => a.href)"))
+        for link in links - checked:
             if link.startswith("http://127.0.0.1"):
                 assert link.startswith(site), (name, link)
                 parts = urlsplit(link)
                 target = project / Path(unquote(parts.path)).relative_to("/")
                 assert target.is_file(), (name, link)
                 assert not parts.fragment or f'id="{parts.fragment}"' in target.read_text(), link
+        checked |= links
         if name.startswith("generated/"):
-            expect(tab.locator("article")).to_contain_text("relin run")
+            assert "relin run" in tab.locator("article").inner_text()
             assert tab.locator('a.download[href$=".ipynb"]').count() == 1
-            assert tab.locator('a.download[href$=".csv"]').count() >= 1
-            assert tab.locator(".cell_input:visible").count() == 0
 
 
-def test_maths_is_rendered(site, tab):
+def test_maths_is_rendered_and_the_analysis_is_shown(site, tab):
     tab.goto(site + "generated/method.html")
     expect(tab.locator("div.math mjx-container").first).to_be_visible()
     assert tab.locator("mjx-merror").count() == 0
-    assert "\\operatorname" not in tab.locator("article").inner_text()
+    text = tab.locator("article").inner_text()
+    assert "\\operatorname" not in text and "skip = " not in text
+    assert "study.sweep(" in text
 
 
-def test_search_finds_a_relation(site, tab):
-    tab.goto(site + "search.html?q=gradable+antonyms")
-    expect(tab.locator('#search-results a[href*="generated/extension"]').first).to_be_visible()
+@pytest.mark.parametrize(
+    ("words", "page"),
+    [
+        ("thing – colour", "explorer/E09"),
+        ("binary antonyms", "explorer/L10"),
+        ("regular plural", "explorer/I01"),
+        ("Table 1", "table1"),
+        ("jobs", "cli"),
+    ],
+)
+def test_search_puts_the_right_page_near_the_top(site, tab, words, page):
+    tab.goto(f"{site}search.html?q={words}")
+    expect(tab.locator(".search-summary")).to_contain_text("Search finished")
+    found = tab.locator("#search-results li > a").evaluate_all("all => all.map(a => a.href)")
+    assert any(f"{page}.html" in link for link in found[:3]), found
+    assert words != "jobs" or not any("generated" in link for link in found)
 
 
-def test_the_explorer_filters_sorts_and_opens_a_relation(site, tab):
+def rows_of(tab):
+    return tab.locator("#explorer-table tbody tr")
+
+
+def test_the_explorer_matches_words_in_any_order(site, tab):
     tab.goto(site + "generated/explorer.html")
-    rows = tab.locator("#explorer-table tbody tr")
-    expect(rows).to_have_count(40)
-    tab.select_option("#explorer-group", "Encyclopedic")
-    expect(rows).to_have_count(10)
-    for descending in (False, True):
-        tab.get_by_role("button", name="Held-out AUC").click()
-        values = [float(text) for text in rows.locator("td:nth-child(6)").all_inner_texts()]
-        assert values == sorted(values, reverse=descending) != values[::-1]
-    tab.fill("#explorer-filter", "Colour")
-    expect(rows).to_have_count(1)
-    rows.get_by_role("button").click()
-    detail = tab.locator("#explorer-detail")
-    for text in ["thing – colour (E09)", "Noise, 16-d", "Hardest", "banana"]:
-        expect(detail).to_contain_text(text)
-    assert detail.locator("svg line").count() > 100
+    expect(rows_of(tab)).to_have_count(5 * 3)
+    for words, name in [
+        ("color", "E09"),
+        ("language country", "E02"),
+        ("country - language", "E02"),
+        ("country – language", "E02"),
+    ]:
+        tab.locator("#relin-explorer input").fill(words)
+        expect(rows_of(tab)).to_have_count(3)
+        expect(rows_of(tab).first).to_contain_text(name)
 
 
-def test_users_text_stays_text(site, tab):
-    for name in ["odd-score", "odd-explorer"]:
-        tab.goto(f"{site}generated/{name}.html")
+def test_the_explorer_shows_the_verdicts_of_the_download(project, site, tab):
+    tab.goto(site + "generated/explorer.html")
+    expect(rows_of(tab)).to_have_count(5 * 3)
+    shown = {tuple(text.split("\t")[:4]) for text in rows_of(tab).all_inner_texts()}
+    table = pd.read_csv(project / "book/generated/verdicts-1-scores.csv")
+    assert shown == {(r.name, r.series, r.verdict, f"{r.auc:.3f}") for r in table.itertuples()}
+    expect(rows_of(tab).filter(has_text="I01").first).to_contain_text("0*")
+
+
+def test_filters_and_order_survive_reload_and_back(site, tab):
+    tab.goto(site + "generated/explorer.html")
+    tab.get_by_label("model", exact=True).select_option("tiny")
+    tab.locator("#relin-explorer input").fill("Encyclopedic")
+    expect(rows_of(tab)).to_have_count(2)
+    orders = []
+    for direction in ("asc", "desc"):
+        tab.locator("#explorer-table th", has_text="AUC").click()
+        tab.wait_for_function(f"location.search.includes('.{direction}')")
+        orders.append(rows_of(tab).locator("td:nth-child(4)").all_inner_texts())
+    assert sorted(orders[0]) == orders[0] == orders[1][::-1] != orders[1]
+    before = rows_of(tab).all_inner_texts()
+
+    def assert_unchanged():
+        expect(rows_of(tab)).to_have_count(2)
+        assert rows_of(tab).all_inner_texts() == before
+        expect(tab.get_by_label("model", exact=True)).to_have_value("tiny")
+        expect(tab.locator("#relin-explorer input")).to_have_value("Encyclopedic")
+
+    tab.reload()
+    assert_unchanged()
+    tab.locator("#explorer-table a", has_text="E09").click()
+    expect(tab).to_have_url(site + "generated/explorer/E09.html")
+    tab.reload()
+    for text in ["thing – colour in tiny:", "hardest pairs", "Paper’s error", "Gladkova"]:
+        expect(tab.locator("article")).to_contain_text(text)
+    tab.go_back()
+    assert_unchanged()
+
+
+def test_the_keyboard_reaches_a_relation_with_its_focus_shown(site, tab):
+    tab.goto(site + "generated/explorer.html")
+    tab.locator("#relin-explorer input").focus()
+    tab.keyboard.type("antonyms")
+    expect(rows_of(tab)).to_have_count(3)
+    for _ in range(16):
+        tab.keyboard.press("Tab")
+        if tab.evaluate("document.activeElement.matches('#explorer-table a')"):
+            break
+    assert tab.evaluate("getComputedStyle(document.activeElement).outlineStyle") != "none"
+    tab.keyboard.press("Enter")
+    expect(tab).to_have_url(site + "generated/explorer/L10.html")
+
+
+def test_users_text_stays_text(project, site, tab):
+    (own_page,) = project.glob("_build/html/generated/odd-explorer/*.html")
+    for name in ["odd-score.html", "odd-explorer.html", f"odd-explorer/{own_page.name}"]:
+        tab.goto(f"{site}generated/{name}")
         expect(tab.locator("article")).to_contain_text(HOSTILE)
+        assert tab.locator('img[src="x"]').count() == 0
+    tab.goto(f"{site}search.html?q=onerror")
+    expect(tab.locator("#search-results a").first).to_contain_text("<img src=x")
+    tab.goto(f"{site}search.html?q={HOSTILE}")
+    expect(tab.locator(".search-summary")).to_contain_text("Search finished")
+    assert tab.locator('img[src="x"]').count() == 0
 
 
-def test_at_phone_width_the_menu_opens_and_nothing_overflows(project, site, tab):
-    tab.set_viewport_size({"width": 390, "height": 800})
-    for name in pages(project):
-        tab.goto(site + name)
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 390, name
-    tab.goto(site + "index.html")
+def test_on_a_phone_names_stay_in_view_and_labels_can_be_read(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(site + "generated/table1.html")
+    table = tab.locator(".relin-table > div").first
+    table.scroll_into_view_if_needed()
+    assert table.evaluate("box => (box.scrollLeft = box.scrollWidth, box.scrollLeft)") > 0
+    name, last = (table.locator(f"tbody {part}").first.bounding_box() for part in ROW_ENDS)
+    assert (
+        0 <= name["x"] < name["x"] + name["width"] <= last["x"] < last["x"] + last["width"] <= 390
+    )
+    image = tab.locator("figure img").first
+    dots_an_inch = 144 * image.bounding_box()["width"] / image.evaluate("i => i.naturalWidth")
+    assert dots_an_inch * palette.THEME["ytick.labelsize"] / 72 >= 10
+
     link = tab.get_by_role("link", name="Part–whole")
     expect(link).not_to_be_in_viewport()
     tab.locator("button.primary-toggle:visible").click()

@@ -148,3 +148,11 @@ def test_other_data_is_never_called_bats(folder, monkeypatch):
     monkeypatch.setenv("RELIN_BATS", str(folder))
     with pytest.warns(relin.RelinWarning, match="differ from those of BATS"):
         assert relin.load_relations("extended-bats").name == "set (not BATS 3.0) + extension"
+
+
+def test_a_download_into_a_cache_that_cannot_be_written_names_the_setting(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for name, value in (OFFLINE | {"RELIN_CACHE": str(tmp_path / "file/cache")}).items():
+        monkeypatch.setenv(name, value)
+    with pytest.warns(relin.RelinWarning), pytest.raises(relin.Unavailable, match="RELIN_CACHE"):
+        relin.load_relations("bats")
