@@ -99,7 +99,9 @@ def exact() -> Iterator[Result]:
         baseline = isolated(cases.solve, "scs", code, "roberta", limit=PATIENCE)
         yield row("scs", code, isolated(cases.solve, "exact", code, "roberta"), baseline)
     for code in relin.load_relations("extension").select("Lexicographic"):
-        yield row("minute", code, isolated(cases.solve, "exact", code, "roberta", "extended-bats"))
+        yield row(
+            "minute", code, isolated(cases.solve, "exact", code, "roberta", "extended-bats-0.1")
+        )
 
 
 def extraction() -> Iterator[Result]:

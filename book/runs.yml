@@ -42,16 +42,18 @@ antonyms:
 country-language:
   notebook: case_study
   parameters: {source: extended-bats, relation: E02, head: india}
-  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim13:s`"
+  lead: >-
+    **The paper's claims.** {glue:text}`scorecard.ipynb::claim13:s`
+    {glue:text}`scorecard.ipynb::claim14:s`
   intro: >-
-    The paper puts that order down to how exclusive each language is to India. The table of India's
-    pairs below has the same errors in noise. {doc}`The scorecard <scorecard>` has the test.
+    The paper puts that order down to how exclusive each language is to India. A table below sets India's
+    pairs beside noise. {doc}`The scorecard <scorecard>` has the test.
 thing-colour:
   notebook: case_study
   parameters: {source: extended-bats, relation: E09, head: banana}
   lead: >-
-    **The paper's claim.** {glue:text}`scorecard.ipynb::claim14:s`
-    {glue:text}`scorecard.ipynb::claim15:s`
+    **The paper's claims.** {glue:text}`scorecard.ipynb::claim15:s`
+    {glue:text}`scorecard.ipynb::claim16:s`
   intro: >-
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.

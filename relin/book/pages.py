@@ -31,8 +31,11 @@ def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
         path, name = (f"{run.name}/{slug}", slug) if slug else (run.name, run.name)
         lead, intro = ("", "") if slug else (run.lead, run.intro)
         opening, body = _opening(own, name, lead, intro)
+        top, rest = [opening, *_notes(own)], _body(body, name)
+        if slug:  # it opens with its own first paragraphs
+            top, rest = [opening], [*rest, *_notes(own)]
         footer = _footer(run, "../" if slug else "")
-        notebooks[f"{path}.ipynb"] = [opening, *_body(body, name), footer]
+        notebooks[f"{path}.ipynb"] = [*top, *rest, footer]
         files |= files_of(own, path)
     metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
     return files | {
@@ -76,9 +79,16 @@ def _opening(
     finding = ""
     if found := next(shown(cells, "finding"), None):
         title, finding = escape(about(found)["heading"]) or title, escape(about(found)["text"])
+    return new_markdown_cell("\n\n".join([f"# {title}", lead, finding, own, intro])), cells
+
+
+def _notes(cells: list[NotebookNode]) -> list[NotebookNode]:
     notes = dict.fromkeys(note.data["text/plain"] for note in shown(cells, "note"))
-    small = ["```{container} relin-note\n" + escape(note) + "\n```" for note in notes]
-    return new_markdown_cell("\n\n".join([f"# {title}", lead, finding, own, intro, *small])), cells
+    return [_small(escape(note)) for note in notes]
+
+
+def _small(markdown: str) -> NotebookNode:
+    return new_markdown_cell(f"```{{container}} relin-note\n{markdown}\n```")
 
 
 def _body(cells: list[NotebookNode], name: str) -> list[NotebookNode]:
@@ -127,7 +137,7 @@ def _output(output: NotebookNode, name: str, stem: str) -> Iterator[NotebookNode
             links += f" or {{download}}`LaTeX <{stem}.tex>`."
             if "scores" in said:
                 links += f" {{download}}`The scores behind it <{stem}-scores.csv>`."
-            yield new_markdown_cell(f"```{{container}} relin-note\n{links}\n```")
+            yield _small(links)
         case "widget":
             linked = deepcopy(output)
             markup = output.data["text/html"]

@@ -1,3 +1,11 @@
+/* itables takes no initComplete, so this waits for the end of the first drawing. */
+function whenDrawn(table, menuColumns) {
+  const node = table.table().node();
+  if (node.dataset.followsAddress) return;
+  node.dataset.followsAddress = true;
+  table.ready(() => followAddress(table, menuColumns));
+}
+
 /* Gives a DataTable a menu for some columns, and keeps its state in the page's address. */
 function followAddress(table, menuColumns) {
   const address = new URLSearchParams(location.search);

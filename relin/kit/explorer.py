@@ -29,6 +29,7 @@ def explorer(
     texts["keywords"] = [html.escape(words) for words in keywords]
     places = {name: texts.columns.get_loc(name) for name in menus}
     script = files("relin.kit").joinpath("explorer.js").read_text(encoding="utf-8")
+    start = f"whenDrawn(this.api(), {json.dumps(places)});"
     grid = itables.to_html_datatable(
         texts,
         table_id="explorer-table",
@@ -43,9 +44,7 @@ def explorer(
         display_logo_when_loading=False,
         layout={"topStart": "search", "topEnd": None, "bottomStart": "info", "bottomEnd": None},
         columnDefs=[{"targets": -1, "visible": False}],
-        initComplete=itables.JavascriptFunction(
-            f"function () {{ {script}\nfollowAddress(this.api(), {json.dumps(places)}); }}"
-        ),
+        drawCallback=itables.JavascriptFunction(f"function () {{ {script}\n{start} }}"),
     )
     library = generate_init_offline_itables_html(itables.options.dt_bundle)
     return f'<div id="relin-explorer" class="tex2jax_ignore mathjax_ignore">{library}{grid}</div>'

@@ -39,7 +39,9 @@ def draw_ladder(verdicts: pd.DataFrame) -> Figure:
             range(0, len(layers), step), ["" if n == "all" else n for n in layers[::step]]
         )
         model = row.get("series", row["model"])
-        title = f"{row['title']}\n{model}: {row['verdict']}"
+        title = f"{model}: {row['verdict']}"
+        if verdicts["relation"].nunique() > 1 or len(verdicts) == 1:
+            title = f"{row['title']}\n{title}"
         ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
     for ax in grid[:, 0]:
         ax.set_ylabel("Held-out AUC")

@@ -203,7 +203,7 @@ class _Verbatim(str):
 
 
 def _note(study: Study | None) -> None:
-    """A notebook repeats it under each table. The book says it once, at the top of the page."""
+    """A notebook repeats it under each table. The book says it once on each page."""
     if study:
         _show({"text/markdown": f"*{escape(study.note)}*", "text/plain": study.note}, kind="note")
 

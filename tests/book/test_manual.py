@@ -68,7 +68,7 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
 
     (fork := tmp_path / "fork").mkdir()
     assert_as_recorded("book/fork.md", fork, installed.parent)
-    relations = relin.load_relations("extension").select(["E02", "E06", "E07"]).values()
+    relations = relin.load_relations("extension").select(["I01", "I03", "I07"]).values()
     vectors = relin.load_embedder("roberta").embed
     spreads = [
         np.mean([np.linalg.norm(np.subtract(*vectors(pair))) for pair in relation.pairs])
