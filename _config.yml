@@ -35,7 +35,7 @@ sphinx:
       use_fullscreen_button: false
       home_page_in_toc: true
       search_bar_text: Search this book
-    numfig: false
+    smartquotes: false  # it would change a user's words
     myst_heading_anchors: 2
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

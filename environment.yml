@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python=3.11
   - pytorch-cpu>=2.7
-  - transformers>=5.8,<6
   - gensim>=4.4
   - highspy>=1.11
   - jupyter-book>=1.0.4,<2

@@ -19,7 +19,7 @@ controls:
 scorecard:
   parameters: {source: extended-bats}
   intro: >-
-    The paper is {cite:t}`linearity`. {doc}`Another chapter <controls>` shows why noise does so well.
+    {doc}`Another chapter <controls>` shows why noise does so well.
 agreement:
 method:
 structure:

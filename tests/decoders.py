@@ -58,9 +58,12 @@ def trained_decoder(folder):
     ids = torch.tensor([ids_of(EXAMPLES, head) for head, _ in PAIRS])
     tails = torch.tensor([WORDS.index(tail) for _, tail in PAIRS])
     optimiser = torch.optim.Adam(model.parameters(), lr=3e-3)
-    for _ in range(80):
+    for step in range(400):
+        logits = model(ids).logits[:, -1]
+        if step >= 80 and (logits.argmax(-1) == tails).all():
+            break
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(model(ids).logits[:, -1], tails).backward()
+        torch.nn.functional.cross_entropy(logits, tails).backward()
         optimiser.step()
     model.save_pretrained(folder)
     return folder

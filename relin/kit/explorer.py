@@ -38,6 +38,7 @@ def explorer(
         showIndex=False,
         maxBytes=0,
         paging=False,
+        text_in_header_can_be_selected=False,  # so that a click on it sorts
         order=[],
         classes="compact",
         style="width:100%",

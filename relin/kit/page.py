@@ -34,7 +34,7 @@ OUTCOMES = {
 }
 
 
-def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "") -> None:
+def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name: str = "") -> None:
     """State a conclusion, beside the condition under which it is true.
 
     Args:
@@ -43,6 +43,7 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "") -> N
             the page says that the claim does not hold; where it is empty, that it is unchecked.
         numbers: The evidence to show below it: a table, a Series or a dict.
         heading: Makes this claim the page's finding, and is the page's title if the claim holds.
+        name: Lets other pages show its sentence, as `quote` does.
     """
     outcome = _outcome(holds)
     sentence = OUTCOMES[outcome].format(text)
@@ -58,8 +59,8 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "") -> N
         text=sentence,
         heading=heading if outcome == "holds" else "",
     )
-    if heading:
-        quote("finding", sentence)
+    if heading or name:
+        quote(name or "finding", sentence)
 
 
 def finding(text: str, heading: str = "") -> None:

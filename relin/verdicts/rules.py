@@ -14,6 +14,7 @@ Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four ru
 MARGIN = 0.02  #: a higher rung must lead by this, and by a paired interval
 #: Synonyms reach a direction of 0.7 by their frequencies alone, and plain offsets over 0.95.
 CLEAR_DIRECTION = 0.85
+WEAK_AUC = 0.7  #: below it, a verdict's sentence says that the effect is weak
 #: A small relation is told how many heads would find this AUC, four times in five.
 MODEST_AUC, Z_POWER = 0.65, 0.84
 USUAL_SPREAD = 0.42  #: an AUC's standard error near chance, times the root of the number of heads

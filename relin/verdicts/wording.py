@@ -4,7 +4,7 @@ import pandas as pd
 
 from relin.embeddings.names import BOOK_NAMES
 from relin.measures.rungs import RUNGS
-from relin.verdicts.rules import MODEST_AUC
+from relin.verdicts.rules import MODEST_AUC, WEAK_AUC
 
 PHRASES = {
     "too few": "too few heads to say",
@@ -44,6 +44,8 @@ def _sentences(row: pd.Series) -> str:
             f"{row['high']:.2f}], against {row['spelling']:.2f} from spelling and "
             f"{row['tokens']:.2f} untrained."
         )
+    if verdict in RUNGS and row["auc"] < WEAK_AUC:
+        text += " The effect is weak."
     if verdict in RUNGS and row["over_spelling_low"] <= 0:
         text += " It is not shown to beat spelling."
     if isinstance(row["note"], str) and row["note"]:

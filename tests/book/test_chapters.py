@@ -193,7 +193,7 @@ def test_the_scorecard_tells_its_four_verdicts_apart():
     assert verdicts[6] == "reproduced"
     assert verdicts[7] == verdicts[11] == verdicts[13] == "not run"
     error = relin.fit(relations[3], models[0]).error
-    assert ran.figures.loc["3. Lexicographic less encyclopedic", "RoBERTa"] == pytest.approx(error)
+    assert ran.figures.loc["3. Lexicographic minus encyclopedic", "RoBERTa"] == pytest.approx(error)
 
 
 def test_the_case_study_takes_more_controls():

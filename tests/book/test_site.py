@@ -101,7 +101,7 @@ def test_maths_is_rendered_and_the_analysis_is_shown(site, tab):
         ("binary antonyms", "explorer/L10"),
         ("regular plural", "explorer/I01"),
         ("Table 1", "table1"),
-        ("jobs", "cli"),
+        ("pooling", "models"),
     ],
 )
 def test_search_puts_the_right_page_near_the_top(site, tab, words, page):
@@ -109,7 +109,7 @@ def test_search_puts_the_right_page_near_the_top(site, tab, words, page):
     expect(tab.locator(".search-summary")).to_contain_text("Search finished")
     found = tab.locator("#search-results li > a").evaluate_all("all => all.map(a => a.href)")
     assert any(f"{page}.html" in link for link in found[:3]), found
-    assert words != "jobs" or not any("generated" in link for link in found)
+    assert words != "pooling" or not any("generated" in link for link in found)
 
 
 def rows_of(tab):
