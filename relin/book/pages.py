@@ -26,7 +26,8 @@ def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
     unrun = cells[_stopped_after(executed) :]
     cells = parameters.merged(cells)
     pages = by_page(cells[: len(cells) - len(unrun)])
-    notebooks, files = {f"{DOWNLOADS}/{run.name}.ipynb": cells}, {}
+    notebooks = {f"{DOWNLOADS}/{run.name}.ipynb": cells}
+    files: dict[str, bytes] = {}
     for slug, own in pages.items():
         path, name = (f"{run.name}/{slug}", slug) if slug else (run.name, run.name)
         lead, intro = ("", "") if slug else (run.lead, run.intro)

@@ -33,7 +33,7 @@ def render(project: Path, toc: Path) -> Path:
 
 def setup(app: Any) -> dict[str, bool]:
     app.connect("html-page-context", _escape_title, priority=900)  # after the theme has set it
-    search.mend()
+    app.connect("config-inited", search.mend)
     if links.repository():
         app.setup_extension("sphinx.ext.linkcode")
         app.connect("config-inited", links.configure)

@@ -1,17 +1,20 @@
-"""Mend Sphinx's search index, which has no setting for either of these faults.
+"""Mend three faults of Sphinx's search.
 
-It indexes code, so that every page with a folded option outranks the page that explains it. And its
-script shows a heading as HTML, though a heading may hold a user's text.
+It indexes code, so that every page with a folded option outranks the page that explains it. It
+shows a heading as HTML, though a heading may hold a user's text. And it ignores numbers, so that
+"Table 1" finds every table.
 """
 
 import html
+from pathlib import Path
 from typing import Any
 
 
-def mend() -> None:
+def mend(app: Any, config: Any) -> None:
     from docutils import nodes
     from sphinx.search import IndexBuilder
 
+    config.html_search_scorer = str(Path(__file__).with_name("scorer.js"))
     collect = IndexBuilder._word_collector
 
     def without_code(builder: Any, doctree: Any) -> Any:

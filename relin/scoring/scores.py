@@ -48,9 +48,9 @@ def score(
     run = partial(sweep, load_relations(relations), models, seeds=[seed], details=True, **options)
     parts = []
     try:
-        parts.append(run(measures, controls=controls))
+        parts.append(run(measures=measures, controls=controls))
         if extra and held_out:
-            parts.append(run(held_out, controls=extra))
+            parts.append(run(measures=held_out, controls=extra))
     except SweepError as error:
         raise SweepError(error.failures, folded(joined([*parts, error.table]))) from None
     return folded(joined(parts))
