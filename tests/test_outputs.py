@@ -149,7 +149,12 @@ def test_a_stopped_run_is_quiet_and_leaves_no_child(home, sent):
     notebook.metadata = nbformat.read(ROOT / "notebooks/score.ipynb", 4).metadata
     nbformat.write(notebook, "busy.ipynb")
     with Path("log").open("w") as log:
-        process = subprocess.Popen([sys.executable, "-m", "relin", "run", "busy.ipynb"], stderr=log)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "relin", "run", "busy.ipynb"],
+            stderr=log,
+            # A shell's background job ignores Ctrl-C, and its children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
     assert wait_until(Path("busy").exists)
     children = psutil.Process(process.pid).children(recursive=True)
     assert len(children) >= 3  # the kernel and its two workers

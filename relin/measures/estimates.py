@@ -14,8 +14,9 @@ from relin.measures.folds import Tally
 from relin.measures.result import Z95
 
 #: Two heads train each other's operators, so chance likeness between them counts twice, and a
-#: jackknife that does not refit sees it once. That is a factor of √2 at most; noise shows this one.
-REFITTING = 1.28
+#: jackknife that does not refit sees it once. That is a factor of √2 at most. Noise shows the first
+#: of these where each head has its own tail, and the second where all share theirs.
+REFITTING = (1.28, 1.36)
 #: An error of this many heads is allowed for even where all score alike. If all of m heads
 #: succeed, 3 in m may still fail, and each loses half: 1.5 / m, or 1.96 errors of 0.77 / m.
 UNSEEN = 0.77
@@ -82,7 +83,10 @@ class Counts:
         as_related = by_head(self.data, self.wins.by_pair - value * self.triples.by_pair)
         as_rival = self.wins.by_rival - value * self.triples.by_rival
         # The jackknife's usual factor, (n − 1) / n, for the n heads that are compared in a fold.
-        scale = np.sqrt(1 - self._folds / len(self.data.heads)) * (REFITTING if learns else 1)
+        scale = np.sqrt(1 - self._folds / len(self.data.heads))
+        if learns:
+            tails = self.data.cells[1]
+            scale *= np.interp((np.bincount(tails)[tails] > 1).mean(), [0, 1], REFITTING)
         return Estimate(float(value), scale * (as_related + as_rival) / total)
 
 

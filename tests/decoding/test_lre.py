@@ -213,9 +213,10 @@ def test_the_command(trained, tmp_path, capsys):
 def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
     """An independent prototype found 0.94, 0.19 and 0.19, and 0.44, 0.12 and 0.81, on its split."""
     hub(model := "openai-community/gpt2")
-    table = relin.lre(
-        reference / "lre/country_language.json", model, layers=[7, 11], seeds=[0, 1, 2]
-    )
+    source = reference / "lre/country_language.json"
+    # After some examples GPT-2 answers "English" for most countries, and so knows only six.
+    table = relin.lre(source, model, layers=[7, 11], seeds=[0, 1, 2], min_known=5)
+    assert table["value"].notna().all()
     means = table.groupby(["layer", "measure", "control"])["value"].mean()
     assert means[7, "faithfulness"][["", "bias"]].tolist() == pytest.approx([0.94, 0.19], abs=0.2)
     assert means[11, "faithfulness", ""] == pytest.approx(0.19, abs=0.2)
