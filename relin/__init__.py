@@ -14,7 +14,7 @@ from relin.scoring import Fit, Ranker, SweepError, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts import VERDICTS, describe, diagnose
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CONTROLS",

@@ -74,7 +74,7 @@ def compare(
     """`first` less `second` on a held-out measure, with a paired 95% interval.
 
     The measure is heldout, cosine, offset, or one from `Measure.from_predictor`. Both models meet
-    the same folds and the same bootstrap draws of heads. There is a row for each relation, then one
+    the same folds, and are compared head by head. There is a row for each relation, then one
     for each group's mean, whose `relation` is empty. `options` go to `sweep`.
     """
     chosen, *others = measures_of(measure)
