@@ -16,6 +16,7 @@ from nbformat import NotebookNode
 from relin import outputs
 from relin.book.runs import Run
 from relin.embeddings import label_of
+from relin.relations import bats
 from relin.storage import DATA, PROJECT, cache_folder, digest, file_digest, read_json, write_json
 from relin.study import Study
 
@@ -54,6 +55,8 @@ def _inputs(study: Study) -> list[Any]:
 @cache
 def _installation() -> str:
     files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.js"), *DATA.rglob("*")]
+    if own := bats.own_copy():  # a notebook may read more of it than its study holds
+        files += [own, *own.rglob("*.txt")]
     contents = sorted((str(path), file_digest(path)) for path in files if path.is_file())
     packages = sorted(f"{package.name} {package.version}" for package in distributions())
     return digest([contents, packages, sys.version])
