@@ -217,6 +217,7 @@ def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
     # After some examples GPT-2 answers "English" for most countries, and so knows only six.
     table = relin.lre(source, model, layers=[7, 11], seeds=[0, 1, 2], min_known=5)
     assert table["value"].notna().all()
+    # The tolerance is the spread of splits: over 16, causality at layer 7 is 0.62 with sd 0.19.
     means = table.groupby(["layer", "measure", "control"])["value"].mean()
     assert means[7, "faithfulness"][["", "bias"]].tolist() == pytest.approx([0.94, 0.19], abs=0.2)
     assert means[11, "faithfulness", ""] == pytest.approx(0.19, abs=0.2)
