@@ -15,6 +15,9 @@ pytestmark = pytest.mark.xdist_group("book")
 PHONE = {"width": 390, "height": 800}
 ROW_ENDS = ["th", "td:last-child"]
 
+# A search that finds many pages can take over the default five seconds on a busy machine.
+expect.set_options(timeout=60_000)
+
 
 @pytest.fixture(scope="module")
 def site(project):
