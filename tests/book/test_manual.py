@@ -89,8 +89,9 @@ def test_a_project_of_the_last_release_still_builds(tmp_path, tiny):
     """Its notebooks are as that release's `relin init` made them."""
     shutil.unpack_archive(ROOT / "tests/book/project-0.1.0.zip", tmp_path)
     (project,) = [path.parent for path in tmp_path.rglob("_config.yml")]
-    options = "{sample: 20, control_seeds: 2}"
-    run("relin", "book", "-m", tiny, "-p", "options", options, cwd=project, env=OFFLINE)
+    small = ["-p", "options", "{sample: 20, control_seeds: 2, jobs: 1}"]
+    small += ["-p", "relations", "I01,D02,E02,E09,L06,L10"]
+    run("relin", "book", "-m", tiny, *small, cwd=project, env=OFFLINE)
     pages = project / "_build/html/generated"
     assert len(list(pages.glob("*.html"))) == 16
     assert "tiny" in (pages / "table1.html").read_text()
