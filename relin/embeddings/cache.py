@@ -1,11 +1,12 @@
 """A disk cache of vectors by text.
 
 A folder holds shards: `.npz` files, without pickles, that are written whole and never changed.
-So neither an interrupted run nor two runs at once can corrupt it, and it needs no lock. A shard
+So neither an interrupted run nor two runs at once can corrupt it, and no file is locked. A shard
 that was damaged from outside is passed over, and its texts are computed again.
 """
 
 import json
+import threading
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,10 @@ from relin.storage import atomic, cache_folder, caching, digest
 
 #: Raise this when a change to relin changes the vectors that it computes.
 VERSION = 2
+
+# NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
+# of Python 3.11 and 3.12 (CPython issue 106905). A sound shard would then pass for a damaged one.
+_reading = threading.Lock()
 
 
 class VectorCache:
@@ -54,7 +59,7 @@ class VectorCache:
         self._unsaved.update(zip(texts, vectors, strict=True))
 
     def _read_shard(self, path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
+        with _reading, path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
             texts = [str(text) for text in json.loads(shard["texts"].tobytes())]
             self._texts[path] = texts
             rows = [row for row, text in enumerate(texts) if text in wanted]

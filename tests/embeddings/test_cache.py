@@ -1,7 +1,9 @@
 """The vector cache never gives a wrong vector, and is never needed for a right one."""
 
 import errno
+import gc
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,6 +85,30 @@ def test_with_no_cache_every_layer_still_comes_from_one_pass(tiny, cache, monkey
     monkeypatch.setattr(Network, "run", None)
     for embedder, expected in zip(layers, states(tiny, "dog"), strict=True):
         np.testing.assert_allclose(embedder.embed(["dog"])[0], expected[1:-1].mean(0), atol=1e-5)
+
+
+@pytest.fixture
+def restless_threads():
+    """Threads take turns at every garbage collection, which is rare if left to chance."""
+
+    def give_way(*_):
+        time.sleep(0)
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(5, 10**6)
+    gc.callbacks.append(give_way)
+    yield
+    gc.callbacks.remove(give_way)
+    gc.set_threshold(*thresholds)
+
+
+def test_threads_find_every_sound_shard(cache, restless_threads):
+    words = [f"w{n}" for n in range(16)]
+    for word in words:
+        VectorCache("key").write([word], np.ones((1, 2)))
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda _: len(VectorCache("key").read(words)), range(16))
+        assert list(found) == [16] * 16
 
 
 def test_the_cache_survives_damage_interruption_and_many_writers(cache, monkeypatch):
