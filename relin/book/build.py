@@ -6,10 +6,12 @@ import time
 import warnings
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
+from nbformat import NotebookNode
 
 from relin.book import folders, kept, kernels, links, pages, shown
 from relin.book.notebooks import Notebook
@@ -47,28 +49,31 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
         if study and run.printed:
             study.prefetch()
 
-    def make(number: int) -> dict[str, bytes]:
+    def execute(number: int) -> NotebookNode:
         run, start = runs[number], time.monotonic()
-        page = _page(run, studies[number], executed / f"{run.name}.ipynb")
+        notebook = _executed(run, studies[number], executed / f"{run.name}.ipynb")
         say(f"[{number + 1}/{len(runs)}] {run.name}: {time.monotonic() - start:.0f} s")
-        return page
+        return notebook
 
     with kernels.lanes(LANES) as pool:
-        files |= pool.submit(make, 0).result()  # alone, since it fills the cache for the others
-        for page in pool.map(make, range(1, len(runs))):
-            files |= page
+        first = pool.submit(execute, 0).result()  # alone, since it fills the cache for the others
+        others = pool.map(execute, range(1, len(runs)))
+        # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early releases
+        # of Python 3.11 and 3.12 (CPython issue 106905).
+        for run, notebook in zip(runs, chain([first], others), strict=True):
+            files |= pages.publish(notebook, run)
     files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
     folders.refill(generated, files)
     return render(project, generated / "_toc.yml")
 
 
-def _page(run: Run, study: Study | None, output: Path) -> dict[str, bytes]:
+def _executed(run: Run, study: Study | None, output: Path) -> NotebookNode:
     executed = kept.executed(run, study, output)
     if run.printed:
         print(f"\n{shown.summary(executed)}\n", flush=True)
     for message in shown.warnings_of(executed):
         warn(message)
-    return pages.publish(executed, run)
+    return executed
 
 
 def _check(runs: list[Run], strict: bool) -> list[Study | None]:

@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import nbformat
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 
 import relin
 from helpers import OFFLINE, ROOT, random_relation, run
-from relin.book import kept
+from relin.book import build, kept
 from relin.book.notebooks import Notebook
 from relin.book.runs import Run
 from relin.book.shown import shown
@@ -81,6 +82,25 @@ def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monk
     fork = tmp_path / "template.ipynb"
     fork.write_text((ROOT / "notebooks/template.ipynb").read_text().replace("np.mean", "np.max"))
     assert [number(fork), number(fork)] == [8, 9]
+
+
+def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatch):
+    made = []
+
+    def publish(executed, run):
+        made.append((executed.metadata.name, run.name, threading.current_thread()))
+        return {}
+
+    def executed(run, *_):
+        return nbformat.v4.new_notebook(metadata={"name": run.name})
+
+    build.copy_project(tmp_path)
+    (tmp_path / "book/runs.yml").write_text("".join(f"{n}: {{notebook: speed}}\n" for n in "abc"))
+    monkeypatch.setattr(kept, "executed", executed)
+    monkeypatch.setattr(build.pages, "publish", publish)
+    monkeypatch.setattr(build, "render", lambda *_: None)
+    build.build(tmp_path, {}, strict=False, usage="")
+    assert made == [(name, name, threading.current_thread()) for name in "abc"]
 
 
 @pytest.mark.slow
