@@ -17,4 +17,5 @@ def bar(*arguments: Any, **options: Any) -> tqdm:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{message}\n")  # at once, so that no other thread's line gets in between
+    sys.stderr.flush()

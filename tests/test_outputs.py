@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
@@ -124,6 +125,14 @@ def test_progress_is_shown_on_a_terminal_and_not_in_a_log(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     list(progress.bar(range(3)))
     assert "3/3" in capsys.readouterr().err
+
+
+def test_the_messages_of_two_threads_keep_their_own_lines(capsys, monkeypatch):
+    write = sys.stderr.write
+    monkeypatch.setattr(sys.stderr, "write", lambda text: (write(text), time.sleep(0.01)))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(progress.say, "abcd"))
+    assert sorted(capsys.readouterr().err.splitlines()) == list("abcd")
 
 
 BUSY = """
