@@ -65,6 +65,8 @@ def test_the_papers_pattern_is_claimed_only_where_it_is_found(dim, outcome):
     for relation in AS_IN_THE_PAPER:
         expected = relin.fit(relation, vectors).error
         assert table1.ours.loc["GloVe", relation.group] == f"{expected:.3f}"
+    gap = relin.fit(AS_IN_THE_PAPER[2], vectors).error - 0.4704  # the paper's encyclopedic mean
+    assert re.search(rf"GloVe, ours less the paper’s +{gap:.3f}", table1.finding.plain)
     assert run_notebook("structure", models=[vectors], **given).finding.outcome == outcome
 
 
