@@ -12,7 +12,9 @@ install: .venv/installed
 		"relin needs Python 3.11 to 3.13, and %s is %s. Run: rm -rf .venv; make PYTHON=python3.13" \
 		% (sys.executable, sys.version.split()[0]))'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable ".[dev]"
+	@while sleep 20 >/dev/null 2>&1; do echo "Installing packages, which takes 2 to 5 min in all."; done & \
+		trap "kill $$!" EXIT; trap "exit 130" INT; set -x; \
+		$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable ".[dev]"
 	touch $@
 
 # make book ARGS=--strict

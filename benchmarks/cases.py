@@ -61,7 +61,7 @@ def extraction(model: str, repeats: int = 5) -> Result:
     relations = relin.load_relations("extension").values()
     words = sorted({word for relation in relations for word in relation.words})[::5]
     first: Any = relin.load_embedder(model)
-    network, checkpoint = first.checkpoint.network, first.checkpoint
+    network, checkpoint = first.weights.network, first.checkpoint
     other = SentenceTransformer(
         checkpoint.location,
         revision=checkpoint.revision,

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import Result
-from relin.decoding.prompts import Frame
-from relin.decoding.source import Source
+from relin.decoding.maps import Frame, LanguageModel
 
 MODEL, LAYERS = "openai-community/gpt2", list(range(1, 12))
 EXAMPLES = (("Italy", "Italian"), ("Peru", "Spanish"), ("Japan", "Japanese"), ("Kenya", "Swahili"))
@@ -68,10 +67,10 @@ def measure(way: str, device: str) -> Result:
     import torch
 
     torch.set_num_threads(1)
-    decoder = Source(MODEL, device=device).decoder
-    model, ((ids, position),) = decoder.stack.model, decoder.tokenize(FRAME, [HEAD])
+    decoder = LanguageModel.named(MODEL, device=device).decoder
+    model, ((ids, position),) = decoder.stack.model, decoder.tokenize(FRAME.template, [HEAD])
     ways: dict[str, Callable[[], Any]] = {
-        "one pass": lambda: decoder.tangent(FRAME, HEAD, LAYERS).jacobians,
+        "one pass": lambda: decoder.tangent(FRAME.template, HEAD, LAYERS).jacobians,
         "by layer": lambda: np.array([by_layer(model, ids, position, n) for n in LAYERS]),
         "products": lambda: products(model, len(ids) - position),
     }

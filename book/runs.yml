@@ -23,11 +23,11 @@ scorecard:
 agreement:
 method:
 structure:
-  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim4:s`"
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::one-to-one:s`"
 part-whole:
   notebook: case_study
   parameters: {source: extended-bats, relation: L06}
-  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim11:s`"
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::part-whole:s`"
   intro: >-
     Part–whole is the paper's example of a relation that is hard to encode, since a whole has many parts
     and a part belongs to many wholes. In BATS the whole comes first, as in car – wheel.
@@ -35,7 +35,7 @@ part-whole:
 antonyms:
   notebook: case_study
   parameters: {source: extended-bats, relation: L10, against: L06}
-  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::claim12:s`"
+  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::antonyms:s`"
   intro: >-
     Binary antonyms are pairs such as before – after. The paper puts their lower error down to having
     fewer words with many partners. {doc}`The scorecard <scorecard>` has the test.
@@ -43,8 +43,8 @@ country-language:
   notebook: case_study
   parameters: {source: extended-bats, relation: E02, head: india}
   lead: >-
-    **The paper's claims.** {glue:text}`scorecard.ipynb::claim13:s`
-    {glue:text}`scorecard.ipynb::claim14:s`
+    **The paper's claims.** {glue:text}`scorecard.ipynb::hindi:s`
+    {glue:text}`scorecard.ipynb::malayalam:s`
   intro: >-
     The paper puts that order down to how exclusive each language is to India. A table below sets India's
     pairs beside noise. {doc}`The scorecard <scorecard>` has the test.
@@ -52,8 +52,8 @@ thing-colour:
   notebook: case_study
   parameters: {source: extended-bats, relation: E09, head: banana}
   lead: >-
-    **The paper's claims.** {glue:text}`scorecard.ipynb::claim15:s`
-    {glue:text}`scorecard.ipynb::claim16:s`
+    **The paper's claims.** {glue:text}`scorecard.ipynb::banana:s`
+    {glue:text}`scorecard.ipynb::colours:s`
   intro: >-
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.

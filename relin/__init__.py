@@ -3,14 +3,13 @@
 from relin.decoding import LinearMap, lre
 from relin.embeddings import Embedder, load_embedder
 from relin.errors import RelinError, RelinWarning, Unavailable
-from relin.export import to_csv
-from relin.measures.catalogue import MEASURES
-from relin.measures.embedded import Embedded, Undefined
-from relin.measures.graph import Structure
-from relin.measures.measure import Measure
-from relin.measures.result import Result
+from relin.measures.embedded import Embedded, Result, Undefined
+from relin.measures.measure import MEASURES, Measure
+from relin.measures.optimum import Structure
+from relin.outputs import to_csv
 from relin.relations import Relation, RelationSet, check_extension, extend, load_relations
-from relin.scoring import Fit, Ranker, SweepError, compare, fit, score, sweep
+from relin.runner import SweepError
+from relin.scoring import Fit, Ranker, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts import VERDICTS, describe, diagnose
 

@@ -1,32 +1,78 @@
-"""The commands of `relin`. Results go to standard output, and all else to standard error."""
+"""The commands of `relin`. Results go to standard output, and all else to standard error.
+
+Most flags follow from the options of the function that a command calls.
+"""
 
 import io
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, HelpFormatter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from relin import arguments, export, outputs
-from relin.decoding import command as decoding
+from relin import __version__, outputs
+from relin.decoding import lre, trials
 from relin.errors import RelinError, RelinWarning, one_of, warn
-from relin.options import READER, as_options
-from relin.parsing import as_list
+from relin.measures.measure import MEASURES
+from relin.options import Option, among, as_list, options_of
 from relin.progress import say
 from relin.relations import RelationSet, check_extension, load_relations
-from relin.relations.files import read_text
-from relin.scoring import SweepError, score, sweep
-from relin.verdicts import diagnose, wording
-from relin.verdicts.rows import DETAILS
+from relin.relations.formats import FileOptions, read_text
+from relin.relations.sources import DEFAULT, NAMED
+from relin.runner import SweepError
+from relin.scoring import score, sweep, tables
+from relin.study import StudyOptions, as_options
+from relin.verdicts import diagnose, rules
+from relin.verdicts.diagnosis import VERDICT_DETAILS
 
-Options = dict[str, Any]
+SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
+MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
+
+#: The options of every command that reads relations.
+RELATIONS = (*options_of(load_relations), *StudyOptions.declared())
+
+Arguments = dict[str, Any]  #: what was given on the command line, by its name in Python
+
+
+class TableCommand(NamedTuple):
+    """A command that makes a table."""
+
+    about: str
+    compute: Callable[..., pd.DataFrame]
+    to_text: Callable[[pd.DataFrame], str] | None  #: Without it, the command prints CSV.
+    jobs: int = -1  #: its default
+    model: str = MODEL
+
+
+TABLE_COMMANDS = {
+    "diagnose": TableCommand(
+        "say in what form a model holds each relation", diagnose, rules.to_text
+    ),
+    "score": TableCommand("print scores with their controls", score, tables.to_text),
+    "sweep": TableCommand("write a row for each layer and seed", sweep, None),
+    "lre": TableCommand(
+        "test whether a decoder uses a linear map",
+        lre,
+        trials.to_text,
+        jobs=1,  # each would hold a copy of the model
+        model="a decoder's hub name or folder",
+    ),
+}
+
+# An option that is not given stays out of the namespace, so Python's default is the only one.
+Parser = partial(
+    ArgumentParser, argument_default=SUPPRESS, formatter_class=partial(HelpFormatter, width=72)
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = vars(arguments.parsers()["relin"].parse_args(argv))
+    """Run a command, and return its exit status."""
+    given = vars(parsers()["relin"].parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     say_once = cache(say)
@@ -34,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", RelinWarning)
         warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
-            return COMMANDS[options.pop("command")](options) or 0
+            return given["run"](given) or 0
         except (RelinError, OSError) as error:
             say(f"error: {error}")
             return 1
@@ -43,38 +89,114 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 130
 
 
-def _take(options: Options, names: Sequence[str]) -> Options:
-    return {name: options.pop(name) for name in names if name in options}
+def parsers() -> dict[str, ArgumentParser]:
+    """The main parser, under "relin", and that of each command."""
+    main = Parser(prog="relin", description="How linearly does an embedding encode a relation?")
+    main.add_argument("--version", action="version", version=f"relin {__version__}")
+    commands = main.add_subparsers(dest="command", required=True, parser_class=Parser)  # type: ignore[call-overload]
+    found = {"relin": main}
+
+    def command(name: str, about: str, run: Callable[[Arguments], int | None]) -> ArgumentParser:
+        found[name] = commands.add_parser(name, help=about, description=about)
+        found[name].set_defaults(run=run)
+        return found[name]
+
+    for name, each in TABLE_COMMANDS.items():
+        _add_table_arguments(command(name, each.about, partial(_tabulate, each)), each)
+
+    run = command("run", "run one notebook; save its tables and plots", _run)
+    run.add_argument("notebook", help="a name, such as score, or a path")
+    run.add_argument(
+        "-o", "--output", default="relin-output", help="a folder (default relin-output)"
+    )
+    _add_parameters(run)
+    _add_flags(run, RELATIONS)
+
+    book = command("book", "run all notebooks and render _build/html", _book)
+    book.add_argument("folder", nargs="?", default=".", help="the one that holds book/")
+    book.add_argument("--strict", action="store_true", help="fail if a download cannot be had")
+    _add_parameters(book)
+
+    init = command("init", "copy out the notebooks and the book", _init)
+    init.add_argument("folder", help="where to put notebooks/, book/ and _config.yml")
+
+    check = command("check", "check an extension against its base", _check)
+    check.add_argument("extension", help=SOURCE)
+    check.add_argument("--base", default=None, help="the set that it extends, such as bats")
+    _add_flags(check, FileOptions.declared())
+    return found
 
 
-def _tabulate(
-    compute: Callable[..., pd.DataFrame],
-    to_text: Callable[[pd.DataFrame], str] | None,
-    options: Options,
-) -> int:
-    """A command that makes a table. Without `to_text`, it prints CSV."""
-    source, csv = options.pop("source"), options.pop("csv", None if to_text else "-")
-    models = [model for text in options.pop("model") for model in as_list(text)]
-    figure = options.pop("figure", None)
-    for target in {csv, figure} - {None, "-"}:
-        outputs.check(Path(target), source, [models, options.get("candidates")])
+def usage() -> str:
+    """Markdown: the help of every command."""
+    commands = list(parsers().items())[1:]
+    return "\n".join(f"## `relin {n}`\n\n```text\n{p.format_help()}```\n" for n, p in commands)
+
+
+def _add_flags(parser: ArgumentParser, options: Iterable[Option]) -> None:
+    """A flag for each option that has one, under the title of its group."""
+    group = cache(parser.add_argument_group)
+    for each in options:
+        if not (flags := each.flag_names):
+            continue
+        remarks = ["repeatable"] if each.repeatable else []
+        remarks += (
+            [f"default {each.default_text}"] if each.default_text not in ("", "False") else []
+        )
+        about = f"{each.help} ({'; '.join(remarks)})" if remarks else each.help
+        add = partial(group(each.group.lower()).add_argument, *flags, dest=each.name)
+        if each.kind is bool:
+            add(action=BooleanOptionalAction, help=about)
+        else:
+            action, metavar = "append" if each.repeatable else "store", flags[-1][2:].upper()
+            add(action=action, type=each.kind, metavar=each.metavar or metavar, help=about)
+
+
+def _add_table_arguments(parser: ArgumentParser, command: TableCommand) -> None:
+    add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
+    add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
+    repeated("-m", "--model", required=True, help=f"{command.model}; repeatable")
+    repeated("--relation", help="a name, title or group to keep; repeatable")
+    add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
+    if command.compute in (score, sweep):
+        repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
+    if command.compute is diagnose:
+        add("--figure", metavar="PATH", help="draw the ladder by layer, as .png or .pdf")
+    options = {each.name: each for each in (*RELATIONS, *options_of(command.compute))}
+    options["jobs"] = replace(options["jobs"], default=command.jobs)
+    options["prompt"] = replace(options["prompt"], repeatable=True)  # it is read with the relations
+    _add_flags(parser, options.values())
+
+
+def _add_parameters(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[])
+    add("-p", "--parameter", nargs=2, metavar=("NAME", "VALUE"), help="repeatable")
+    add("-m", "--model", help="adds to the parameter `models`; repeatable")
+
+
+def _tabulate(command: TableCommand, given: Arguments) -> int:
+    """Compute a table, and print or save it. What failed is said after what did not."""
+    csv, figure = given.get("csv", None if command.to_text else "-"), given.get("figure")
+    models = _split(given["model"])
+    for target in filter(None, {csv, figure} - {"-"}):
+        outputs.check(Path(target), given["source"], [models, given.get("candidates")])
+    keywords = _keywords(command, given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
-        options["details"] = True
-    if compute is score and csv is None and "control" not in options:  # a CSV keeps its columns
-        options["held_out_controls"] = ["spelling", "tokens"]
-    relations = _relations(source, options, as_written=compute is diagnose)
+        keywords["details"] = True
+    if command.compute is score and csv is None and "controls" not in given:
+        keywords["held_out_controls"] = ["spelling", "tokens"]  # a CSV keeps its columns
     try:
-        table, failures = compute(relations, models, **_keywords(compute, options)), []
+        table, failures = command.compute(_relations(command, given), models, **keywords), []
     except SweepError as error:
         table, failures = error.table, error.failures
-    plain = table.drop(columns=DETAILS, errors="ignore")
+    plain = table.drop(columns=VERDICT_DETAILS, errors="ignore")
     if csv == "-":
-        sys.stdout.write(export.to_csv(plain))
-    elif to_text and len(table):
-        print(to_text(table))
+        sys.stdout.write(outputs.to_csv(plain))
+    elif command.to_text and len(table):
+        print(command.to_text(table))
     if csv not in (None, "-") and len(table):
-        export.to_csv(plain, csv)
+        outputs.to_csv(plain, csv)
     for failure in failures:
         say(f"error: {failure}")
     if figure and len(table):
@@ -84,94 +206,85 @@ def _tabulate(
     return 1 if failures else 0
 
 
-def _relations(source: str, options: Options, as_written: bool) -> RelationSet:
-    reading: Options = {"as_written": as_written} | {n: options[n] for n in READER if n in options}
-    relations = load_relations(source, **reading).select(options.pop("relation", []))
-    return relations.sample(options.pop("sample")) if "sample" in options else relations
+def _relations(command: TableCommand, given: Arguments) -> RelationSet:
+    # The spelling decides which heads a sample holds, so `diagnose` settles it first.
+    reading: Arguments = {"as_written": command.compute is diagnose}
+    reading |= among(given, options_of(load_relations))
+    relations = load_relations(given["source"], **reading).select(given.get("relation", []))
+    return relations.sample(given["sample"]) if "sample" in given else relations
 
 
-def _keywords(compute: Callable[..., pd.DataFrame], options: Options) -> Options:
-    """The options that are left, under their names in Python."""
-    encoding = _take(options, READER).get("encoding", "utf-8")
-    for name in ["measure", "control", "layer"]:
-        if name in options:
-            options[f"{name}s"] = [item for text in options.pop(name) for item in as_list(text)]
-    if options.get("controls") == ["none"]:
-        options["controls"] = []
-    if compute is sweep and "seed" in options:
-        options["seeds"] = options.pop("seed")
-    if compute is diagnose:
-        options["as_written"] = False  # they were read that way already, or the user said not to
-    if "candidates" in options:
-        lines = read_text(Path(options["candidates"]).expanduser(), encoding).split("\n")
-        options["candidates"] = [line.strip() for line in lines if line.strip()]
-    return options
+def _keywords(command: TableCommand, given: Arguments) -> Arguments:
+    """The arguments of the command's function, in the form that it takes."""
+    options = [each for each in options_of(command.compute) if each.name != "prompt"]
+    keywords = {"jobs": command.jobs} | among(given, options)
+    keywords |= {o.name: _split(given[o.name]) for o in options if o.commas and o.name in given}
+    if "measure" in given:
+        keywords["measures"] = _split(given["measure"])
+    if keywords.get("controls") == ["none"]:
+        keywords["controls"] = []
+    if "candidates" in given:
+        text = read_text(Path(given["candidates"]).expanduser(), given.get("encoding", "utf-8"))
+        keywords["candidates"] = [line.strip() for line in text.split("\n") if line.strip()]
+    return keywords
 
 
-def _parameters(options: Options) -> Options:
-    values = dict(options["parameter"])
-    if options["model"]:
-        values["models"] = [
-            m for text in [values.get("models"), *options["model"]] for m in as_list(text)
-        ]
-    if reading := _take(options, [*READER, "sample"]):
+def _split(texts: Iterable[str | None]) -> list[str]:
+    """The items of a flag that was given several times, each time perhaps as "a,b"."""
+    return [item for text in texts for item in as_list(text)]
+
+
+def _parameters(given: Arguments) -> Arguments:
+    """A notebook's parameters, from -p, -m and the flags that read relations."""
+    values = dict(given["parameter"])
+    if given["model"]:
+        values["models"] = _split([values.get("models"), *given["model"]])
+    if reading := among(given, RELATIONS):
         values["options"] = as_options(values.get("options")) | reading
     return values
 
 
-def _run(options: Options) -> None:
-    from relin.book import folders, kernels, shown
+def _run(given: Arguments) -> None:
+    from relin.book import notebooks
     from relin.book.notebooks import Notebook
 
-    notebook = Notebook.find(options["notebook"])
-    values = notebook.typed(_parameters(options))
+    notebook = Notebook.find(given["notebook"])
+    values = notebook.typed(_parameters(given))
     study = notebook.check(values)
     missing = [model for model in values.get("models", []) if study and model in study.not_run]
     if missing:
         raise RelinError(f"{missing[0]} was asked for by name, and cannot be had.")
-    folder, name = Path(options["output"]).expanduser(), notebook.path.stem
+    folder, name = Path(given["output"]).expanduser(), notebook.path.stem
     notebook.check_output(values, folder, name)
     if study:
         study.prefetch()
-    with kernels.lanes(1) as pool:
+    with notebooks.lanes(1) as pool:
         executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
-    print(shown.summary(executed))
-    for message in shown.warnings_of(executed):
+    print(notebooks.summary(executed))
+    for message in notebooks.warnings_of(executed):
         warn(message)
-    files = shown.files_of(shown.by_page(executed.cells)[""], name)
-    folders.refill(folder, files, f".relin-{name}.json")
+    files = notebooks.files_of(notebooks.by_page(executed.cells)[""], name)
+    outputs.refill(folder, files, f".relin-{name}.json")
     say(f"wrote {folder / name}.ipynb, and beside it {', '.join(files) or 'no table or figure'}")
 
 
-def _book(options: Options) -> None:
+def _book(given: Arguments) -> None:
     from relin.book.build import build
 
-    folder, values = Path(options["folder"]), _parameters(options)
-    print(
-        f"The book is at {build(folder, values, strict=options['strict'], usage=arguments.usage())}"
-    )
+    folder, values = Path(given["folder"]), _parameters(given)
+    print(f"The book is at {build(folder, values, strict='strict' in given, usage=usage())}")
 
 
-def _init(options: Options) -> None:
+def _init(given: Arguments) -> None:
     from relin.book.build import copy_project
 
-    copy_project(Path(options["folder"]))
-    print(f"Copied the notebooks and the book. Run `relin book` in {options['folder']}.")
+    copy_project(Path(given["folder"]))
+    print(f"Copied the notebooks and the book. Run `relin book` in {given['folder']}.")
 
 
-def _check(options: Options) -> int:
-    problems = check_extension(options["extension"], options["base"], **_take(options, READER))
+def _check(given: Arguments) -> int:
+    problems = check_extension(
+        given["extension"], given["base"], **among(given, FileOptions.declared())
+    )
     print(problems.to_string(index=False) if len(problems) else "No problems found.")
     return 1 if len(problems) else 0
-
-
-COMMANDS: dict[str, Callable[[Options], int | None]] = {
-    "diagnose": partial(_tabulate, diagnose, wording.to_text),
-    "score": partial(_tabulate, score, export.to_text),
-    "sweep": partial(_tabulate, sweep, None),
-    "lre": decoding.run,
-    "run": _run,
-    "book": _book,
-    "init": _init,
-    "check": _check,
-}

@@ -1,37 +1,242 @@
-"""A notebook's `options`, sorted by the function that each is passed on to."""
+"""Options, each declared once as a field of a dataclass, and the reading of their values.
 
+The keyword in Python, the command line's flag, the notebooks' `options` and the manual's table all
+follow from that field. A group of options stands beside the code that uses it:
+
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Options):
+        folds: int = option(5, "How many parts to split the heads into.", least=2)
+
+    @takes(Settings)
+    def sweep(relations, **options):
+        settings = Settings.of(options)
+"""
+
+import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+import os
+import re
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
-import yaml
+import numpy as np
+import pandas as pd
 
-from relin.errors import RelinError, UnknownName
-from relin.parsing import as_number
-from relin.relations import load_relations
-from relin.scoring import sweep
-from relin.scoring.models import EMBEDDER_OPTIONS
+from relin.errors import RelinError, UnknownName, one_of
+
+LONGEST_PATH = 255
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """All that is known of one option."""
+
+    default: Any
+    about: str  #: What it does, in sentences that suit every place where it is shown.
+    name: str = ""  #: That of its field.
+    group: str = ""  #: The title of its dataclass.
+    flags: tuple[str, ...] | None = None  #: By default its name with dashes. Empty for no flag.
+    metavar: str | None = None
+    kind: type = str  #: What its flag's text is read as. By default the default's type.
+    least: int | None = None  #: It must be a whole number of at least this.
+    #: The names that it may take. Where these are a table's keys, each entry's `about` is shown.
+    choices: Collection[str] = ()
+    repeatable: bool = False  #: Its flag may be given several times, which makes a list.
+    commas: bool = False  #: In a flag or a notebook, "a,b" is a list.
+
+    @property
+    def help(self) -> str:
+        """What it does, with its choices."""
+        if not self.choices:
+            return self.about
+        if isinstance(self.choices, Mapping):
+            described = "; ".join(f'"{name}", {c.about}' for name, c in self.choices.items())
+            return f"{self.about} One of: {described}."
+        return f"{self.about} One of: {', '.join(self.choices)}."
+
+    @property
+    def flag_names(self) -> tuple[str, ...]:
+        """Its flags on the command line."""
+        return (f"--{self.name.replace('_', '-')}",) if self.flags is None else self.flags
+
+    @property
+    def default_text(self) -> str:
+        """The default as a user would type it, or nothing if it is None or empty."""
+        return "" if self.default is None else ",".join(map(str, listed(self.default)))
+
+    def checked(self, value: Any) -> Any:
+        """The value in its usual form. One that this option cannot take is refused."""
+        if value is None and self.default is None:
+            return None
+        if self.choices:
+            return one_of(self.name, value, self.choices)
+        if self.least is not None:
+            if not isinstance(value, Integral) or value < self.least:
+                raise RelinError(
+                    f"Expected {self.name} of {self.least} or more, a whole number: {value!r}."
+                )
+            return int(value)
+        if self.kind is bool:
+            if value not in (True, False, None):
+                raise RelinError(f"Expected True or False for {self.name}, got {value!r}.")
+            return bool(value)
+        return value
+
+
+def option(default: Any, about: str, **details: Any) -> Any:
+    """Declare an option, as a field of an `Options`. `details` are fields of `Option`."""
+    details.setdefault("kind", type(default) if isinstance(default, int | float) else str)
+    declared = Option(default=default, about=about, **details)
+    return field(default=default, metadata={"option": declared})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The values of a group of options. The first line of its docstring is the group's title."""
+
+    def __post_init__(self) -> None:
+        for each in self.declared():
+            vars(self)[each.name] = each.checked(getattr(self, each.name))  # as it is frozen
+
+    @classmethod
+    @functools.cache
+    def declared(cls, *names: str) -> tuple[Option, ...]:
+        """The options with these names, or with no names all of them."""
+        title = (cls.__doc__ or "").partition("\n")[0].removesuffix(".")
+        return tuple(
+            replace(each.metadata["option"], name=each.name, group=title)
+            for each in fields(cls)
+            if "option" in each.metadata and (each.name in names or not names)
+        )
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """This group's values among the given keywords, with the defaults for the rest."""
+        return cls(**among(given, cls.declared()))
+
+    def changed(self, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """The values that differ from their defaults, of all options or of those named."""
+        defaults = {each.name: each.default for each in self.declared()}
+        values = {name: getattr(self, name) for name in (defaults if names is None else names)}
+        return {name: value for name, value in values.items() if value != defaults[name]}
+
+
+def among(given: Mapping[str, Any], options: Iterable[Option]) -> dict[str, Any]:
+    """Those of the given keywords that are among these options."""
+    names = {each.name for each in options}
+    return {name: value for name, value in given.items() if name in names}
+
+
+def as_text(values: Mapping[str, Any]) -> str:
+    """Options as a table of results shows them: "folds=3, standardise=True"."""
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def takes(*groups: type[Options] | Iterable[Option]) -> Callable[[Function], Function]:
+    """Give a function with `**options` these options as keywords, and refuse any other.
+
+    They join its signature, and the section "Args" of its docstring.
+    """
+    options = tuple(o for g in groups for o in (g.declared() if isinstance(g, type) else g))
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters += [inspect.Parameter(o.name, keyword, default=o.default) for o in options]
+        known = [parameter.name for parameter in parameters]
+
+        @functools.wraps(function)
+        def checked(*arguments: Any, **given: Any) -> Any:
+            if unknown := [name for name in given if name not in known]:
+                raise UnknownName("option", unknown[0], known)
+            return function(*arguments, **given)
+
+        checked.__doc__ = _with_arguments(inspect.getdoc(function) or "", options)
+        vars(checked).update(
+            __signature__=signature.replace(parameters=parameters), options=options
+        )
+        return checked  # type: ignore[return-value]
+
+    return decorate
+
+
+def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:
+    """The options that a function `takes`."""
+    return function.options  # type: ignore[attr-defined]
 
 
 def keywords(function: Callable[..., Any]) -> list[str]:
+    """The names of a function's keyword-only parameters."""
     parameters = inspect.signature(function).parameters.values()
     return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
 
-READER, EMBEDDER = keywords(load_relations), EMBEDDER_OPTIONS
-SWEEP = [name for name in keywords(sweep) if name not in ("layers", "seeds", "details")]
-STUDY = ["sample", "names"]
+def _with_arguments(docstring: str, options: Iterable[Option]) -> str:
+    """Add an entry for each option at the end of a docstring's section "Args"."""
+    wrap = textwrap.TextWrapper(96, initial_indent=4 * " ", subsequent_indent=8 * " ").fill
+    entries = "".join(f"\n{wrap(f'{o.name}: {o.help}')}" for o in options)
+    return re.sub(r"\nArgs:(\n .*)*", lambda section: section[0] + entries, docstring)
 
 
-def as_options(value: Any) -> dict[str, Any]:
-    """A mapping, or its YAML such as `{pooling: last, leading_space: true}`."""
-    try:
-        options = (yaml.safe_load(value) if isinstance(value, str) else value) or {}
-    except yaml.YAMLError:
-        options = None
-    if not isinstance(options, dict):
-        raise RelinError(f"Expected options such as '{{pooling: last}}', got {value!r}.")
-    known = [*READER, *STUDY, *EMBEDDER, *SWEEP]
-    if unknown := [name for name in options if name not in known]:
-        raise UnknownName("option", unknown[0], known)
-    return {name: as_number(given) if name in SWEEP else given for name, given in options.items()}
+def listed(value: Any) -> list[Any]:
+    """Several things as a list, and one thing as a list of one."""
+    several = isinstance(value, list | tuple | range | set | np.ndarray) and not is_table(value)
+    return list(value) if several else [value]
+
+
+def as_list(value: Any) -> list[Any]:
+    """Read a parameter as a list, whether it is `a`, `a,b` or `[a, b]`. A path is not split.
+
+    Example:
+        >>> relin.kit.as_list("roberta, glove")
+        ['roberta', 'glove']
+    """
+    if value is None:
+        return []
+    if not isinstance(value, str):
+        return listed(value)
+    if 0 < len(value) <= LONGEST_PATH and Path(value).exists():
+        return [value]
+    text = value.strip()
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    return [item.strip().strip("'\"") for item in text.split(",") if item.strip()]
+
+
+def as_number(value: Any) -> Any:
+    """YAML reads `1e-3` as a string."""
+    is_exponent = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE][-+]?\d+", value)
+    return float(value) if is_exponent else value
+
+
+def is_table(value: Any) -> bool:
+    """Whether this object holds vectors by word, and so is one model and not a list of them."""
+    if isinstance(value, pd.Series):
+        return not any(isinstance(item, str | os.PathLike) for item in value.iloc[:1])
+    if isinstance(value, tuple | list):
+        return len(value) == 2 and _is_matrix(value[1])
+    if isinstance(value, Mapping | pd.DataFrame):
+        return True
+    return hasattr(getattr(value, "wv", value), "key_to_index")
+
+
+def _is_matrix(value: Any) -> bool:
+    """Whether this is bare rows of numbers, which no model is."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return False
+    if isinstance(value, tuple | list):
+        return bool(value) and _is_row(value[-1])
+    return getattr(value, "ndim", 0) == 2
+
+
+def _is_row(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return not any(map(np.iterable, value))
+    return getattr(value, "ndim", 0) == 1

@@ -1,12 +1,13 @@
-"""Where relin keeps files, and how it writes, identifies and downloads them."""
+"""Where relin keeps files: the cache, its downloads, and what identifies a file or some code."""
 
 import errno
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,13 @@ import platformdirs
 from relin import progress
 from relin.errors import Unavailable, warn
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 #: The shipped data, notebooks and book: inside the package in a wheel, beside it in a checkout.
-PROJECT = _PACKAGE / "project" if (_PACKAGE / "project").is_dir() else _PACKAGE.parent
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
 DATA = PROJECT / "data"
 
 CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
-SHA256_DIGITS = 64
 
 _unwritable_caches: set[Path] = set()
 
@@ -59,6 +59,16 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+@cache
+def code_digest(*patterns: str) -> str:
+    """The SHA-256 of some of relin's source files, such as "embeddings/*.py".
+
+    It is part of each key in the cache, so that what other code computed is never served.
+    """
+    files = sorted(file for pattern in patterns for file in PACKAGE.glob(pattern))
+    return digest([file.read_text(encoding="utf-8") for file in files])
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only once it is written whole."""
@@ -71,33 +81,43 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_json(path: Path, value: object) -> None:
-    """Keep a JSON value in the cache."""
-    with caching(), atomic(path) as scratch:
-        scratch.write_text(json.dumps(value), encoding="utf-8")
+def remember(kind: str, key: object, value: object) -> None:
+    """Keep a JSON value in the cache's folder `kind`, under a key of all that decides it."""
+    name = digest(key)
+    with caching(), atomic(cache_folder(kind) / f"{name}.json") as scratch:
+        entry = {"value": value, "seal": digest([name, value])}
+        scratch.write_text(json.dumps(entry), encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
-    """A cached JSON value, or None if it is absent or damaged and so must be made again."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
+def recall(kind: str, key: object) -> Any:
+    """The value that was remembered, or None if it is absent or is not as it was written."""
+    name = digest(key)
+    with suppress(OSError, ValueError):
+        match json.loads((cache_root() / kind / f"{name}.json").read_bytes()):
+            case {"value": value, "seal": seal} if seal == digest([name, value]):
+                return value
+    return None
+
+
+def remembered(kind: str, key: object, compute: Callable[[], Any]) -> Any:
+    """Recall a value, or else compute and remember it."""
+    if (value := recall(kind, key)) is None:
+        remember(kind, key, value := compute())
+    return value
 
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
+
+    def compute() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
     stat = path.stat()
+    if stat.st_size <= LARGE_FILE_BYTES:
+        return compute()
     state = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    memo = cache_folder("digests") / f"{digest(state)}.json"
-    remembered = read_json(memo)
-    if isinstance(remembered, str) and len(remembered) == SHA256_DIGITS:
-        return remembered
-    with path.open("rb") as file:
-        result = hashlib.file_digest(file, "sha256").hexdigest()
-    if stat.st_size > LARGE_FILE_BYTES:
-        write_json(memo, result)
-    return result
+    return remembered("digests", state, compute)
 
 
 def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar: bool) -> Path:

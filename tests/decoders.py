@@ -6,7 +6,7 @@ import torch
 import transformers
 
 import relin
-from relin.decoding.prompts import frame_of
+from relin.decoding.maps import frame_of
 
 PROMPT = "the {} likes a"
 PAIRS = [(f"h{n}", f"t{n % 6}") for n in range(30)]

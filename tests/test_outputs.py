@@ -14,8 +14,7 @@ import pytest
 
 import relin
 from helpers import ROOT, run
-from relin import progress
-from relin.book import folders
+from relin import outputs, progress
 from relin.cli import main
 
 TABLE = "head,tail\na,x\nb,x\nb,y\n"
@@ -111,11 +110,11 @@ def test_a_csv_is_written_through_a_link_and_keeps_its_permissions(home):
 
 def test_only_files_that_relin_wrote_are_removed(tmp_path):
     (tmp_path / "CNAME").write_text("mine")
-    folders.refill(tmp_path, {"a/stale": b"1", "edited": b"2", "kept": b"3"})
+    outputs.refill(tmp_path, {"a/stale": b"1", "edited": b"2", "kept": b"3"})
     (tmp_path / "edited").write_text("mine now")
-    folders.refill(tmp_path, {"kept": b"4"})
-    found = folders.contents(tmp_path)
-    del found[folders.RECORD]
+    outputs.refill(tmp_path, {"kept": b"4"})
+    found = outputs.contents(tmp_path)
+    del found[outputs.RECORD]
     assert found == {"CNAME": b"mine", "edited": b"mine now", "kept": b"4"}
 
 

@@ -42,7 +42,7 @@ def test_the_readmes_sentences_agree_with_the_published_verdicts():
 def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
     hub(model := "openai-community/gpt2")
     whole = relin.load_relations()
-    relations, scored = whole.select("E02"), {"verdicts": whole.as_written(), "lre": whole}
+    relations = whole.select("E02")
     for name, found, columns in [
         ("verdicts", relin.diagnose(relations, model), ["auc", "spelling", "tokens"]),
         ("lre", relin.lre(relations, model, layers=9), ["value"]),
@@ -51,5 +51,5 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
         published = published.query("model == @model and relation == 'E02'")
         if name == "lre":
             published = published.query("layer == '9' and beta == 2.25")
-        assert set(published["checksum"]) == {scored[name].checksum[:12]}
+        assert set(published["checksum"]) == {whole.as_written().checksum[:12]}
         np.testing.assert_allclose(found[columns], published[columns], atol=0.025)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 import relin
-from relin.embeddings.names import BOOK_NAMES
+from relin.embeddings.embedder import BOOK_NAMES
 from relin.kit import DATA, GROUPS, Study
 from relin.scoring.tables import DETAILS
 from relin.storage import PROJECT

@@ -2,76 +2,109 @@
 
 import re
 import shutil
-import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 import yaml
 from nbformat import NotebookNode
 
-from relin.book import folders, kept, kernels, links, pages, shown
+from relin import outputs
+from relin.book import notebooks, pages, render
 from relin.book.notebooks import Notebook
-from relin.book.render import render
-from relin.book.runs import Run, read_runs, read_yaml
+from relin.book.runs import Run, read_runs, read_yaml, run_or_recall
+from relin.decoding import lre
+from relin.embeddings.checkpoint import Loading
+from relin.embeddings.extraction import Extraction
 from relin.errors import RelinError, RelinWarning, warn
-from relin.progress import say
+from relin.options import Option, options_of
+from relin.progress import Schedule, Step, say
 from relin.relations import load_relations
+from relin.scoring.sweeps import Grid
 from relin.storage import PROJECT
-from relin.study import Study
+from relin.study import NOTEBOOK_OPTIONS, Study
 
 LANES = 2  #: one notebook starts up or draws while another computes
+INPUTS, VECTORS, SITE = "the data and models", "the vectors", "the site"
 
 
 def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) -> Path:
-    """Returns the front page. `shared` goes to each notebook that has those parameters."""
+    """Build the book, and return its front page.
+
+    `shared` goes to each notebook that has those parameters.
+    """
     if not (project / "book" / "runs.yml").is_file():
         raise RelinError(f"No book/runs.yml in {project.resolve()}. `relin init .` makes a book.")
-    runs = read_runs(project, shared)
-    studies = _check(runs, strict)
-    generated, executed = project / "book" / "generated", project / "_build" / "executed"
-    # One run's input file may be named like another's output.
+    runs, generated = read_runs(project, shared), project / "book" / "generated"
+    steps = {INPUTS: Step(20), VECTORS: Step(60), SITE: Step(30)}
+    steps |= {run.name: Step(run.seconds, LANES if n else 1) for n, run in enumerate(runs)}
+    with Schedule(steps) as schedule:
+        with schedule.doing(INPUTS):
+            studies = _check(runs, strict)
+            _check_outputs(runs, [generated, project / "_build" / "executed"])
+        with schedule.doing(VECTORS):
+            for run, study in zip(runs, studies, strict=True):
+                if study and run.printed:
+                    study.prefetch()
+        files = _manual_parts(project, usage) | _pages(project, runs, studies, schedule)
+        files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
+        with schedule.doing(SITE):
+            outputs.refill(generated, files)
+            return render.render(project, generated / "_toc.yml")
+
+
+def _check_outputs(runs: list[Run], folders: list[Path]) -> None:
+    """Refuse to replace an input: one run's input file may be named like another's output."""
     sources = [Path(str(run.values.get("source"))).expanduser() for run in runs]
     source_files = [path for path in sources if path.is_file()]
-    for run in runs:
-        for folder in (generated, executed):
-            run.notebook.check_output(run.values, folder, run.name, source_files)
-    files = {
-        "usage.txt": usage.encode(),
-        "parameters.txt": parameter_tables(project).encode(),
-        "links.txt": links.markdown().encode(),
-        "citation.txt": links.bibtex().encode(),
+    for run, folder in product(runs, folders):
+        run.notebook.check_output(run.values, folder, run.name, source_files)
+
+
+def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
+    """By file name, the parts of the manual that follow from the code."""
+    parts = {
+        "usage.txt": usage,
+        "parameters.txt": parameter_tables(project),
+        "options.txt": option_table(NOTEBOOK_OPTIONS, flags=False),
+        "options-reading.txt": option_table([*Grid.declared("layers"), *Extraction.declared()]),
+        "options-loading.txt": option_table(Loading.declared()),
+        "options-lre.txt": option_table(options_of(lre)),
+        "links.txt": render.repository_links(),
+        "citation.txt": render.bibtex(),
     }
-    for run, study in zip(runs, studies, strict=True):
-        if study and run.printed:
-            study.prefetch()
+    return {name: text.encode() for name, text in parts.items()}
 
-    def execute(number: int) -> NotebookNode:
-        run, start = runs[number], time.monotonic()
-        notebook = _executed(run, studies[number], executed / f"{run.name}.ipynb")
-        say(f"[{number + 1}/{len(runs)}] {run.name}: {time.monotonic() - start:.0f} s")
-        return notebook
 
-    with kernels.lanes(LANES) as pool:
-        first = pool.submit(execute, 0).result()  # alone, since it fills the cache for the others
-        others = pool.map(execute, range(1, len(runs)))
+def _pages(
+    project: Path, runs: list[Run], studies: list[Study | None], schedule: Schedule
+) -> dict[str, bytes]:
+    """Run the notebooks, and return their pages, tables and figures by file name."""
+
+    def execute(run: Run, study: Study | None) -> NotebookNode:
+        with schedule.doing(run.name):
+            return _executed(run, study, project / "_build" / "executed" / f"{run.name}.ipynb")
+
+    files: dict[str, bytes] = {}
+    with notebooks.lanes(LANES) as pool:
+        # The first runs alone, since it fills the cache for the others.
+        first = pool.submit(execute, runs[0], studies[0]).result()
+        others = pool.map(execute, runs[1:], studies[1:])
         # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early releases
         # of Python 3.11 and 3.12 (CPython issue 106905).
         for run, notebook in zip(runs, chain([first], others), strict=True):
             files |= pages.publish(notebook, run)
-    files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
-    folders.refill(generated, files)
-    return render(project, generated / "_toc.yml")
+    return files
 
 
 def _executed(run: Run, study: Study | None, output: Path) -> NotebookNode:
-    executed = kept.executed(run, study, output)
+    executed = run_or_recall(run, study, output)
     if run.printed:
-        print(f"\n{shown.summary(executed)}\n", flush=True)
-    for message in shown.warnings_of(executed):
+        print(f"\n{notebooks.summary(executed)}\n", flush=True)
+    for message in notebooks.warnings_of(executed):
         warn(message)
     return executed
 
@@ -94,6 +127,16 @@ def _check(runs: list[Run], strict: bool) -> list[Study | None]:
     return studies
 
 
+def option_table(options: Iterable[Option], flags: bool = True) -> str:
+    """Markdown: a table of options, by their flags or by their names, with what each does."""
+    lines = ["| Option | What it does |", "|---|---|"]
+    for each in options:
+        name = each.flag_names[-1] if flags else each.name
+        default = f" Default: `{each.default_text}`." if each.default_text else ""
+        lines.append(f"| `{name}` | {each.help}{default} |")
+    return "\n".join(lines) + "\n"
+
+
 def parameter_tables(project: Path) -> str:
     """Markdown: each notebook's parameters, with their defaults and comments."""
     lines = []
@@ -105,7 +148,7 @@ def parameter_tables(project: Path) -> str:
 
 
 def _full_toc(project: Path, runs: list[Run], files: list[str]) -> str:
-    """A run that `_toc.yml` does not place goes into a last part. Its own pages go under it."""
+    """The table of contents, with each run's own pages, and a last part for runs that it lacks."""
     toc = read_yaml(project / "book" / "_toc.yml")
     placed = set(re.findall(r"generated/([\w-]+)", str(toc)))
     if extra := [{"file": f"generated/{run.name}"} for run in runs if run.name not in placed]:

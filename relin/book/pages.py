@@ -1,18 +1,20 @@
 """Turn an executed notebook into a page that opens with its finding and shows its analysis."""
 
+import ast
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
+from pathlib import PurePosixPath
 
 import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from relin.book import parameters
+from relin.book.notebooks import about, by_page, files_of, shown
 from relin.book.runs import Run
-from relin.book.shown import about, by_page, files_of, shown
 from relin.kit.page import escape
 
 DOWNLOADS = "downloads"
@@ -24,7 +26,7 @@ def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
     """By file name: a run's pages, their tables and figures, and the notebook to download."""
     cells = [_cleaned(cell) for cell in executed.cells]
     unrun = cells[_stopped_after(executed) :]
-    cells = parameters.merged(cells)
+    cells = _with_given_values(cells)
     pages = by_page(cells[: len(cells) - len(unrun)])
     notebooks = {f"{DOWNLOADS}/{run.name}.ipynb": cells}
     files: dict[str, bytes] = {}
@@ -46,7 +48,7 @@ def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
 
 
 def _cleaned(cell: NotebookNode) -> NotebookNode:
-    """Without progress bars and warnings, which are logs and name local paths."""
+    """A copy of a cell without progress bars and warnings, which are logs and name local paths."""
     cell = deepcopy(cell)
     cell.metadata = {"tags": cell.metadata.get("tags", [])}
     if cell.cell_type == "code":
@@ -93,7 +95,7 @@ def _small(markdown: str) -> NotebookNode:
 
 
 def _body(cells: list[NotebookNode], name: str) -> list[NotebookNode]:
-    """The parameters are folded. What a cell with the tag `opening` shows goes first."""
+    """Lay out a page's cells, with the parameters folded and what is tagged `opening` first."""
     first: list[NotebookNode] = []
     rest: list[NotebookNode] = []
     counts: Counter[str] = Counter()
@@ -151,7 +153,7 @@ def _output(output: NotebookNode, name: str, stem: str) -> Iterator[NotebookNode
 
 
 def _footer(run: Run, up: str) -> NotebookNode:
-    command = parameters.command(run)
+    command = _rerun_command(run)
     fence = "`" * max(3, command.count("`") + 1)
     return new_markdown_cell(
         f"## Rerun this page\n\n{fence}bash\n{command}\n{fence}\n\n"
@@ -163,3 +165,51 @@ def _code(source: str, *tags: str, outputs: list[NotebookNode] | None = None) ->
     if outputs:
         source = "# An output. The book would drop a cell with no source."
     return new_code_cell(source, metadata={"tags": list(tags)}, outputs=outputs or [])
+
+
+def _with_given_values(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """Write papermill's values into the cell `parameters`, where an edit is not overridden."""
+    own, injected = (_tagged(cells, tag) for tag in ("parameters", "injected-parameters"))
+    if own is None or injected is None:
+        return cells
+    given, defaults = _assignments(injected.source), _assignments(own.source)
+    if not given.keys() <= defaults.keys():
+        return cells
+    lines = own.source.encode().splitlines(keepends=True)  # since ast counts bytes
+    for name, old in sorted(defaults.items(), key=lambda item: -item[1].lineno):
+        if name in given:
+            first, last = old.lineno - 1, (old.end_lineno or old.lineno) - 1
+            before, after = lines[first][: old.col_offset], lines[last][old.end_col_offset :]
+            lines[first : last + 1] = [before + ast.unparse(given[name]).encode() + after]
+    own.source = b"".join(lines).decode()
+    return [cell for cell in cells if cell is not injected]
+
+
+def _rerun_command(run: Run) -> str:
+    """The `relin run` that repeats a run. Two runs of one notebook get two folders."""
+    words = ["relin", "run", run.notebook.path.stem]
+    for name, value in run.values.items():
+        if value != run.notebook.defaults[name]:
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            words += ["-p", name, text if isinstance(text, str) else json.dumps(text)]
+    if run.name != run.notebook.path.stem:
+        words += ["-o", str(PurePosixPath("relin-output", run.name))]
+    return shlex.join(words)
+
+
+def _tagged(cells: list[NotebookNode], tag: str) -> NotebookNode | None:
+    return next((cell for cell in cells if tag in cell.metadata["tags"]), None)
+
+
+def _assignments(source: str) -> dict[str, ast.expr]:
+    """The value of each name. A cell with IPython's own syntax has none."""
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError:
+        return {}
+    found = {}
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                found[name] = value
+    return {name: value for name, value in found.items() if value}

@@ -4,20 +4,25 @@ That process runs this module, and loads it as a Sphinx extension too.
 """
 
 import html
+import inspect
 import os
+import pkgutil
+import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from relin import processes
-from relin.book import folders, links, search
+from relin import __version__, outputs, runner
 from relin.errors import RelinError
+
+TITLE = "relin: how linearly does an embedding encode a relation?"
+ROOT = Path(__file__).parents[2]
 
 
 def render(project: Path, toc: Path) -> Path:
-    """Returns the front page. If rendering fails, the site is left as it was."""
+    """Render the site, and return its front page. If that fails, the site is left as it was."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", __name__, str(os.getpid()), "build", "book", "--all", "-q"]
         command += ["-W", "--keep-going", "--toc", str(toc.resolve()), "--path-output", scratch]
@@ -27,21 +32,21 @@ def render(project: Path, toc: Path) -> Path:
             raise RelinError(
                 f"Jupyter Book failed; it treats a warning as an error.\n{log[-4000:]}"
             )
-        folders.refill(project / "_build" / "html", folders.contents(Path(scratch, "_build/html")))
+        outputs.refill(project / "_build" / "html", outputs.contents(Path(scratch, "_build/html")))
     return project / "_build" / "html" / "index.html"
 
 
 def setup(app: Any) -> dict[str, bool]:
     app.connect("html-page-context", _escape_title, priority=900)  # after the theme has set it
-    app.connect("config-inited", search.mend)
-    if links.repository():
+    app.connect("config-inited", _mend_search)
+    if repository():
         app.setup_extension("sphinx.ext.linkcode")
-        app.connect("config-inited", links.configure)
+        app.connect("config-inited", _link_sources)
     return {"parallel_read_safe": True}
 
 
 def _escape_title(app: Any, page: str, template: str, context: dict, doctree: Any) -> None:
-    """sphinx-book-theme puts a page's title into its print header as HTML."""
+    """Escape a page's title, which sphinx-book-theme puts into its print header as HTML."""
     if "pagetitle" in context:
         context["pagetitle"] = html.escape(context["pagetitle"])
 
@@ -50,10 +55,77 @@ def _main(parent: str, *arguments: str) -> None:
     import sphinx.application
     from jupyter_book.cli.main import main
 
-    processes.follow(int(parent))
+    runner.follow(int(parent))
     # Not through _config.yml, since a project keeps the one that it was made with.
     sphinx.application.builtin_extensions += ("relin.book.render",)
     main(arguments)
+
+
+def _mend_search(app: Any, config: Any) -> None:
+    """Mend three faults of Sphinx's search.
+
+    It indexes code, so that every page with a folded option outranks the page that explains it. It
+    shows a heading as HTML, though a heading may hold a user's text. And it ignores numbers, so
+    that "Table 1" finds every table.
+    """
+    from docutils import nodes
+    from sphinx.search import IndexBuilder
+
+    config.html_search_scorer = str(Path(__file__).with_name("scorer.js"))
+    collect = IndexBuilder._word_collector
+
+    def without_code(builder: Any, doctree: Any) -> Any:
+        doctree = doctree.deepcopy()
+        for node in list(doctree.findall(nodes.container)):
+            if "cell_input" in node["classes"]:
+                node.parent.remove(node)
+        words = collect(builder, doctree)
+        words.titles = [(html.escape(title, quote=False), anchor) for title, anchor in words.titles]
+        return words
+
+    IndexBuilder._word_collector = without_code  # type: ignore[method-assign, assignment]
+
+
+def repository() -> str:
+    """The repository's address, which is the setting RELIN_REPOSITORY. It may be unset."""
+    address = os.environ.get("RELIN_REPOSITORY", "").strip().rstrip("/").removesuffix(".git")
+    if address and not re.fullmatch(r"https?://[\w.:/~%+-]+", address):
+        raise RelinError(
+            "Expected RELIN_REPOSITORY to be an address such as https://github.com/OWNER/relin, "
+            f"got {address!r}."
+        )
+    return address
+
+
+def repository_links() -> str:
+    if not (address := repository()):
+        return "% RELIN_REPOSITORY is not set.\n"
+    return (
+        f"The [repository]({address}) has the code, the [relations]({address}/tree/HEAD/data) and "
+        f"[every score]({address}/tree/HEAD/data/results).\n"
+    )
+
+
+def bibtex() -> str:
+    fields = {"author": "{The relin authors}", "title": TITLE, "year": "2026"}
+    fields |= {"note": f"Version {__version__}", "url": repository()}
+    lines = [f"  {name} = {{{value}}}" for name, value in fields.items() if value]
+    return "@misc{relin,\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _link_sources(app: Any, config: Any) -> None:
+    """Give Sphinx the address of each function's source."""
+    config.linkcode_resolve = _source
+
+
+def _source(domain: str, about: dict[str, str]) -> str | None:
+    try:
+        found = inspect.unwrap(pkgutil.resolve_name(f"{about['module']}:{about['fullname']}"))
+        path = Path(inspect.getfile(found)).relative_to(ROOT)
+        _, line = inspect.getsourcelines(found)
+    except (AttributeError, TypeError, ValueError, OSError):  # a field, or not relin's
+        return None
+    return f"{repository()}/blob/HEAD/{path.as_posix()}#L{line}"
 
 
 if __name__ == "__main__":

@@ -1,16 +1,28 @@
-"""Read `book/runs.yml`: the notebook runs that make a book's pages."""
+"""Read the notebook runs of `book/runs.yml`, and cache them so that a second build only renders."""
 
+import math
 import re
+import sys
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import yaml
+from nbformat import NotebookNode
 
+from relin import outputs
 from relin.book.notebooks import Notebook
+from relin.embeddings import label_of
 from relin.errors import RelinError, UnknownName
+from relin.relations import bats
+from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
+from relin.study import Study
 
-RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print")
+RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
+USUAL_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,7 @@ class Run:
     lead: str  #: Markdown above the finding
     intro: str  #: Markdown below the opening
     printed: bool
+    seconds: float = USUAL_SECONDS  #: how long it takes with an empty cache, for the time left
 
 
 def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
@@ -38,7 +51,12 @@ def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
             values.pop("relations", None)
         values = notebook.typed(values | own)
         texts = (entry.get("lead", ""), entry.get("intro", ""))
-        runs.append(Run(str(name), notebook, values, *texts, bool(entry.get("print"))))
+        seconds = entry.get("seconds", USUAL_SECONDS)
+        if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
+            raise RelinError(
+                f"book/runs.yml: expected a number of seconds for {name}: {seconds!r}."
+            )
+        runs.append(Run(str(name), notebook, values, *texts, bool(entry.get("print")), seconds))
     known = sorted({name for run in runs for name in run.notebook.parameters})
     if unknown := [name for name in shared if name not in known]:
         raise UnknownName("parameter", unknown[0], known)
@@ -53,3 +71,47 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not found or not isinstance(found, dict):
         raise RelinError(f"{path}: expected a mapping.")
     return found
+
+
+def run_or_recall(run: Run, study: Study | None, output: Path) -> NotebookNode:
+    """Execute a notebook or take it from the cache, and write it to `output`.
+
+    A run is cached only if all that it can read is known: relin's files, the installed packages,
+    the pairs and the models. A notebook that was changed, or is given a file, is run every time.
+    """
+    shipped = PROJECT / "notebooks" / run.notebook.path.name
+    is_shipped = shipped.is_file() and shipped.read_bytes() == run.notebook.path.read_bytes()
+    if not is_shipped or _names_a_file(run.values):
+        return run.notebook.run(run.values, study, output)
+    inputs = digest(
+        [_installation(), file_digest(shipped), repr(run.values), study and _inputs(study)]
+    )
+    page = [str(output.resolve()), run.name]  # one entry for each page, since they are large
+    match recall("runs", page):
+        case {"inputs": kept, "text": text} if kept == inputs:
+            outputs.write(output, text.encode())
+            return nbformat.reads(text, 4)
+    notebook = run.notebook.run(run.values, study, output)
+    remember("runs", page, {"inputs": inputs, "text": nbformat.writes(notebook)})
+    return notebook
+
+
+def _names_a_file(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_names_a_file, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(value) and (value[0] == "~" or Path(value).exists())
+
+
+def _inputs(study: Study) -> list[Any]:
+    models = [repr(label_of(embedder)) for embedder in study.embedders]
+    return [study.relations.name, study.relations.checksum, models, sorted(study.not_run)]
+
+
+@cache
+def _installation() -> str:
+    files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.js"), *DATA.rglob("*")]
+    if own := bats.own_copy():  # a notebook may read more of it than its study holds
+        files += [own, *own.rglob("*.txt")]
+    contents = sorted((str(path), file_digest(path)) for path in files if path.is_file())
+    packages = sorted(f"{package.name} {package.version}" for package in distributions())
+    return digest([contents, packages, sys.version])

@@ -1,10 +1,9 @@
 """Does a decoder use a linear map? Unlike the other measures, these run the model itself.
 
-Only `attention`, `surgery`, `decoder` and `jacobians` import torch, and only when a result is not
-in the cache.
+Only `surgery` and `decoder` import torch, and they are imported only for what the cache lacks.
 """
 
 from relin.decoding.maps import LinearMap
-from relin.decoding.sweeps import lre
+from relin.decoding.trials import lre
 
 __all__ = ["LinearMap", "lre"]

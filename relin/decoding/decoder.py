@@ -1,4 +1,7 @@
-"""Run a causal language model on prompts. Arrays go in and come out."""
+"""Run a causal language model on prompts, and take its Jacobians. Arrays go in and come out.
+
+A `template` is a prompt with its examples, and with one {} for the head.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,21 +12,26 @@ import numpy as np
 import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
 
-from relin.decoding import jacobians
-from relin.decoding.attention import Prefix
-from relin.decoding.jacobians import Tangent, as_array
-from relin.decoding.prompts import Frame
-from relin.decoding.surgery import Stack, not_a_decoder
-from relin.embeddings import adapters, architectures, loading
+from relin.decoding.surgery import Prefix, Stack, not_a_decoder
+from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
-from relin.embeddings.extraction import Extraction
-from relin.embeddings.tokens import Reader, batches
+from relin.embeddings.extraction import Extraction, TextReader, batches
 from relin.errors import RelinError
 
 LOGITS_PER_BATCH = 2**24
+#: Rows of the Jacobian × tokens × width in one chunk of the pass, which bounds its memory.
+CPU_CHUNK, GPU_CHUNK = 2**19, 2**23
 
 
-class Reading(NamedTuple):
+class Tangent(NamedTuple):
+    """How z, the last token's state after the last block, depends on one token's state s."""
+
+    jacobians: np.ndarray  #: ∂z/∂s at each layer: (layers, d, d)
+    states: np.ndarray  #: s at each layer: (layers, d)
+    final: np.ndarray  #: z
+
+
+class Prompted(NamedTuple):
     """What the model made of one prompt for each of some heads."""
 
     prefix: Prefix
@@ -39,6 +47,8 @@ class Reading(NamedTuple):
 
 
 class Decoder:
+    """A loaded decoder with its tokenizer."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         model, missing = _load(checkpoint)
@@ -48,13 +58,13 @@ class Decoder:
         loading.refuse_missing(missing, model, checkpoint)
         limit = self.tokenizer.model_max_length
         limit = min(limit, architectures.max_positions(model) or limit)
-        self.reader = Reader(self.tokenizer, checkpoint.name, limit)
+        self.reader = TextReader(self.tokenizer, checkpoint.name, limit)
         self.reader.start_decoder(model.config)
         self.reader.closing = []  # the answer comes next, and not the end of the text
 
-    def tokenize(self, frame: Frame, heads: Sequence[str]) -> list[tuple[list[int], int]]:
+    def tokenize(self, template: str, heads: Sequence[str]) -> list[tuple[list[int], int]]:
         """The tokens of each head's prompt, and the position of the head's last one."""
-        texts = self.reader.read(heads, Extraction(template=frame.template))
+        texts = self.reader.read(heads, Extraction(template=template))
         return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
 
     def first_tokens(self, words: Sequence[str]) -> dict[str, int]:
@@ -66,16 +76,17 @@ class Decoder:
             w: -1 if first == unknown else first for w, first in zip(words, firsts, strict=True)
         }
 
-    def tangent(self, frame: Frame, head: str, layers: Sequence[int]) -> Tangent:
-        ((ids, position),) = self.tokenize(frame, [head])
+    def tangent(self, template: str, head: str, layers: Sequence[int]) -> Tangent:
+        ((ids, position),) = self.tokenize(template, [head])
         with loading.running(self.checkpoint):
-            found = jacobians.tangent(self.stack, ids, position, layers)
+            found = tangent_of(self.stack, ids, position, layers)
         self._require_finite(found.jacobians)
         return found
 
     @torch.no_grad()
-    def read(self, frame: Frame, heads: Sequence[str], layers: Sequence[int]) -> Reading:
-        whole, positions = zip(*self.tokenize(frame, heads), strict=True)
+    def read(self, template: str, heads: Sequence[str], layers: Sequence[int]) -> Prompted:
+        """Run each head's prompt, and keep its states at these layers."""
+        whole, positions = zip(*self.tokenize(template, heads), strict=True)
         hidden: dict[int, dict[int, torch.Tensor]] = {layer: {} for layer in layers}
 
         def keep(layer: int, rows: list[int], states: torch.Tensor) -> torch.Tensor:
@@ -91,11 +102,11 @@ class Decoder:
                 final[rows] = as_array(self.stack.run(ids, prefix, hooks)[:, -1])
         self._require_finite(final)
         in_order = {n: [kept[row] for row in range(len(heads))] for n, kept in hidden.items()}
-        return Reading(prefix, rest, [p - prefix.length for p in positions], in_order, final)
+        return Prompted(prefix, rest, [p - prefix.length for p in positions], in_order, final)
 
     @torch.no_grad()
     def resume(
-        self, reading: Reading, layer: int, heads: Sequence[int], states: np.ndarray
+        self, reading: Prompted, layer: int, heads: Sequence[int], states: np.ndarray
     ) -> np.ndarray:
         """z for each of these rows of the reading, once its s is replaced by a row of `states`."""
         final = np.empty_like(states, dtype=np.float32)
@@ -145,7 +156,7 @@ def _load(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
     options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
     with (
         loading.reading(checkpoint, checkpoint.base) as where,
-        adapters.bare_base(checkpoint) as location,
+        loading.bare_base(checkpoint) as location,
     ):
         config = AutoConfig.from_pretrained(location, **where)
         has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
@@ -157,7 +168,46 @@ def _load(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
             location, attn_implementation="eager", output_loading_info=True, **options, **where
         )
     if checkpoint.has_adapter:
-        with loading.reading(checkpoint, checkpoint.source):
-            adapters.apply(model, checkpoint)
+        with loading.reading(checkpoint, checkpoint.origin):
+            loading.apply_adapter(model, checkpoint)
     with loading.running(checkpoint):
         return model.to(device).eval(), report["missing_keys"]
+
+
+def tangent_of(stack: Stack, ids: Sequence[int], position: int, layers: Sequence[int]) -> Tangent:
+    """The Jacobians of every layer, from one backward pass.
+
+    The tokens before `position` do not depend on s, so they are run first, with no gradient.
+    """
+    prefix = stack.prefix(ids[:position], len(ids))
+    rest = torch.tensor([ids[prefix.length :]], device=stack.device)
+    place = position - prefix.length
+    states, nudges = {}, {}
+
+    def nudge(layer: int, hidden: torch.Tensor) -> torch.Tensor:
+        """Add a zero to s. The gradient of that zero is the gradient of s alone."""
+        states[layer] = hidden[0, place].detach()
+        nudges[layer] = torch.zeros_like(states[layer], requires_grad=True)
+        return hidden + torch.nn.functional.pad(
+            nudges[layer][None], (0, 0, place, hidden.shape[1] - place - 1)
+        )
+
+    with torch.enable_grad():
+        final = stack.run(rest, prefix, {layer: partial(nudge, layer) for layer in layers})[0, -1]
+
+    def backward(row: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return torch.autograd.grad(final, [nudges[n] for n in layers], row, retain_graph=True)
+
+    width = len(final)
+    budget = CPU_CHUNK if stack.device.type == "cpu" else GPU_CHUNK
+    size = max(1, budget // (rest.shape[1] * width))
+    jacobians = np.empty((len(layers), width, width), dtype=np.float32)
+    for chunk in np.array_split(np.arange(width), -(-width // size)):
+        rows = torch.nn.functional.one_hot(torch.from_numpy(chunk), width).to(final)
+        for jacobian, gradients in zip(jacobians, torch.vmap(backward)(rows), strict=True):
+            jacobian[chunk] = as_array(gradients)
+    return Tangent(jacobians, np.array([as_array(states[n]) for n in layers]), as_array(final))
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().float().cpu().numpy()

@@ -8,12 +8,12 @@ an edit. They are tried on a test text, and a model whose states they change run
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from transformers import AttentionInterface
 
-from relin.decoding import attention
-from relin.decoding.attention import Prefix
 from relin.errors import RelinError
 
 #: Given the states (texts, tokens, d) that enter a block, it returns those that the block gets.
@@ -23,6 +23,7 @@ Hook = Callable[[torch.Tensor], torch.Tensor]
 ROUNDING = 1e-4
 #: Settings that limit how far back a token sees, which the shared prefix does not do.
 WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
+ATTENTION = "relin_prefix"  #: of this attention in transformers, and of the keyword that it reads
 
 
 def not_a_decoder(name: str) -> RelinError:
@@ -30,6 +31,15 @@ def not_a_decoder(name: str) -> RelinError:
         f"{name!r} is not a decoder. Expected a causal language model, which predicts the next "
         "token, such as openai-community/gpt2. For any other model, use `relin score`."
     )
+
+
+@dataclass
+class Prefix:
+    """The tokens that some texts start with, and what each attention module made of them."""
+
+    length: int = 0
+    #: Keys and values, each (heads, length, width), by module. The first run fills it.
+    seen: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
 
 
 class Stack:
@@ -107,10 +117,10 @@ class Stack:
     def _with_prefix(self, ids: torch.Tensor, prefix: Prefix, first: int) -> None:
         positions = torch.arange(first, first + ids.shape[1], device=self.device)[None]
         config = self.model.config
-        own, config._attn_implementation = config._attn_implementation, attention.NAME
+        own, config._attn_implementation = config._attn_implementation, ATTENTION
         try:
             self.model.base_model(
-                input_ids=ids, position_ids=positions, use_cache=False, **{attention.NAME: prefix}
+                input_ids=ids, position_ids=positions, use_cache=False, **{ATTENTION: prefix}
             )
         finally:
             config._attn_implementation = own
@@ -159,7 +169,7 @@ def _find_blocks(model: Any, depth: int | None, name: str) -> Any:
 
 
 def _before(block: Any, hook: Hook) -> Any:
-    """A block gets its states by position in some models, and by keyword in others."""
+    """Hook the states that enter a block, whether they come by position or by keyword."""
 
     def apply(_: Any, arguments: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         if arguments:
@@ -172,3 +182,63 @@ def _before(block: Any, hook: Hook) -> Any:
 def _same(one: torch.Tensor, other: torch.Tensor) -> bool:
     rounding = max(ROUNDING, 4 * torch.finfo(one.dtype).eps)
     return bool((one.float() - other.float()).norm() <= rounding * other.float().norm())
+
+
+class _TimesShared(torch.autograd.Function):
+    """(..., heads, t, m) @ (heads, m, n). Under vmap, a plain product would copy the second."""
+
+    @staticmethod
+    def forward(rows: torch.Tensor, shared: torch.Tensor) -> torch.Tensor:
+        return torch.einsum("...htm,hmn->...htn", rows, shared)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: torch.Tensor) -> None:
+        ctx.shared = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return _TimesShared.apply(gradient, ctx.shared.mT), None
+
+    @staticmethod
+    def vmap(_: Any, dims: tuple, rows: torch.Tensor, shared: torch.Tensor) -> tuple[Any, int]:
+        return _TimesShared.apply(rows.movedim(dims[0], 0), shared), 0
+
+
+def attend(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: Any,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    **others: Any,
+) -> tuple[torch.Tensor, None]:
+    """Causal attention over the prefix and then the new tokens, which are not padded.
+
+    The cache of transformers joins the prefix's keys to the new ones. A batch then holds a copy of
+    the prefix for each row, and a backward pass computes a gradient for it that nothing reads. Here
+    the two stay apart.
+    """
+    prefix: Prefix = others[ATTENTION]
+    _, heads, tokens, width = query.shape
+    key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
+    if module not in prefix.seen:
+        prefix.seen[module] = (key[0], value[0])
+        old_key, old_value = key[0, :, :0], value[0, :, :0]
+    else:
+        old_key, old_value = prefix.seen[module]
+    old = old_key.shape[1]
+
+    query = query * (width**-0.5 if scaling is None else scaling)
+    scores = torch.cat([_TimesShared.apply(query, old_key.mT), query @ key.mT], dim=-1)
+    if softcap:
+        scores = torch.tanh(scores / softcap) * softcap
+    ahead = torch.full(scores.shape[-2:], -torch.inf, device=scores.device).triu(old + 1)
+    weights = (scores + ahead).softmax(dim=-1).to(query.dtype)
+    to_old, to_new = weights.split([old, tokens], dim=-1)
+    mixed = _TimesShared.apply(to_old, old_value) + to_new @ value
+    return mixed.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(ATTENTION, attend)

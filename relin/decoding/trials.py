@@ -1,45 +1,196 @@
-"""Try a relation's maps on the heads that are not among its examples, and record each outcome."""
+"""`lre`: try each relation's maps on heads that are not among its examples, and tabulate them."""
 
+import os
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
-from relin.decoding.algebra import Affine, Settings
-from relin.decoding.prompts import Frame
-from relin.decoding.source import Source
-from relin.relations import Relation
+from relin.decoding.maps import (
+    LOADING,
+    Affine,
+    Frame,
+    LanguageModel,
+    MapSettings,
+    Prompting,
+    code,
+    frame_of,
+)
+from relin.errors import RelinError, TextRefused
+from relin.options import Options, among, as_text, listed, option, takes
+from relin.relations import Relation, Source
+from relin.runner import Failure, Outcome, Record, Runner, Seeds, Work, Workers, complete
+from relin.scoring import tables
 
 if TYPE_CHECKING:
-    from relin.decoding.decoder import Decoder, Reading
+    from relin.decoding.decoder import Decoder, Prompted
+
+#: After those of `sweep`.
+MAP_COLUMNS = ["heads", "known", "ambiguous", "prompt"]
 
 #: Each measure's controls, after "" for the model or the map itself.
-CONTROLS = {
+COMPARED = {
     "accuracy": ("", "majority"),
     "faithfulness": ("", "bias", "identity"),
     "causality": ("", "random", "swap"),
 }
+Successes = dict[str, list[bool]]  #: by control, whether each head is a success
+BEST = "best"
+FOLDS = 5
+TOO_FEW = "too few known heads"
 
-Outcomes = dict[str, list[bool]]  #: by control, whether each head is a success
+RUNNER = Runner(code=code, light=False)
+_one_at_a_time = threading.Lock()  # a Dask worker's threads share a model, and so its hooks
 
 
 class Trial(TypedDict):
-    accuracy: Outcomes  #: of the test heads
-    faithfulness: dict[str, Outcomes]  #: of the known heads, by layer; empty if they are too few
-    causality: dict[str, Outcomes]  #: the same, and empty too if they all have one answer
+    accuracy: Successes  #: of the test heads
+    faithfulness: dict[str, Successes]  #: of the known heads, by layer; empty if they are too few
+    causality: dict[str, Successes]  #: the same, and empty too if they all have one answer
     ambiguous: list[str]  #: for each known head, another word that its answer starts, or ""
 
 
-def run(
-    source: Source, relation: Relation, frame: Frame, layers: Sequence[int], settings: Settings
-) -> Trial:
+@dataclass(frozen=True, kw_only=True)
+class MapLayers(Options):
+    """Maps."""
+
+    layers: Sequence[int | str] | int | str = option(
+        "all",
+        'Indices into the hidden states, or "all". The last one has no map.',
+        flags=("--layer",),
+        repeatable=True,
+        commas=True,
+    )
+    best: bool = option(
+        False,
+        'Add rows for the layer "best", which scores each head at the layer that does best on '
+        "other heads.",
+    )
+
+
+@takes(MapLayers, Prompting, MapSettings, Seeds, Workers, LOADING)
+def lre(
+    relations: Source, models: str | os.PathLike | Sequence[str | os.PathLike], **options: Any
+) -> pd.DataFrame:
+    """Test whether a decoder computes each relation by a linear map.
+
+    The table is that of `sweep`, with the measures accuracy, faithfulness and causality. Each
+    finished relation is cached, so an interrupted run resumes. If a model cannot read some
+    relation, the others are finished first, and then `SweepError` is raised with their table.
+
+    Each seed draws the training pairs, the targets of the edits and the random edits. Each of
+    several `jobs` holds its own copy of the model.
+
+    Args:
+        relations: Anything that `load_relations` takes.
+        models: The name or folder of a causal language model, or several.
+
+    Example:
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> table = relin.lre(capitals, "openai-community/gpt2", layers=11, examples=2)
+        >>> table["measure"].unique().tolist()
+        ['accuracy', 'faithfulness', 'causality']
+    """
+    asked, prompting = MapLayers.of(options), Prompting.of(options)
+    settings, workers = MapSettings.of(options), Workers.of(options)
+    for name, given in [("model", models), ("layer", asked.layers)]:
+        if not listed(given):
+            raise RelinError(f"Expected at least one {name}, got {given!r}.")
+    relations = prompting.relations(relations)
+    framed = [
+        (relation, frame_of(relation, prompting.prompt, settings.examples, seed), seed)
+        for relation, seed in product(relations.values(), Seeds.of(options).seeds)
+    ]
+    names = dict.fromkeys(map(_name, listed(models)))
+    decoders = [LanguageModel.named(name, **among(options, LOADING)) for name in names]
+
+    rows, failures = list[Record](), []
+    while decoders:
+        model = decoders.pop(0)  # so that one is in memory at a time
+        layers, name = model.layers(listed(asked.layers)), model.checkpoint.name
+        tasks = [MapTask(model, *each, layers, settings) for each in framed]
+        for task, outcome in zip(tasks, RUNNER.finish(tasks, workers, name), strict=True):
+            if isinstance(outcome, Failure):
+                failures.append(f"{task.relation.name} in {name}: {outcome.cause}")
+            else:
+                rows += task.rows(cast(Trial, outcome), asked.best)
+    return complete(tables.table_of(rows, relations, MAP_COLUMNS), failures)
+
+
+def _name(model: Any) -> str:
+    if not isinstance(model, str | os.PathLike):
+        raise RelinError(f"Expected the name or folder of a decoder, got {model!r:.80}.")
+    return str(model)
+
+
+@dataclass(frozen=True)
+class MapTask:
+    """One relation's maps to try, at some layers of one decoder."""
+
+    model: LanguageModel
+    relation: Relation
+    frame: Frame
+    seed: int
+    layers: list[int]
+    settings: MapSettings
+
+    cacheable = True
+
+    @property
+    def size(self) -> int:
+        return len(self.relation.heads)
+
+    @property
+    def key(self) -> list[Any]:
+        pairs, frame, settings = self.relation.pairs, astuple(self.frame), astuple(self.settings)
+        return [self.model.checkpoint.key, sorted(pairs), frame, self.seed, self.layers, settings]
+
+    def work(self) -> Work:
+        return self._tried
+
+    def _tried(self) -> Outcome:
+        try:
+            with _one_at_a_time:
+                return dict(try_maps(self))
+        except TextRefused as error:
+            return Failure(str(error))
+
+    def rows(self, trial: Trial, best: bool) -> Iterator[Record]:
+        """The trial's rows of the table, with all that says where they came from."""
+        relation, checkpoint = self.relation, self.model.checkpoint
+        about = {
+            "relation": relation.name,
+            "title": relation.title,
+            "group": relation.group,
+            "model": checkpoint.name,
+            "options": as_text(checkpoint.loading.changed(["dtype"])),
+            "seed": self.seed,
+            "related": len(relation.pairs),
+            "unrelated": relation.n_unrelated,
+            "dim": self.model.shape[1],
+            "settings": as_text(self.settings.changed()),
+            "revision": checkpoint.revision,
+            "prompt": self.frame.prompt,
+        }
+        for row in rows_of(trial, [*self.layers, BEST] if best else self.layers, self):
+            yield about | row
+
+
+def try_maps(task: MapTask) -> Trial:
+    """Run the model on each test head, and then try the maps on those that it knows."""
+    relation, frame, layers, settings = task.relation, task.frame, task.layers, task.settings
     heads = sorted(set(relation.heads) - {head for head, _ in frame.examples})
     trial = Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
     if not heads:
         return trial
-    decoder = source.decoder
-    reading = decoder.read(frame, heads, layers)
+    decoder = task.model.decoder
+    reading = decoder.read(frame.template, heads, layers)
     answers = decoder.answers(reading.final)
 
     first, tails = decoder.first_tokens(relation.words), defaultdict(set)
@@ -61,12 +212,12 @@ def run(
     if len(known) < settings.min_known:
         return trial
 
-    rng = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(task.seed)
     others = [known[answers[known] != answers[row]] for row in known]
     targets = np.array([rng.choice(rows) for rows in others if len(rows)])
     directions = rng.standard_normal((len(known), reading.final.shape[1]), dtype=np.float32)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    for layer, affine in source.affines(frame, layers).items():
+    for layer, affine in task.model.affines(frame, layers).items():
         predicted = _predictions(decoder, affine, reading.states(layer)[known], settings.beta)
         trial["faithfulness"][str(layer)] = _matches(predicted, answers[known])
         if len(targets):
@@ -88,7 +239,7 @@ def _predictions(
 
 def _edits(
     decoder: "Decoder",
-    reading: "Reading",
+    reading: "Prompted",
     layer: int,
     heads: np.ndarray,
     targets: np.ndarray,
@@ -107,5 +258,104 @@ def _edits(
     return dict(zip(edited, np.split(decoder.answers(final), len(edited)), strict=True))
 
 
-def _matches(answers: dict[str, np.ndarray], expected: np.ndarray) -> Outcomes:
+def _matches(answers: dict[str, np.ndarray], expected: np.ndarray) -> Successes:
     return {control: (given == expected).tolist() for control, given in answers.items()}
+
+
+def rows_of(trial: Trial, layers: Sequence[int | str], task: MapTask) -> Iterator[dict[str, Any]]:
+    """A row for each layer, measure and control. The accuracy is repeated at every layer."""
+    known, pairs = len(trial["ambiguous"]), [pair for pair in trial["ambiguous"] if pair]
+    shared = ""
+    if pairs:
+        shared = (
+            f"for {len(pairs)} of {known} known heads a wrong word shares the answer's first "
+            f"token, as {pairs[0]} do"
+        )
+    about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
+    for layer in layers:
+        for measure, controls in COMPARED.items():
+            outcomes, note = _outcomes(trial, measure, layer, task)
+            note = "; ".join(filter(None, [note, shared if outcomes else ""]))
+            for control in controls:
+                row = {"layer": layer, "measure": measure, "control": control, "note": note}
+                yield about | row | share(outcomes.get(control, []))
+
+
+def share(successes: Sequence[bool]) -> dict[str, float]:
+    """The share of successes, with Wilson's 95% interval, which has a width even at 0 and at 1."""
+    count = len(successes)
+    if not count:
+        return {"value": np.nan, "low": np.nan, "high": np.nan, "heads": 0}
+    value, spread = sum(successes) / count, ndtri(0.975) ** 2 / count
+    middle = (value + spread / 2) / (1 + spread)
+    half = np.sqrt(spread * value * (1 - value) + spread**2 / 4) / (1 + spread)
+    low, high = np.clip(middle - half, 0, value), np.clip(middle + half, value, 1)
+    return {"value": value, "low": low, "high": high, "heads": count}
+
+
+def at_best_layer(by_layer: dict[str, Successes], seed: int) -> tuple[Successes, str]:
+    """Score each fold of the heads at the layer where the map does best on the other folds."""
+    layers = sorted(by_layer, key=int)
+    own = np.array([by_layer[layer][""] for layer in layers])
+    folds = np.random.default_rng(seed).permutation(own.shape[1]) % FOLDS
+    chosen = [layers[own[:, folds != fold].sum(axis=1).argmax()] for fold in folds]
+    outcomes = {
+        control: [by_layer[layer][control][head] for head, layer in enumerate(chosen)]
+        for control in by_layer[layers[0]]
+    }
+    return outcomes, f"at layer {' or '.join(sorted(set(chosen), key=int))}, chosen on other heads"
+
+
+def _outcomes(trial: Trial, measure: str, layer: int | str, task: MapTask) -> tuple[Successes, str]:
+    """A measure's successes at one layer, and a note on them or on why there are none."""
+    settings = task.settings
+    if not trial["accuracy"]:
+        return {}, f"no head is left to test after {settings.examples} examples"
+    if measure == "accuracy":
+        return trial["accuracy"], ""
+    if not trial["faithfulness"]:
+        known = trial["accuracy"][""]
+        return {}, f"{TOO_FEW}: {sum(known)} of {len(known)}, and {settings.min_known} are needed"
+    by_layer = trial["faithfulness"] if measure == "faithfulness" else trial["causality"]
+    if not by_layer:
+        return {}, "all known heads have the same answer, so there is none to edit towards"
+    return at_best_layer(by_layer, task.seed) if layer == BEST else (by_layer[str(layer)], "")
+
+
+def to_text(table: pd.DataFrame) -> str:
+    """The table for a terminal: each relation's accuracy, and then a line for each layer."""
+    parts = table.groupby(["model", "relation", "seed"], sort=False)
+    return "\n\n".join("\n".join(_section(rows)) for _, rows in parts)
+
+
+def _section(rows: pd.DataFrame) -> Iterator[str]:
+    first = rows.iloc[0]
+    name = " ".join(dict.fromkeys([first["relation"], first["title"]]))
+    seed = f"seed={first['seed']}" if first["seed"] else ""
+    details = filter(None, [first["model"], first["options"], first["settings"], seed])
+    yield f"{name} in {', '.join(details)}: {first['prompt']!r}"
+    rows = rows.assign(
+        column=rows["control"].replace("", None).fillna(rows["measure"]),
+        text=[_text(row) for _, row in rows.iterrows()],
+    )
+    grid = rows.pivot(index="layer", columns="column", values="text").loc[rows["layer"].unique()]
+    if first["heads"]:
+        accuracy, majority = grid[["accuracy", "majority"]].iloc[0]
+        yield f"accuracy {accuracy} on {first['heads']} heads, majority {majority}"
+    mapped = [c or measure for measure in ("faithfulness", "causality") for c in COMPARED[measure]]
+    if rows.loc[rows["measure"] != "accuracy", "value"].notna().any():
+        yield grid[mapped].rename_axis(columns=None).reset_index().to_string(index=False)
+    said = set()
+    for measure, notes in zip(rows["measure"], rows["note"], strict=True):
+        for note in notes.split("; "):
+            line = f"best {measure}: {note}" if note.startswith("at layer") else note
+            if line and line not in said:
+                said.add(line)
+                yield line
+
+
+def _text(row: pd.Series) -> str:
+    if pd.isna(row["value"]):
+        return "–"
+    interval = "" if row["control"] else f" [{row['low']:.2f}, {row['high']:.2f}]"
+    return f"{row['value']:.2f}{interval}"

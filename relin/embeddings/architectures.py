@@ -13,6 +13,13 @@ WITH_OWN_EMBEDDING = (*CLIP, *SIGLIP, "dpr")
 MERGING = ("funnel", "canine")
 
 
+class Traits(NamedTuple):
+    """What only running the model can tell."""
+
+    depth: int  #: the number of hidden states
+    causal: bool  #: whether a token sees only those before it, as in a decoder
+
+
 class TextSide(NamedTuple):
     """The part of a model that reads text."""
 
@@ -83,7 +90,7 @@ def max_positions(model: Any) -> int | None:
 
 
 def hidden_states(output: Any) -> list[Any]:
-    """Some architectures report their last state before the final norm."""
+    """The states of every layer, with the last one after the final norm in every architecture."""
     return [*(output.hidden_states or [])[:-1], output.last_hidden_state]
 
 

@@ -2,39 +2,43 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from relin.embeddings.architectures import WITH_OWN_EMBEDDING
-from relin.embeddings.folder import WHOLE_WEIGHTS, Folder, read_settings
-from relin.embeddings.hub import ALIASES, Repository, unavailable
-from relin.errors import RelinError, one_of, warn
-from relin.storage import cache_folder, digest, read_json, write_json
-
-if TYPE_CHECKING:
-    from relin.embeddings.network import Network
-    from relin.embeddings.sentences import SentenceModel
+from relin.embeddings.hub import (
+    ALIASES,
+    WHOLE_WEIGHTS,
+    Folder,
+    Repository,
+    read_settings,
+    unavailable,
+)
+from relin.errors import RelinError, warn
+from relin.options import Options, option
+from relin.storage import code_digest
 
 DTYPES = ("float32", "bfloat16", "float16")
 
-Source = Folder | Repository
+Origin = Folder | Repository
 DeviceMap = str | Mapping[str, int | str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loading:
-    """See `load_embedder` for the meaning of each field."""
+class Loading(Options):
+    """Loading a transformer."""
 
-    dtype: str = "float32"
-    device: str | None = None
-    device_map: DeviceMap | None = None
-    trust_remote_code: bool = False
+    revision: str | None = option(None, "A branch, tag or commit on the hub.")
+    dtype: str = option("float32", "The precision of the weights.", choices=DTYPES)
+    device: str | None = option(None, "A torch device. By default a GPU, if there is one.")
+    device_map: DeviceMap | None = option(
+        None, 'In place of a device, "auto" or another device map of transformers.', metavar="MAP"
+    )
+    trust_remote_code: bool = option(False, "Run the Python code that a checkpoint ships.")
 
     def __post_init__(self) -> None:
-        vars(self).update(dtype=one_of("dtype", str(self.dtype).removeprefix("torch."), DTYPES))
+        vars(self).update(dtype=str(self.dtype).removeprefix("torch."))
+        super().__post_init__()
         if self.device is not None and self.device_map is not None:
             raise RelinError(
                 f"Expected a device or a device_map, got both: {self.device!r} and "
@@ -42,76 +46,41 @@ class Loading:
             )
 
 
-class Traits(NamedTuple):
-    """What only running the model can tell."""
-
-    depth: int  #: the number of hidden states
-    causal: bool  #: whether a token sees only those before it, as in a decoder
-
-
 class Checkpoint:
-    def __init__(self, model: str, revision: str | None, loading: Loading) -> None:
-        """`model` is an alias, a folder or a hub name."""
-        self.loading = loading
+    def __init__(self, model: str, loading: Loading) -> None:
+        """Identify `model`, which is an alias, a folder or a hub name."""
+        self.loading, revision = loading, loading.revision
         self.name = model  #: as results are labelled
         if model in ALIASES:
             location, pinned = ALIASES[model]
-            self.source: Source = Repository(location, revision or pinned)
+            self.origin: Origin = Repository(location, revision or pinned)
         else:
-            self.source = _source(model, revision)
-        if isinstance(self.source, Folder):
-            name = self.source.path.resolve().name
+            self.origin = _origin(model, revision)
+        if isinstance(self.origin, Folder):
+            name = self.origin.path.resolve().name
             self.name = f"./{name}" if name in (*ALIASES, "glove") else name
-        self.location = self.source.location
+        self.location = self.origin.location
 
-        self.base = self.source  #: where the weights are, under an adapter or not
-        self.subfolder = ""  #: where in `source` the transformer is
+        self.base = self.origin  #: where the weights are, under an adapter or not
+        self.subfolder = ""  #: where in `origin` the transformer is
         self.is_sentence_model = self.has_adapter = self.has_own_embedding = False
         self.unchecked: list[str] = []
         if model not in ALIASES:
             self._inspect()
         #: The hub commit, or the SHA-256 of the folder's files; after a +, an adapter's base's.
-        self.revision = self.source.revision
-        if self.base is not self.source:
+        self.revision = self.origin.revision
+        if self.base is not self.origin:
             self.revision += f"+{self.base.revision}"
-        #: By cache key and text, the vectors that the disk would not take.
-        self.unsaved: dict[str, dict[str, np.ndarray]] = {}
 
     @property
     def key(self) -> list[Any]:
-        """All of the checkpoint that decides a vector."""
-        return [self.revision, self.loading.trust_remote_code, self.loading.dtype, self.unchecked]
-
-    @cached_property
-    def network(self) -> "Network":
-        from relin.embeddings.network import Network
-
-        return Network(self)
-
-    @cached_property
-    def sentence_model(self) -> "SentenceModel":
-        from relin.embeddings.sentences import SentenceModel
-
-        return SentenceModel(self)
-
-    @cached_property
-    def traits(self) -> Traits:
-        """They are remembered, so that a rerun loads no model."""
-        memo = cache_folder("traits") / f"{digest(self.key)}.json"
-        match read_json(memo):
-            case [int(depth), bool(causal), seal] if seal == digest([self.key, depth, causal]):
-                return Traits(depth, causal)
-        traits = self.network.traits
-        write_json(memo, [*traits, digest([self.key, *traits])])
-        return traits
-
-    @property
-    def depth(self) -> int:
-        return self.traits.depth
+        """All that decides a vector but the reading: the weights, and the code that runs them."""
+        loading, code = self.loading, code_digest("embeddings/*.py")
+        return [code, self.revision, loading.trust_remote_code, loading.dtype, self.unchecked]
 
     def has(self, file: str) -> bool:
         """Whether the transformer has this file."""
-        return self.source.has(str(PurePosixPath(self.subfolder, file)))
+        return self.origin.has(str(PurePosixPath(self.subfolder, file)))
 
     def not_finite(self) -> RelinError:
         if self.loading.dtype == "float16":
@@ -120,11 +89,11 @@ class Checkpoint:
 
     def _inspect(self) -> None:
         """Find what kind of model this is, from the small files beside its weights."""
-        self.is_sentence_model = self.source.has("modules.json")
+        self.is_sentence_model = self.origin.has("modules.json")
         if self.is_sentence_model:
-            self.subfolder = _first_module(self.source.path / "modules.json")
+            self.subfolder = _first_module(self.origin.path / "modules.json")
             # Its loader, like the tokenizer's, would go on without a file that fails to arrive.
-            self.source.has("config_sentence_transformers.json")
+            self.origin.has("config_sentence_transformers.json")
             self.has("sentence_bert_config.json")
         self.has("tokenizer_config.json")
         self.has_adapter = self.has("adapter_config.json")
@@ -135,7 +104,7 @@ class Checkpoint:
             and read_settings(self.base.path / "config.json").get("model_type")
             in WITH_OWN_EMBEDDING
         )
-        self.unchecked = sorted(self.source.unchecked | self.base.unchecked)
+        self.unchecked = sorted(self.origin.unchecked | self.base.unchecked)
         if "modules.json" in self.unchecked and self.name.startswith("sentence-transformers/"):
             raise unavailable(self.name, "the hub is out of reach, and modules.json is not here")
         if self.unchecked:
@@ -145,10 +114,10 @@ class Checkpoint:
                 "its makers mean. Run once while the hub answers."
             )
 
-    def _base_of_adapter(self) -> Source:
-        if isinstance(self.source, Folder) and any(map(self.has, WHOLE_WEIGHTS)):
-            return self.source
-        settings = read_settings(self.source.path / self.subfolder / "adapter_config.json")
+    def _base_of_adapter(self) -> Origin:
+        if isinstance(self.origin, Folder) and any(map(self.has, WHOLE_WEIGHTS)):
+            return self.origin
+        settings = read_settings(self.origin.path / self.subfolder / "adapter_config.json")
         name = settings.get("base_model_name_or_path")
         if not name or not isinstance(name, str):
             raise RelinError(
@@ -158,7 +127,7 @@ class Checkpoint:
         # sentence-transformers loads the base's newest commit, whichever the adapter names.
         revision = None if self.is_sentence_model else settings.get("revision")
         try:
-            base = _source(name, None if Path(name).expanduser().is_dir() else revision)
+            base = _origin(name, None if Path(name).expanduser().is_dir() else revision)
         except RelinError as error:
             raise type(error)(f"The adapter {self.name!r} needs its base model. {error}") from None
         if base.has("adapter_config.json"):
@@ -169,7 +138,7 @@ class Checkpoint:
         return base
 
 
-def _source(name: str, revision: str | None) -> Source:
+def _origin(name: str, revision: str | None) -> Origin:
     kind = Folder if Path(name).expanduser().is_dir() else Repository
     return kind(name, revision)
 

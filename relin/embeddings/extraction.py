@@ -1,34 +1,99 @@
-"""The choices that turn a transformer's token states into one vector for a text."""
+"""How a transformer reads a text: the tokens that it gets, and how their states become a vector."""
 
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
-from relin.errors import RelinError, one_of
+from relin.embeddings import architectures
+from relin.errors import RelinError, TextRefused, warn
+from relin.options import Options, option
 
 Layer = int | str
+Item = TypeVar("Item")
+TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
 
-POOLINGS = ("mean", "first", "last", "max", "cls", "prompt_end", "own")
-SPECIAL_TOKENS = ("input", "pooled", "none")
+
+class Pooling(NamedTuple):
+    """A way to make one vector of the states of a text's tokens."""
+
+    about: str
+    #: From tensors of states (texts, tokens, d) and of marks (texts, tokens), to (texts, d).
+    pool: Callable[[Any, Any], Any] | None
+    #: The tokens that are marked: those of the "text", of the filled "template", or the "opening".
+    reads: str = "text"
+    tokens: slice = slice(None)  #: those of the text's tokens that the control `tokens` is given
+
+
+def _mean(states: Any, marked: Any) -> Any:
+    weights = marked.float() / marked.sum(1, keepdim=True)
+    return (weights[:, None] @ states)[:, 0]
+
+
+def _first(states: Any, marked: Any) -> Any:
+    return _mean(states, marked & (marked.cumsum(1) == 1))
+
+
+def _last(states: Any, marked: Any) -> Any:
+    return _mean(states, marked & (marked.cumsum(1) == marked.sum(1, keepdim=True)))
+
+
+def _max(states: Any, marked: Any) -> Any:
+    return states.masked_fill(~marked[..., None], -float("inf")).amax(1)
+
+
+POOLINGS = {
+    "mean": Pooling("the mean of the text's tokens", _mean),
+    "first": Pooling("its first token", _first, tokens=slice(1)),
+    "last": Pooling("its last token", _last, tokens=slice(-1, None)),
+    "max": Pooling("the largest value of each dimension over its tokens", _max),
+    "cls": Pooling("the model's opening token", _first, reads="opening"),
+    "prompt_end": Pooling("the last token of the filled template", _last, reads="template"),
+    "own": Pooling("the model's own embedding of the filled template", None, reads="template"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Extraction:
-    """See `load_embedder` for the meaning of each field."""
+class OneLayer(Options):
+    """Reading a transformer."""
 
-    pooling: str | None = None
-    leading_space: bool = False
-    special_tokens: str = "input"
-    template: str = "{}"
+    layer: Layer = option(
+        -1, 'An index into the hidden states, or "input" for the table of token vectors.', flags=()
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extraction(Options):
+    """Reading a transformer."""
+
+    pooling: str | None = option(
+        None,
+        "How the tokens' states become one vector. By default the model's own embedding if it has "
+        "one, and else the mean.",
+        choices=POOLINGS,
+    )
+    leading_space: bool = option(False, "Put a space before the text, as it has inside a sentence.")
+    special_tokens: str = option(
+        "input",
+        "Whether special tokens are fed to the model, are also pooled, or are left out. A "
+        "decoder's start token is one of them.",
+        choices=("input", "pooled", "none"),
+        metavar="USE",
+    )
+    template: str = option(
+        "{}", """A context such as "The word {}.". Only the text's own tokens are pooled."""
+    )
 
     def __post_init__(self) -> None:
-        if self.pooling is not None:
-            vars(self).update(pooling=one_of("pooling", self.pooling, POOLINGS))
-        vars(self).update(
-            special_tokens=one_of("special_tokens", self.special_tokens, SPECIAL_TOKENS)
-        )
-        if not isinstance(self.leading_space, bool):
-            raise RelinError(f"Expected True or False for leading_space: {self.leading_space!r}.")
+        super().__post_init__()
         if str(self.template).count("{}") != 1:
             raise RelinError(f"Expected one {{}} in the template, got {self.template!r}.")
+
+    @property
+    def pooler(self) -> Pooling:
+        """The entry of the pooling. Until it is settled, that of the mean."""
+        return POOLINGS[self.pooling or "mean"]
 
     @property
     def context(self) -> tuple[str, str]:
@@ -67,3 +132,179 @@ def parse_layer(layer: Layer) -> Layer:
         return int(str(layer))
     except ValueError:
         raise RelinError(f"Expected a whole number or 'input' for a layer: {layer!r}.") from None
+
+
+class Tokens(NamedTuple):
+    text: str
+    ids: list[int]
+    pooled: list[bool]
+
+
+class TextReader:
+    """A tokenizer, with the special tokens that go around a text."""
+
+    def __init__(self, tokenizer: Any, name: str, max_tokens: int) -> None:
+        self.tokenizer, self.name, self.max_tokens = tokenizer, name, max_tokens
+        self.causal = False
+        self._starts: set[int] = set()  #: a template that opens with one needs no start token
+        bare, whole = self._ids("a"), tokenizer("a")["input_ids"]
+        start = next(n for n in range(len(whole) + 1) if whole[n : n + len(bare)] == bare)
+        self.opening, self.closing = whole[:start], whole[start + len(bare) :]
+        added = tokenizer.added_tokens_decoder
+        named = set(tokenizer.all_special_ids)
+        self._special = {n: token for n, token in added.items() if token.special or n in named}
+        self._marker = _pattern(list(self._special.values()))
+
+    def start_decoder(self, config: Any) -> None:
+        """Open each text with a start token.
+
+        A decoder's attention rests on the first position, whose state is huge and nearly the same
+        whatever the token. A word must not stand there.
+        """
+        self.causal = True
+        if self.opening:
+            self._starts = {self.opening[0]} if len(self.opening) == 1 else set()
+            return
+        start = architectures.start_token(self.tokenizer, config, self._special)
+        if start is None:
+            warn(f"{self.name} is a decoder with no start token. Start its template with a word.")
+            return
+        self.opening = [start]
+        chat = str(self.tokenizer.chat_template or "")
+        self._starts = {start, *(n for n, token in self._special.items() if token.content in chat)}
+
+    def read(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
+        opening, closing = self.opening, self.closing
+        if extraction.special_tokens == "none":
+            opening, closing = [], []
+        reads, refusal = extraction.pooler.reads, f"Cannot pool by {extraction.pooling!r}:"
+        if reads == "opening" and self.causal:
+            raise RelinError(
+                f"{refusal} {self.name} is a decoder, so its opening token sees no text. "
+                "Try 'last'."
+            )
+        if reads == "opening" and not opening:
+            raise RelinError(f"{refusal} {self.name} reads no opening token here.")
+        around = extraction.special_tokens == "pooled"
+        result = []
+        for text, ids, own in self._in_template(texts, extraction):
+            if not any(own):
+                raise too_long(text, 0, self.name, self.max_tokens)
+            start = opening
+            if opening and ids[0] in self._starts and not own[0]:
+                start, ids, own = ids[:1], ids[1:], own[1:]
+            if reads == "template":
+                own = [True for _ in ids]
+            ids = [*start, *ids, *closing]
+            if len(ids) > self.max_tokens:
+                raise too_long(text, len(ids), self.name, self.max_tokens)
+            pooled = [around or reads == "opening" for _ in start] + own + [around for _ in closing]
+            result.append(Tokens(text, ids, pooled))
+        return result
+
+    def _in_template(self, texts: Sequence[str], extraction: Extraction) -> Iterator[Tokens]:
+        """Each text in its template, where special tokens are special. In the text they are not."""
+        before, after = extraction.context
+        if extraction.template == "{}":  # a leading space is then the text's own
+            encoded = self._encode([before + text for text in texts], special=False)["input_ids"]
+            located = (
+                Tokens(text, ids, [True for _ in ids])
+                for text, ids in zip(texts, encoded, strict=True)
+            )
+            return map(self._spelled, located)
+        if not self._marker.search(extraction.template):
+            return map(self._spelled, self._locate(texts, before, after, special=False))
+        return (
+            self._between_markers(item.text, before, after) if self._holds_special(item) else item
+            for item in self._locate(texts, before, after, special=True)
+        )
+
+    def _between_markers(self, text: str, before: str, after: str) -> Tokens:
+        """Read the stretch between the template's special tokens apart, as plain text."""
+        start = max((match.end() for match in self._marker.finditer(before)), default=0)
+        end = min((match.start() for match in self._marker.finditer(after)), default=len(after))
+        (middle,) = map(self._spelled, self._locate([text], before[start:], after[:end], False))
+        head, tail = self._ids(before[:start]), self._ids(after[end:])
+        pooled = [False for _ in head] + middle.pooled + [False for _ in tail]
+        return Tokens(text, head + middle.ids + tail, pooled)
+
+    def _locate(
+        self, texts: Sequence[str], before: str, after: str, special: bool
+    ) -> Iterator[Tokens]:
+        fast = self.tokenizer.is_fast
+        encoded = self._encode([before + text + after for text in texts], special, offsets=fast)
+        for n, (text, ids) in enumerate(zip(texts, encoded["input_ids"], strict=True)):
+            if fast:
+                start, end = len(before), len(before) + len(text)
+                own = [first < end and last > start for first, last in encoded["offset_mapping"][n]]
+            else:  # it gives no offsets, so count the tokens up to each end of the text
+                ends = [before, before.rstrip(), before + text]
+                head, unspaced, through = self._encode(ends, special)["input_ids"]
+                if ids[: len(head)] != head:  # the space is a part of the text's first token
+                    head = unspaced
+                if ids[: len(head)] != head or ids[: len(through)] != through:
+                    raise TextRefused(
+                        f"The tokenizer of {self.name} joins {text[:60]!r} to its template. Put a "
+                        "space on each side of {}."
+                    )
+                own = [len(head) <= position < len(through) for position in range(len(ids))]
+            yield Tokens(text, ids, own)
+
+    def _holds_special(self, item: Tokens) -> bool:
+        pairs = zip(item.ids, item.pooled, strict=True)
+        special = (token for token, own in pairs if own and token in self._special)
+        unknown = self.tokenizer.unk_token_id
+        return bool(self._marker.search(item.text)) or any(token != unknown for token in special)
+
+    def _spelled(self, item: Tokens) -> Tokens:
+        """Spell out a special token that is also a piece of the vocabulary, as T5's `</s>` is."""
+        if self._special.keys().isdisjoint(item.ids):
+            return item
+        ids, pooled = [], []
+        for token, own in zip(item.ids, item.pooled, strict=True):
+            pieces = [token]
+            if own and token in self._special and token != self.tokenizer.unk_token_id:
+                pieces = self.tokenizer.convert_tokens_to_ids(list(self._special[token].content))
+            ids += pieces
+            pooled += [own for _ in pieces]
+        return Tokens(item.text, ids, pooled)
+
+    def _ids(self, text: str) -> list[int]:
+        return self._encode([text], special=True)["input_ids"][0]
+
+    def _encode(self, texts: list[str], special: bool, offsets: bool = False) -> Any:
+        return self.tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=not special,
+            return_offsets_mapping=offsets,
+            truncation=False,
+            verbose=False,
+        )
+
+
+def too_long(text: str, tokens: int, name: str, limit: int) -> TextRefused:
+    return TextRefused(
+        f"The text {text[:60]!r} has {tokens:,} tokens, and {name} takes 1 to {limit:,}. relin "
+        "never cuts a text: shorten or remove it."
+    )
+
+
+def batches(
+    items: Sequence[Item], length: Callable[[Item], int], device: Any
+) -> Iterator[list[Item]]:
+    """Group items into batches of equal length, so that no padding affects a vector."""
+    budget = TOKENS_PER_CPU_BATCH if device.type == "cpu" else TOKENS_PER_GPU_BATCH
+    for tokens, group in groupby(sorted(items, key=length), key=length):
+        same, size = list(group), max(1, budget // tokens)
+        for start in range(0, len(same), size):
+            yield same[start : start + size]
+
+
+def _pattern(tokens: list[Any]) -> re.Pattern[str]:
+    """Matches each special token, with the spaces that it swallows."""
+    patterns = []
+    for token in sorted(tokens, key=lambda token: -len(token.content)):
+        left, right = (r"\s*" if strips else "" for strips in (token.lstrip, token.rstrip))
+        patterns.append(left + re.escape(token.content) + right)
+    return re.compile("|".join(patterns) or "(?!)")

@@ -1,5 +1,9 @@
-"""A model on the Hugging Face hub: its exact commit, its files, and an outage told from a typo."""
+"""Where a model's files are: in a folder, or in one commit on the Hugging Face hub.
 
+Each has an exact revision. An outage of the hub is told from a wrong name.
+"""
+
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +13,82 @@ from pathlib import Path
 from typing import Any
 
 from relin import progress
-from relin.embeddings.folder import ENTRY_FILES, WHOLE_WEIGHTS, has_weights
 from relin.errors import RelinError, Unavailable, suggest
-from relin.storage import CONNECT_SECONDS, cache_folder, digest, read_json, write_json
+from relin.storage import (
+    CONNECT_SECONDS,
+    digest,
+    file_digest,
+    recall,
+    remember,
+)
 
 #: The paper's transformers, pinned so that their short names always mean the same weights.
 ALIASES = {
     "roberta": ("FacebookAI/roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
     "modernbert": ("answerdotai/ModernBERT-base", "8949b909ec900327062f0ebf497f51aef5e6f0c8"),
 }
+#: Every model has one of these: a whole model, a PEFT adapter, a sentence-transformers model.
+ENTRY_FILES = ("config.json", "adapter_config.json", "modules.json")
+INDEX_FILES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
+WHOLE_WEIGHTS = ("model.safetensors", "pytorch_model.bin", *INDEX_FILES)
+
+
+class Folder:
+    def __init__(self, name: str, revision: str | None) -> None:
+        self.path = Path(name).expanduser()
+        self.location = str(self.path.absolute())
+        self.unchecked: set[str] = set()
+        if not any(map(self.has, ENTRY_FILES)):
+            raise RelinError(f"The folder {name!r} is not a model: it has no config.json.")
+        if revision:
+            raise RelinError(f"A revision applies to hub models, and {name!r} is a folder.")
+        files = (path for path in self._paths() if path.is_file())
+        self.revision = digest({f.relative_to(self.path).as_posix(): file_digest(f) for f in files})
+
+    def has(self, file: str) -> bool:
+        return (self.path / file).is_file()
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `from_pretrained`."""
+        return {}
+
+    def _paths(self) -> list[Path]:
+        """The files that a loader may read.
+
+        Only sentence-transformers reads subfolders, and none reads a trainer's checkpoints.
+        """
+        paths = list(self.path.iterdir())
+        if self.has("modules.json"):
+            for part in list(paths):
+                if part.is_dir() and not part.name.startswith((".", "__pycache__", "checkpoint-")):
+                    paths += part.rglob("*")
+        return paths + _shards(self.path)
+
+
+def has_weights(folder: Path) -> bool:
+    """Whether there are weights of any kind, with every shard that their index names."""
+    some = any(folder.rglob("*.safetensors")) or any(folder.rglob("*.bin"))
+    return some and all(shard.is_file() for shard in _shards(folder))
+
+
+def read_settings(path: Path, kind: type = dict) -> Any:
+    """One of a model's JSON files, which holds a value of this kind."""
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise RelinError(f"The model's file {path} is not valid JSON: {error}") from None
+    if not isinstance(value, kind):
+        raise RelinError(f"Expected a JSON {kind.__name__} in {path}, got {value!r:.60}.")
+    return value
+
+
+def _shards(folder: Path) -> list[Path]:
+    """The files of the index that transformers reads, if the weights are split."""
+    for name in INDEX_FILES:
+        if (folder / name).is_file():
+            names = set(read_settings(folder / name).get("weight_map", {}).values())
+            return [folder / shard for shard in names]
+    return []
 
 
 class Repository:
@@ -47,8 +118,8 @@ class Repository:
         cached = try_to_load_from_cache(self.location, file, revision=self.revision)
         if cached is not None:  # a path, or the library's note that there is no such file
             return isinstance(cached, str)
-        absent = cache_folder("absent") / f"{digest([self.location, self.revision, file])}.json"
-        if read_json(absent) is True:
+        key = [self.location, self.revision, file]
+        if recall("absent", key):
             return False
         if self._outage:
             if not (self.path / ".gitattributes").exists():  # it comes with a whole download
@@ -58,7 +129,7 @@ class Repository:
             self._download(file, self.revision)
         except Exception as error:
             if _status(error) == HTTPStatus.NOT_FOUND:
-                write_json(absent, True)
+                remember("absent", key, True)
                 return False
             if is_outage(error):
                 raise unavailable(self.location, f"its {file} did not arrive") from None
@@ -68,7 +139,7 @@ class Repository:
         return True
 
     def arguments(self) -> dict[str, Any]:
-        """Those of `from_pretrained`, which in an outage would wait long for each file."""
+        """The arguments of `from_pretrained`, which in an outage must not wait for the hub."""
         return {"revision": self.revision, "local_files_only": bool(_outage(self.location))}
 
     def awaits_weights(self) -> bool:

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -11,42 +13,45 @@ from transformers import AutoConfig, AutoTokenizer
 from transformers.utils import logging
 
 from relin import progress
-from relin.embeddings import adapters, architectures, hub
-from relin.embeddings.checkpoint import Checkpoint, Source
+from relin.embeddings import architectures, hub
+from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.errors import RelinError
+
+WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+PEFT_PREFIX = "base_model.model."
 
 
 def load_model(checkpoint: Checkpoint) -> Any:
-    """The whole model, with its adapter, on its devices."""
+    """Load the whole model, with its adapter, on its devices."""
     options, base = weight_options(checkpoint), checkpoint.base
     device = chosen_device(checkpoint)
-    with reading(checkpoint, base) as where, adapters.bare_base(checkpoint) as location:
+    with reading(checkpoint, base) as where, bare_base(checkpoint) as location:
         config = AutoConfig.from_pretrained(location, **where)
         model, report = architectures.model_class(config, checkpoint.name).from_pretrained(
             location, output_loading_info=True, **options, **where
         )
     refuse_missing(report["missing_keys"], model, checkpoint)
     if checkpoint.has_adapter:
-        with reading(checkpoint, checkpoint.source):
-            adapters.apply(model, checkpoint)
+        with reading(checkpoint, checkpoint.origin):
+            apply_adapter(model, checkpoint)
     with running(checkpoint):
         return (model if device is None else model.to(device)).eval()
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
-    """An adapter's own tokenizer, if it has one, or else its base's."""
-    source = checkpoint.base
+    """Load an adapter's own tokenizer, if it has one, or else its base's."""
+    origin = checkpoint.base
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
-        source = checkpoint.source
-    with reading(checkpoint, source) as where:
-        source.has("tokenizer.json")  # so that one that fails to arrive is noticed
-        tokenizer = AutoTokenizer.from_pretrained(source.location, **where)
+        origin = checkpoint.origin
+    with reading(checkpoint, origin) as where:
+        origin.has("tokenizer.json")  # so that one that fails to arrive is noticed
+        tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
     return tokenizer
 
 
 def require_vocabulary(tokenizer: Any) -> None:
-    """Without its files, transformers makes a tokenizer to which every word is unknown."""
+    """Refuse the tokenizer that transformers makes without files, which knows no word."""
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise FileNotFoundError("it has no tokenizer files.")
 
@@ -77,17 +82,17 @@ def chosen_device(checkpoint: Checkpoint) -> torch.device | None:
 
 
 def refuse_missing(weights: Iterable[str], model: Any, checkpoint: Checkpoint) -> None:
-    """transformers fills what a checkpoint lacks with random weights."""
+    """Refuse a checkpoint that lacks weights, which transformers would fill at random."""
     missing = sorted(name for name in weights if not architectures.is_unused(name, model))
     if missing:
         raise RelinError(f"The checkpoint {checkpoint.name!r} lacks weights, such as {missing[0]}.")
 
 
 @contextmanager
-def reading(checkpoint: Checkpoint, source: Source) -> Iterator[dict[str, Any]]:
-    """Yield the arguments with which `from_pretrained` finds `source`, and explain a failure."""
-    where = source.arguments() | {"trust_remote_code": checkpoint.loading.trust_remote_code}
-    if checkpoint.subfolder and source is checkpoint.source:
+def reading(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
+    """Yield the arguments with which `from_pretrained` finds `origin`, and explain a failure."""
+    where = origin.arguments() | {"trust_remote_code": checkpoint.loading.trust_remote_code}
+    if checkpoint.subfolder and origin is checkpoint.origin:
         where["subfolder"] = checkpoint.subfolder
     try:
         with _quiet():
@@ -95,13 +100,13 @@ def reading(checkpoint: Checkpoint, source: Source) -> Iterator[dict[str, Any]]:
     except RelinError:
         raise
     except Exception as error:  # each file format and backend raises its own kind
-        if isinstance(source, hub.Repository) and (
+        if isinstance(origin, hub.Repository) and (
             where["local_files_only"]
             or hub.is_outage(error)
-            or (isinstance(error, OSError) and source.awaits_weights())
+            or (isinstance(error, OSError) and origin.awaits_weights())
         ):
             reason = f"some of its files did not arrive ({_brief(error)})"
-            raise hub.unavailable(source.location, reason) from None
+            raise hub.unavailable(origin.location, reason) from None
         raise RelinError(f"Cannot load the model {checkpoint.name!r}: {error}") from None
 
 
@@ -146,3 +151,63 @@ def _quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if hide_bars:
             logging.enable_progress_bar()
+
+
+class _WithoutHead(torch.nn.Module):
+    """Holds a model under the name that it has inside a model with a task's head."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.add_module(model.base_model_prefix, model)
+        self.config, self.get_input_embeddings = model.config, model.get_input_embeddings
+
+
+def apply_adapter(model: Any, checkpoint: Checkpoint) -> None:
+    """Apply a checkpoint's PEFT adapter to `model` in place, with peft itself.
+
+    transformers can too, but it loses DoRA's magnitudes, and the settings that an adapter gives by
+    a module's full name, which starts with the name of a task's head that relin does not load.
+    """
+    import peft
+
+    refusal = f"Cannot apply the adapter {checkpoint.name!r}:"
+    if not any(map(checkpoint.has, WEIGHT_FILES)):
+        raise FileNotFoundError(f"the adapter has no {WEIGHT_FILES[0]}.")
+    folder = str(checkpoint.origin.path / checkpoint.subfolder)
+    config = peft.PeftConfig.from_pretrained(folder)
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise RelinError(f"{refusal} it adds tokens or waits for some. Expected one like LoRA.")
+    if any(weight.is_meta for weight in model.parameters()):
+        raise RelinError(f"{refusal} the device map offloads weights. Merge it into its base.")
+    saved = peft.load_peft_weights(folder, device="cpu")
+    weights = {name.removeprefix(PEFT_PREFIX): weight for name, weight in saved.items()}
+    prefix = model.base_model_prefix
+    had_head = not hasattr(model, prefix) and any(name.startswith(f"{prefix}.") for name in weights)
+    holder = _WithoutHead(model) if had_head else model
+    peft.inject_adapter_in_model(config, holder)
+    needed = peft.get_peft_model_state_dict(holder, save_embedding_layers=False)
+    lacking = sorted(needed.keys() - weights.keys())
+    if missing := [name for name in lacking if not architectures.is_unused(name, model)]:
+        raise RelinError(f"{refusal} it lacks weights, such as {missing[0]}.")
+    report: Any = peft.set_peft_model_state_dict(holder, weights)
+    parts = dict(holder.named_children())  # any other part is a task's head
+    if stray := [name for name in report.unexpected_keys if name.partition(".")[0] in parts]:
+        raise RelinError(f"{refusal} its base has no place for {stray[0]}.")
+    table = architectures.text_side(model).model.get_input_embeddings()
+    if hasattr(table, "merge"):  # the layer "input" reads the table's weights directly
+        table.merge()
+
+
+@contextmanager
+def bare_base(checkpoint: Checkpoint) -> Iterator[str]:
+    """Where the weights can be loaded without transformers finding an adapter beside them."""
+    if not checkpoint.has_adapter or checkpoint.base is not checkpoint.origin:
+        yield checkpoint.base.location
+        return
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch, checkpoint.subfolder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in Path(checkpoint.location, checkpoint.subfolder).iterdir():
+            if path.name != "adapter_config.json":
+                (folder / path.name).symlink_to(path)
+        yield scratch

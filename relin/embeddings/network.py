@@ -1,28 +1,38 @@
-"""Run a transformer, and pool its token states into vectors."""
+"""Run a transformer and pool its states, or run a sentence-transformers model by that library."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from relin.embeddings import architectures
-from relin.embeddings.checkpoint import Checkpoint, Traits
-from relin.embeddings.extraction import Extraction, Layer
-from relin.embeddings.loading import load_model, load_tokenizer, running
-from relin.embeddings.tokens import Reader, Tokens, batches
+from relin.embeddings import architectures, loading
+from relin.embeddings.architectures import Traits
+from relin.embeddings.checkpoint import Checkpoint
+from relin.embeddings.extraction import (
+    Extraction,
+    Layer,
+    Pooling,
+    TextReader,
+    Tokens,
+    batches,
+    too_long,
+)
+from relin.embeddings.hub import read_settings
 from relin.errors import RelinError
 
 #: A smaller relative change in a float32 state is rounding.
 ROUNDING = 1e-4
+SENTENCE_SETTINGS = "config_sentence_transformers.json"
 
 
 class Network:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.name = checkpoint, checkpoint.name
-        whole = load_model(checkpoint)
-        self.tokenizer = load_tokenizer(checkpoint)
-        with running(checkpoint):
+        whole = loading.load_model(checkpoint)
+        self.tokenizer = loading.load_tokenizer(checkpoint)
+        with loading.running(checkpoint):
             self.model, self._own_embedding, self._padded = architectures.text_side(whole)
             self.model.config.use_cache = False
             # A device map leaves weights that wait on disk or in memory on no real device.
@@ -30,7 +40,7 @@ class Network:
             limit = self.tokenizer.model_max_length
             self.max_tokens = min(limit, architectures.max_positions(self.model) or limit)
             self.traits = self._probe()
-            self.reader = Reader(self.tokenizer, self.name, self.max_tokens)
+            self.reader = TextReader(self.tokenizer, self.name, self.max_tokens)
         if self.traits.causal:
             self.reader.start_decoder(self.model.config)
 
@@ -50,8 +60,8 @@ class Network:
                 )
         tokens = self.tokenize(texts, extraction)
         for batch in batches(tokens, lambda item: len(item.ids), self.device):
-            with running(self.checkpoint):
-                vectors = self._vectors(batch, extraction.pooling, layers)
+            with loading.running(self.checkpoint):
+                vectors = self._vectors(batch, extraction.pooler, layers)
             yield [item.text for item in batch], [each.float().cpu().numpy() for each in vectors]
 
     def tokenize(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
@@ -59,7 +69,7 @@ class Network:
 
     @torch.inference_mode()
     def _probe(self) -> Traits:
-        """Run two texts that start alike. No setting tells every decoder from an encoder."""
+        """Tell a decoder from an encoder by running two texts that start alike. No setting does."""
         size = min(len(self.tokenizer), getattr(self.model.config, "vocab_size", None) or 10**9)
         ids = torch.linspace(size // 4, 3 * size // 4, 12, device=self.device).long().view(2, 6)
         ids[1, :2] = ids[0, :2]
@@ -83,10 +93,11 @@ class Network:
 
     @torch.inference_mode()
     def _vectors(
-        self, batch: list[Tokens], pooling: str | None, layers: Sequence[Layer]
+        self, batch: list[Tokens], pooling: Pooling, layers: Sequence[Layer]
     ) -> list[torch.Tensor]:
         ids = torch.tensor([item.ids for item in batch], device=self.device)
-        if pooling == "own" and self._own_embedding:
+        if pooling.pool is None:
+            assert self._own_embedding, "`Transformer` refuses this pooling for any other model"
             return [self._own_embedding(self._forward(ids, every=False))]
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
         hidden = set(layers) - {"input"}
@@ -96,7 +107,7 @@ class Network:
         vectors = []
         for layer in layers:
             state = states[layer] if isinstance(layer, int) else self._look_up(ids)
-            vectors.append(_pool(self._of_tokens(state, ids, layer), mask, pooling))
+            vectors.append(pooling.pool(self._of_tokens(state, ids, layer), mask))
         return vectors
 
     def _look_up(self, ids: torch.Tensor) -> torch.Tensor:
@@ -121,15 +132,67 @@ class Network:
         return state.to(self.device, torch.float32)
 
 
-def _pool(state: torch.Tensor, mask: torch.Tensor, pooling: str | None) -> torch.Tensor:
-    if pooling == "cls":
-        return state[:, 0].clone()
-    if pooling == "max":
-        return state.masked_fill(~mask[..., None], -torch.inf).amax(1)
-    count = mask.cumsum(1)
-    if pooling == "first":
-        mask = mask & (count == 1)
-    elif pooling in ("last", "prompt_end"):
-        mask = mask & (count == count[:, -1:])
-    weights = mask.float() / mask.sum(1, keepdim=True)
-    return (weights[:, None] @ state)[:, 0]
+class SentenceModel:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        from sentence_transformers import SentenceTransformer  # which takes seconds
+
+        self.checkpoint = checkpoint
+        _refuse_other_kinds(checkpoint)
+        options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
+        with loading.reading(checkpoint, checkpoint.origin) as where:
+            checkpoint.has("tokenizer.json")  # so that one that fails to arrive is noticed
+            self.model = SentenceTransformer(
+                checkpoint.location,
+                device=None if device is None else str(device),
+                model_kwargs=options,
+                **{name: value for name, value in where.items() if name != "subfolder"},
+            )
+            first = self.model[0]
+            tokenizer = getattr(first, "tokenizer", None)
+            self.tokenizer = tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else None
+            if self.tokenizer is not None:
+                loading.require_vocabulary(self.tokenizer)
+            # The library hides which weights it made up, so they are read once more.
+            body = getattr(first, "auto_model", None)
+            if isinstance(body, PreTrainedModel):
+                _, report = type(body).from_pretrained(
+                    checkpoint.location, config=body.config, output_loading_info=True, **where
+                )
+                loading.refuse_missing(report["missing_keys"], body, checkpoint)
+
+    def run(
+        self, texts: Sequence[str], extraction: Extraction, layers: Sequence[Layer]
+    ) -> Iterator[tuple[list[str], list[np.ndarray]]]:
+        """As `Network.run`, for the one layer that such a model has."""
+        before, after = extraction.context
+        filled = {text: before + text + after for text in texts}
+        lengths = dict(zip(texts, self._lengths(list(filled.values())), strict=True))
+        for text, length in lengths.items():
+            if self.tokenizer is not None and length > self.model.max_seq_length:
+                raise too_long(text, length, self.checkpoint.name, self.model.max_seq_length)
+        for batch in batches(texts, lambda text: max(1, lengths[text]), self.model.device):
+            with loading.running(self.checkpoint):
+                vectors = self.model.encode(
+                    [filled[text] for text in batch], batch_size=len(batch), show_progress_bar=False
+                )
+            yield batch, [vectors.astype(np.float32)]
+
+    def _lengths(self, texts: list[str]) -> list[int]:
+        """In tokens, with the prompt. For a model that is no transformer, in words."""
+        if self.tokenizer is None:
+            return [len(text.split()) for text in texts]
+        prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
+        encoded = self.tokenizer([prompt + text for text in texts], truncation=False, verbose=False)
+        return [len(ids) for ids in encoded["input_ids"]]
+
+
+def _refuse_other_kinds(checkpoint: Checkpoint) -> None:
+    """Refuse a sparse encoder or a reranker, whose modules the library would swap for a mean."""
+    if not checkpoint.origin.has(SENTENCE_SETTINGS):
+        return
+    kind = read_settings(checkpoint.origin.path / SENTENCE_SETTINGS).get("model_type")
+    if kind not in (None, "SentenceTransformer"):
+        raise RelinError(
+            f"{checkpoint.name!r} is a {kind}, which has no dense vector for a text. To score its "
+            "token states, give a pooling, such as mean."
+        )

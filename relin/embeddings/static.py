@@ -1,21 +1,120 @@
-"""A table of word vectors as an embedding."""
+"""Word vectors in a table: a matrix with its words, a mapping, a DataFrame or gensim's vectors."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from relin.embeddings.base import Label, checked_texts
-from relin.embeddings.noise import random_vector
-from relin.embeddings.vector_table import Subwords
+from relin.embeddings.embedder import Label, checked_texts, random_vector
 from relin.errors import RelinError
 
 SCALE_SAMPLE = 10_000
 EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Subwords:
+    """A vector for each hash of a run of `shortest` to `longest` characters."""
+
+    vectors: np.ndarray
+    shortest: int
+    longest: int
+
+    @classmethod
+    def of(cls, keyed: Any) -> "Subwords | None":
+        """Those of gensim's `KeyedVectors`, if they are fastText's and were trained with any."""
+        if not getattr(keyed, "bucket", 0):
+            return None
+        return cls(keyed.vectors_ngrams, keyed.min_n, keyed.max_n)
+
+    def rows(self, text: str) -> list[int]:
+        from gensim.models.fasttext import ft_ngram_hashes
+
+        return ft_ngram_hashes(text, self.shortest, self.longest, len(self.vectors))
+
+    def vector(self, text: str) -> np.ndarray:
+        return np.mean([self.vectors[row] for row in self.rows(text)], axis=0)
+
+
+class VectorTable(Mapping[str, np.ndarray]):
+    """Rows of a matrix by word. Of two rows for one word the first counts, as in gensim."""
+
+    def __init__(
+        self, words: list[str], vectors: Any, subwords: Subwords | None = None, note: str = ""
+    ) -> None:
+        self.words, self.vectors, self.subwords = words, vectors, subwords
+        self.note = note  #: what was left out of the file, for a warning
+        self.rows = dict(zip(reversed(words), range(len(words) - 1, -1, -1), strict=True))
+
+    def __getitem__(self, word: str) -> np.ndarray:
+        return self.vectors[self.rows[word]]
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+
+def paired(words: Any, vectors: Any, source: object) -> VectorTable:
+    """A matrix with its words: in the order of its rows, or a mapping from word to row."""
+    if isinstance(words, Mapping):
+        rows = list(words.values())
+        if not all(isinstance(row, Integral) for row in rows) or set(rows) != set(range(len(rows))):
+            raise RelinError(f"{source}: expected the words' row numbers to be 0, 1, 2 and so on.")
+        words = sorted(words, key=words.__getitem__)
+    if isinstance(words, str | set | frozenset) or not np.iterable(words):
+        raise RelinError(f"{source}: expected the words in a list, got {words!r:.60}.")
+    words = [decoded(word) if isinstance(word, bytes) else word for word in words]
+    count = vectors.shape[0] if hasattr(vectors, "shape") else len(vectors)
+    if len(words) != count:
+        raise RelinError(
+            f"{source}: expected one word for each row, got {len(words):,} words and "
+            f"{count:,} rows."
+        )
+    return VectorTable(words, vectors)
+
+
+def from_archive(archive: Mapping[str, np.ndarray], source: object) -> VectorTable:
+    """An archive holds an array of words and a matrix, or one vector under each word."""
+    try:
+        arrays = {name: np.asarray(array) for name, array in archive.items()}
+    except ValueError as error:
+        raise unreadable_array(source, error) from None
+    texts = [array for array in arrays.values() if array.ndim == 1 and array.dtype.kind in "US"]
+    matrices = [array for array in arrays.values() if array.ndim == 2]
+    if len(texts) == len(matrices) == 1:
+        return paired(texts[0].tolist(), matrices[0], source)
+    if not texts and not matrices:
+        return VectorTable(list(arrays), list(arrays.values()))
+    held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:10])
+    raise RelinError(
+        f"{source}: expected one array of words and one matrix, got {held}. Save them with "
+        "np.savez(path, words=words, vectors=vectors)."
+    )
+
+
+def unreadable_array(source: object, error: ValueError) -> RelinError:
+    if "object" not in str(error).lower():
+        return RelinError(f"Cannot read vectors from {source}: {str(error).rstrip('.')}.")
+    return RelinError(
+        f"{source} holds Python objects as a pickle, which relin does not open, since that can "
+        "run any code. Save the words as np.array(words, dtype=str), and the vectors as a matrix."
+    )
+
+
+def decoded(token: bytes) -> str:
+    """A token's text. word2vec cuts long tokens inside a character: these match no real word."""
+    return token.decode("utf-8-sig", errors="backslashreplace")
 
 
 class Static:
@@ -120,7 +219,7 @@ def _composed(text: str) -> str:
 
 
 def _as_vector(value: Any) -> np.ndarray:
-    """A list, array or tensor as one row of floats. In 16 bits, their squares would overflow."""
+    """A list, array or tensor as one row of floats, wide enough that no square overflows."""
     if hasattr(value, "detach"):  # a torch tensor; NumPy has no bfloat16
         value = value.detach().cpu()
         value = value.float() if value.element_size() < 4 else value
@@ -132,3 +231,48 @@ def _as_vector(value: Any) -> np.ndarray:
     if vector.ndim != 1 or not vector.size or vector.dtype.kind not in "fiub":
         raise ValueError("not a row of numbers")
     return vector.astype(np.promote_types(vector.dtype, np.float32), copy=False)
+
+
+def from_object(table: Any, name: str) -> Static:
+    """Load anything that `is_table`."""
+    subwords = None
+    if isinstance(table, pd.DataFrame):
+        table = _from_frame(table, name)
+    elif isinstance(table, pd.Series):
+        table = paired(table.index, table.to_numpy(), name)
+    elif isinstance(table, tuple | list):
+        table = paired(table[0], table[1], name)
+    elif isinstance(table, np.lib.npyio.NpzFile):
+        table = from_archive(table, name)
+    elif not isinstance(table, Mapping):  # gensim's vectors, or a model that has them
+        table = getattr(table, "wv", table)
+        subwords = Subwords.of(table)
+    return Static(table, Label(name), subwords)
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
+    """Read a DataFrame. The words are its index, its only column of text or its columns' names."""
+    if not _has_text(frame.index):
+        texts = [column for column, values in frame.items() if _has_text(values)]
+        if len(texts) == 1:
+            frame = frame.set_index(texts[0])
+        elif not texts and _has_text(frame.columns):
+            frame = frame.T
+        else:
+            raise RelinError(
+                f"{name}: expected the words as the DataFrame's index or in its only column of "
+                f"text, got {len(texts)} columns of text. Name the words with set_index()."
+            )
+    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        return paired(frame.index, frame.to_numpy(), name)
+    if frame.shape[1] == 1:  # each entry is a whole vector
+        return paired(frame.index, frame.iloc[:, 0].to_numpy(), name)
+    others = list(frame.select_dtypes(exclude="number").columns)
+    raise RelinError(
+        f"{name}: expected only numbers beside the DataFrame's words, or one column of vectors, "
+        f"got other values in {others!r:.80}."
+    )
+
+
+def _has_text(values: pd.Index | pd.Series) -> bool:
+    return not pd.api.types.is_numeric_dtype(values) and any(isinstance(v, str) for v in values)

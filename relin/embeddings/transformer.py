@@ -1,28 +1,135 @@
-"""A transformer as an embedding. It loads the model only for texts that are not cached."""
+"""A transformer as an embedder. It loads the model only for texts that are not in the cache."""
 
+import json
+import threading
+import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from relin import progress
-from relin.embeddings.base import Label, checked_texts
-from relin.embeddings.cache import VERSION, VectorCache
+from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
+from relin.embeddings.embedder import Label, checked_texts
 from relin.embeddings.extraction import Extraction, Layer
 from relin.errors import RelinError, warn
-from relin.storage import cache_folder, digest, read_json, write_json
+from relin.storage import (
+    atomic,
+    cache_folder,
+    caching,
+    digest,
+    recall,
+    remember,
+    remembered,
+)
 
 TEXTS_PER_SHARD = 2048
+# NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
+# of Python 3.11 and 3.12 (CPython issue 106905). A sound shard would then pass for a damaged one.
+_reading_shard = threading.Lock()
+
+
+if TYPE_CHECKING:
+    from relin.embeddings.network import Network, SentenceModel
+
+
+class VectorCache:
+    """Vectors by text, on disk.
+
+    A folder holds shards: `.npz` files, without pickles, that are written whole and never changed.
+    So neither an interrupted run nor two runs at once can corrupt it, and no file is locked. A
+    shard that was damaged from outside is passed over, and its texts are computed again.
+    """
+
+    def __init__(self, key: object, unsaved: dict[str, np.ndarray] | None = None) -> None:
+        """Open the cache for `key`, a JSON value with all but the text that decides a vector.
+
+        Vectors that the disk will not take are kept in `unsaved`, which caches may share.
+        """
+        self.folder = cache_folder("vectors", digest(key)[:32])
+        self._unsaved = {} if unsaved is None else unsaved
+        self._texts: dict[Path, list[str]] = {}
+
+    def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """The vectors of those texts that are cached."""
+        found = {text: self._unsaved[text] for text in texts if text in self._unsaved}
+        wanted = set(texts) - found.keys()
+        for path in sorted(self.folder.glob("*.npz")):
+            if path in self._texts and wanted.isdisjoint(self._texts[path]):
+                continue
+            try:
+                held = self._read_shard(path, wanted)
+            except Exception:  # zip, zlib, NumPy and JSON each raise their own kinds
+                continue
+            found |= held
+            wanted -= held.keys()
+        return found
+
+    def write(self, texts: Sequence[str], vectors: np.ndarray) -> None:
+        encoded = np.frombuffer(json.dumps(list(texts)).encode(), dtype=np.uint8)
+        with caching():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            path = self.folder / f"{uuid.uuid4().hex}.npz"
+            with atomic(path) as scratch, scratch.open("wb") as file:
+                np.savez(file, texts=encoded, vectors=vectors, seal=self._seal(texts, vectors))
+            return
+        self._unsaved.update(zip(texts, vectors, strict=True))
+
+    def _read_shard(self, path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
+        with _reading_shard, path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
+            texts = [str(text) for text in json.loads(shard["texts"].tobytes())]
+            self._texts[path] = texts
+            rows = [row for row, text in enumerate(texts) if text in wanted]
+            if not rows:
+                return {}
+            vectors = shard["vectors"]
+            if shard["seal"].item() != self._seal(texts, vectors):
+                return {}
+        return dict(zip([texts[row] for row in rows], vectors[rows], strict=True))
+
+    def _seal(self, texts: Sequence[str], vectors: np.ndarray) -> str:
+        """What a shard must still match. Nothing else knows the right width without the model."""
+        return digest([self.folder.name, list(texts), vectors.shape, vectors.dtype.str])
+
+
+class Weights:
+    """A checkpoint's model, which is loaded when it is first needed. Its layers share one."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        #: By cache key and text, the vectors that the disk would not take.
+        self.unsaved: dict[str, dict[str, np.ndarray]] = {}
+
+    @cached_property
+    def network(self) -> "Network":
+        from relin.embeddings.network import Network
+
+        return Network(self.checkpoint)
+
+    @cached_property
+    def sentence_model(self) -> "SentenceModel":
+        from relin.embeddings.network import SentenceModel
+
+        return SentenceModel(self.checkpoint)
+
+    @cached_property
+    def traits(self) -> Traits:
+        """The model's depth and kind. They are remembered, so that a rerun loads no model."""
+        return Traits(*remembered("traits", self.checkpoint.key, lambda: self.network.traits))
 
 
 class Transformer:
     def __init__(
-        self, checkpoint: Checkpoint, extraction: Extraction, layer: Layer, kept: Sequence[Layer]
+        self, weights: Weights, extraction: Extraction, layer: Layer, kept: Sequence[Layer]
     ) -> None:
-        """Every forward pass also caches the layers in `kept`, for the embedders that read them."""
-        self.checkpoint, self.extraction, self.layer = checkpoint, extraction, layer
+        """Read one layer. Every forward pass also caches those in `kept`, for their embedders."""
+        self.weights, self.extraction, self.layer = weights, extraction, layer
+        self.checkpoint = checkpoint = weights.checkpoint
         has_own = checkpoint.has_own_embedding
         self._settled = extraction.settled(layer, has_own)
         if self._settled.pooling == "own":
@@ -47,25 +154,17 @@ class Transformer:
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
         reading = replace(self._settled, pooling="mean", special_tokens="input")
-        key = [VERSION, self.checkpoint.key, asdict(reading)]
-        memo = cache_folder("tokens") / f"{digest(key)}.json"
-        match read_json(memo):
-            case [dict(known), seal] if seal == digest([key, known]):
-                pass
-            case _:
-                known = {}
+        key = [self.checkpoint.key, asdict(reading)]
+        known = recall("tokens", key) or {}
         if missing := [text for text in texts if text not in known]:
-            for item in self.checkpoint.network.tokenize(missing, reading):
+            for item in self.weights.network.tokenize(missing, reading):
                 known[item.text] = list(compress(item.ids, item.pooled))
-            write_json(memo, [known, digest([key, known])])
-        part = {"first": slice(1), "last": slice(-1, None)}.get(
-            str(self._settled.pooling), slice(None)
-        )
-        return [known[text][part] for text in texts]
+            remember("tokens", key, known)
+        return [known[text][self._settled.pooler.tokens] for text in texts]
 
     def _cache(self, layer: Layer) -> VectorCache:
         key = [self.checkpoint.key, asdict(self._settled), layer]
-        return VectorCache(key, self.checkpoint.unsaved.setdefault(digest(key), {}))
+        return VectorCache(key, self.weights.unsaved.setdefault(digest(key), {}))
 
     def _check_own(self) -> None:
         if not self.checkpoint.has_own_embedding:
@@ -81,8 +180,8 @@ class Transformer:
 
     def _warn_of_unread_context(self) -> None:
         _, after = self._settled.context
-        reads_to_the_end = self._settled.pooling in ("prompt_end", "own")
-        if after.strip() and not reads_to_the_end and self.checkpoint.traits.causal:
+        reads_to_the_end = self._settled.pooler.reads == "template"
+        if after.strip() and not reads_to_the_end and self.weights.traits.causal:
             warn(
                 f"{self.checkpoint.name} is a decoder, so the template's {after!r} after {{}} "
                 "changes nothing: a token sees only what comes before it. To take the state at "
@@ -93,7 +192,7 @@ class Transformer:
         """This layer's vectors. Those of every kept layer go to the cache, a shard at a time."""
         checkpoint = self.checkpoint
         encodes = self._settled.pooling == "own" and checkpoint.is_sentence_model
-        model = checkpoint.sentence_model if encodes else checkpoint.network
+        model = self.weights.sentence_model if encodes else self.weights.network
         found: dict[str, np.ndarray] = {}
         done: list[str] = []
         arrays: list[list[np.ndarray]] = []

@@ -1,37 +1,95 @@
-"""Find a file of word vectors, on disk or in a zip, and load it under its name and checksum."""
+"""Read word vectors from a file, which may be compressed or lie in a zip.
 
+The formats are those of GloVe, word2vec, fastText and NumPy. A file that must be parsed is kept in
+the cache as an array, so that later runs map it and parse nothing.
+"""
+
+import io
+import json
 import lzma
 import os
 import re
+import shutil
 import struct
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from statistics import mode
+from typing import IO, Any, cast
 
-from relin.embeddings import vector_arrays, vector_formats
-from relin.embeddings.base import Label
-from relin.embeddings.static import Static
-from relin.embeddings.vector_cache import cached_table
-from relin.embeddings.vector_formats import COMPRESSED_SUFFIXES, Source
+import numpy as np
+from filelock import FileLock
+from smart_open.compression import compression_wrapper
+
+from relin import progress
+from relin.embeddings.embedder import Label
+from relin.embeddings.static import (
+    Static,
+    Subwords,
+    VectorTable,
+    decoded,
+    from_archive,
+    paired,
+    unreadable_array,
+)
 from relin.errors import RelinError, suggest, warn
-from relin.storage import cache_folder, digest, download, file_digest
+from relin.storage import (
+    atomic,
+    cache_folder,
+    caching,
+    code_digest,
+    digest,
+    download,
+    file_digest,
+    recall,
+    remember,
+)
 
+#: A file on disk, or in a zip.
+File = Path | zipfile.Path
 GLOVE_URL = (
     "https://github.com/RaRe-Technologies/gensim-data/releases/download/"
     "glove-wiki-gigaword-300/glove-wiki-gigaword-300.gz"
 )
 GLOVE_CHECKSUM = "md5:29e9329ac2241937d55b852e8284e89b"
-
-TABLE_SUFFIXES = (".txt", ".vec", ".bin", ".npy", ".npz", *COMPRESSED_SUFFIXES)
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+WORD_LIST = r"(vocab|words)(\.txt|\.json|\.npy)?"
 #: What lies in a zip beside its tables: notes, word lists, and the hidden files of macOS.
-NOT_A_TABLE = re.compile(
-    rf"(\.|readme|licen[cs]e).*|.*\.(json|md)|(.*[._-])?{vector_arrays.WORD_LIST}", re.I
-)
+NOT_A_TABLE = re.compile(rf"(\.|readme|licen[cs]e).*|.*\.(json|md)|(.*[._-])?{WORD_LIST}", re.I)
 #: What the decompressors, NumPy and gensim raise on a damaged or unsupported file.
 UNREADABLE = (
     *(OSError, EOFError, ValueError, RuntimeError, AssertionError, MemoryError, OverflowError),
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
 )
+SAMPLE_BYTES, SAMPLE_LINES = 2**20, 20
+PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+FASTTEXT_START = struct.pack("<i", 793712314)
+#: Of fastText's header, the dimension, the number of subword vectors and the number of words.
+FASTTEXT_SIZES = struct.Struct("<8x i 28x i 24x i")
+#: A text file may have one line that cannot be read for each this many that can.
+LINES_PER_BROKEN_LINE = 1000
+
+
+def names_file(name: str) -> bool:
+    """Whether this is the path of a vector file, even of one that is not there."""
+    path = on_disk(Path(name).expanduser())
+    suffixes = (*READERS, *COMPRESSED_SUFFIXES, ".zip", ".kv")
+    return path.is_file() or (path.suffix.lower() in suffixes and not path.is_dir())
+
+
+def from_file(name: str) -> Static:
+    path = Path(name).expanduser()
+    file = on_disk(path)
+    if not file.is_file():
+        raise RelinError(
+            f"No vector file {name!r}.{suggest(file, map(str, file.parent.glob('*')))}"
+        )
+    return load_file(path)
 
 
 def load_glove() -> Static:
@@ -66,21 +124,19 @@ def load_file(path: Path, name: str | None = None) -> Static:
         raise RelinError(f"Cannot read vectors from {path}: {str(error).rstrip('.')}.") from None
 
 
-def _load(source: Source, file: Path, name: str) -> Static:
-    """`file` is `source` itself, or the zip that holds it."""
+def _load(source: File, file: Path, name: str) -> Static:
+    """Read `source`, and label it by its checksum. `file` is itself, or the zip that holds it."""
     checksum = file_digest(file)
     kind = PurePosixPath(source.name.lower())
     if kind.suffix in COMPRESSED_SUFFIXES:
         kind = kind.with_suffix("")
-    if kind.suffix == ".npz":
-        table = vector_arrays.read_npz(source)
-    elif kind.suffix == ".npy":
-        table = vector_arrays.read_npy(source)
-        if isinstance(word_list := vector_arrays.word_list_of(source), Path):
-            checksum = digest([checksum, file_digest(word_list)])
+    read = READERS.get(kind.suffix, parse)  # GloVe's download has no suffix but .gz
+    if read is parse:
+        table = cached_table([checksum, getattr(source, "at", "")], partial(parse, source))
     else:
-        key = digest([checksum, source.at]) if isinstance(source, zipfile.Path) else checksum
-        table = cached_table(key, lambda: vector_formats.parse(source))
+        table = read(source)
+    if read is read_npy and isinstance(word_list := word_list_of(source), Path):
+        checksum = digest([checksum, file_digest(word_list)])
     if table.note:
         warn(f"{source} is used although {table.note}.")
     return Static(table, Label(name, checksum), table.subwords)
@@ -91,7 +147,8 @@ def _member(archive: zipfile.ZipFile, path: Path) -> str:
     file = on_disk(path)
     members = [member for member in archive.namelist() if not member.endswith("/")]
     others = [m for m in members if not NOT_A_TABLE.fullmatch(PurePosixPath(m).name)]
-    tables = [member for member in others if member.lower().endswith(TABLE_SUFFIXES)] or others
+    suffixes = (*READERS, *COMPRESSED_SUFFIXES)
+    tables = [member for member in others if member.lower().endswith(suffixes)] or others
     listed = ", ".join(tables[:20]) or "no table"
     if path != file:
         chosen = path.relative_to(file).as_posix()
@@ -106,3 +163,264 @@ def _member(archive: zipfile.ZipFile, path: Path) -> str:
             f"{file / tables[0]}"
         )
     return tables[0]
+
+
+@contextmanager
+def opened(source: File) -> Iterator[IO[bytes]]:
+    """The file's bytes, decompressed if its name says so."""
+    with source.open("rb") as raw, compression_wrapper(raw, "rb", filename=source.name) as file:
+        yield file
+
+
+def is_plain(source: File) -> bool:
+    """Whether the file lies on disk as it is read, so that NumPy can read or map it itself."""
+    return isinstance(source, Path) and source.suffix.lower() not in COMPRESSED_SUFFIXES
+
+
+def parse(source: File) -> VectorTable:
+    with opened(source) as file:
+        start = file.read(SAMPLE_BYTES)
+    if start.startswith(PICKLE_STARTS):
+        raise RelinError(
+            f"{source} is a pickle, which relin does not open, since that can run any code. If you "
+            "trust it, load it in Python and give relin the object as the model. For a file that "
+            f"gensim saved: gensim.utils.SaveLoad.load({str(source)!r})."
+        )
+    if start.startswith(FASTTEXT_START):
+        return _fasttext(source, start)
+    header = re.match(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)[ \t]*(?:\r\n?|\n|\Z)", start)
+    if not header:
+        return _text(source, _usual_width(start), promised=None)
+    count, dim = int(header[1]), int(header[2])
+    if _is_binary(start[header.end() :], dim):
+        return _word2vec_binary(source)
+    return _text(source, dim, promised=count)
+
+
+def _is_binary(body: bytes, dim: int) -> bool:
+    """Whether what follows word2vec's header is binary. Names mislead: `x.gz`, `x.bin.txt`."""
+    if any(_row(line, dim) for line in body.splitlines()[:SAMPLE_LINES]):
+        return False
+    # A damaged text file must not pass for binary either: any four bytes are a float.
+    first_vector = body.partition(b" ")[2][: 4 * dim]
+    return not re.fullmatch(rb"[\s -~]*", first_vector)
+
+
+def _word2vec_binary(source: File) -> VectorTable:
+    from gensim.models import KeyedVectors
+
+    with nullcontext(source) if isinstance(source, Path) else _unpacked(source) as path:
+        keyed = KeyedVectors.load_word2vec_format(
+            str(path.resolve()), binary=True, unicode_errors="backslashreplace"
+        )
+    words = [word for word in keyed.index_to_key if word is not None]  # None for each duplicate
+    return VectorTable(words, keyed.vectors[: len(words)])
+
+
+def _fasttext(source: File, start: bytes) -> VectorTable:
+    from gensim.models.fasttext import load_facebook_vectors
+
+    # Of a compressed file, gensim would take the compressed bytes for the vectors.
+    with nullcontext(Path(str(source))) if is_plain(source) else _unpacked(source) as path:
+        dim, buckets, count = FASTTEXT_SIZES.unpack_from(start)
+        # gensim never returns from a file that ends among its words.
+        if path.stat().st_size < 4 * dim * (buckets + count):
+            raise ValueError("it is cut short, or is a quantised fastText model (.ftz)")
+        keyed = load_facebook_vectors(str(path.resolve()))
+    return VectorTable(keyed.index_to_key, keyed.vectors, Subwords.of(keyed))
+
+
+@contextmanager
+def _unpacked(source: File) -> Iterator[Path]:
+    """A plain copy for gensim, which reads only from a path."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "vectors.bin")
+        with opened(source) as file, path.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        yield path
+
+
+def _text(source: File, dim: int, promised: int | None) -> VectorTable:
+    """Read lines of `word 0.1 0.2 ...`, after the header if that promised a number of them.
+
+    gensim's text reader refuses words with spaces, and is several times slower.
+    """
+    words: list[str] = []
+    rows = []
+    broken, first_broken = 0, ""
+    with opened(source) as file:
+        lines = _lines(progress.bar(file, source.name, unit=" words", delay=2))
+        if promised is not None:
+            next(lines)
+        for number, line in lines:
+            if row := _row(line, dim):
+                words.append(row[0])
+                rows.append(row[1])
+                continue
+            broken += 1
+            fault = (
+                f"line {number}: expected a word and {dim or 'some'} numbers, with spaces between "
+                f"them and in UTF-8, got {line[:60]!r}"
+            )
+            first_broken = first_broken or fault
+            if words and not line.endswith((b"\n", b"\r")):
+                raise RelinError(f"{source}, {fault}. The file may be cut short.")
+            if broken > 100 + len(words) / LINES_PER_BROKEN_LINE:  # no need to read on
+                break
+    if broken > len(words) / LINES_PER_BROKEN_LINE:
+        raise RelinError(f"{source}, {first_broken}.")
+    if not words or (promised is not None and not 0 <= promised - len(words) <= broken):
+        expected = "" if promised is None else f"; its first line promises {promised:,}"
+        raise RelinError(f"{source} holds {len(words):,} vectors{expected}.")
+    note = f"{broken:,} of its lines could not be read, first {first_broken}" if broken else ""
+    return VectorTable(words, np.array(rows), note=note)
+
+
+def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not empty, with their numbers. A carriage return ends one too."""
+    lines = (line for chunk in file for line in chunk.splitlines(keepends=True))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _row(line: bytes, dim: int) -> tuple[str, np.ndarray] | None:
+    """A line's word and numbers, if it has them. Counted from the right: a word may hold spaces."""
+    fields = line.rsplit(None, dim)
+    if len(fields) == dim and line[:1].isspace():  # the token is itself a space, or is empty
+        fields.insert(0, b"")
+    if not dim or len(fields) != dim + 1:
+        return None
+    word = decoded(fields[0].strip())
+    if re.search(r"\s-?\d*\.\d+(e[-+]?\d+)?$", word):  # not a word with a space: a number too many
+        return None
+    try:
+        return word, np.array(fields[1:], dtype=np.float32)
+    except ValueError:
+        return None
+
+
+def _usual_width(start: bytes) -> int:
+    """How many numbers follow the word on most of the first lines."""
+    lines = [line.split() for line in start.splitlines()[:SAMPLE_LINES]]
+    widths = [len(list(takewhile(_is_number, reversed(fields[1:])))) for fields in lines]
+    return mode([width for width in widths if width] or [0])
+
+
+def _is_number(field: bytes) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
+
+
+def read_npz(source: File) -> VectorTable:
+    with opened(source) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        return from_archive(archive, source)
+
+
+def read_npy(source: File) -> VectorTable:
+    vectors, word_list = _array(source), word_list_of(source)
+    if vectors.ndim != 2:
+        raise RelinError(f"{source}: expected one row for each word, got shape {vectors.shape}.")
+    return paired(_words(word_list, len(vectors)), vectors, f"{source} with {word_list.name}")
+
+
+def word_list_of(source: File) -> File:
+    """The file beside an .npy that names its rows. One named after it comes before the others."""
+    stem = source.name[: source.name.lower().rindex(".npy")]
+    folder = cast(File, source.parent)
+    beside = [file for file in folder.iterdir() if file.name != source.name]
+    for pattern in [rf"{re.escape(stem)}[._-]{WORD_LIST}", rf"{re.escape(stem)}\.txt", WORD_LIST]:
+        found = [f for f in beside if re.fullmatch(pattern, f.name, re.I) and f.is_file()]
+        if len(found) > 1:
+            names = " and ".join(sorted(file.name for file in found))
+            raise RelinError(f"{source} has several word lists beside it, {names}. Keep one.")
+        if found:
+            return found[0]
+    raise RelinError(
+        f"{source} holds no words. List them beside it in {stem}.vocab, one a line, in the order "
+        "of the rows."
+    )
+
+
+def _words(source: File, rows: int) -> Any:
+    if source.name.lower().endswith(".npy"):
+        return _array(source).tolist()
+    if source.name.lower().endswith(".json"):
+        try:
+            return json.loads(source.read_bytes())
+        except ValueError as error:
+            raise RelinError(f"The word list {source} is not valid JSON: {error}.") from None
+    words = [decoded(line.strip()) for line in source.read_bytes().rstrip().splitlines()]
+    if len(words) != rows:  # otherwise an empty line is a token, with a row of its own
+        words = [word for word in words if word]
+    if all(re.fullmatch(r"\S+\s+-?[\d.]+", word) for word in words):  # `word count`, as in GloVe's
+        return [word.split()[0] for word in words]
+    return words
+
+
+def _array(source: File) -> np.ndarray:
+    try:
+        if is_plain(source):
+            return np.lib.format.open_memmap(str(source), mode="r")
+        with opened(source) as file:  # given the file, NumPy would read its compressed bytes
+            return np.lib.format.read_array(io.BytesIO(file.read()), allow_pickle=False)
+    except ValueError as error:
+        raise unreadable_array(source, error) from None
+
+
+#: The reader of each suffix. What NumPy saved needs no parsing, and so is not cached.
+READERS: dict[str, Callable[[File], VectorTable]] = {
+    ".txt": parse,
+    ".vec": parse,
+    ".bin": parse,
+    ".npy": read_npy,
+    ".npz": read_npz,
+}
+
+
+def cached_table(key: object, parse: Callable[[], VectorTable]) -> VectorTable:
+    """The table that is kept under `key`. If none is, or it is damaged, parse and keep it."""
+    folder = cache_folder("tables", digest([code_digest("embeddings/*.py"), key]))
+    if table := _read_cached(folder):
+        return table
+    with ExitStack() as held:
+        with caching():  # a second run waits, rather than parse the file too
+            held.enter_context(FileLock(folder / "lock"))
+        if table := _read_cached(folder):
+            return table
+        table = parse()
+        with caching():
+            _write_cached(folder, table)
+    return table
+
+
+def _write_cached(folder: Path, table: VectorTable) -> None:
+    arrays, lengths = {"vectors": table.vectors}, None
+    if table.subwords:
+        arrays["subwords"] = table.subwords.vectors
+        lengths = [table.subwords.shortest, table.subwords.longest]
+    for name, array in arrays.items():
+        with atomic(folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
+            np.save(file, array)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    about = {"words": table.words, "shapes": shapes, "lengths": lengths, "note": table.note}
+    remember("tables", folder.name, about)
+
+
+def _read_cached(folder: Path) -> VectorTable | None:
+    if not (about := recall("tables", folder.name)):
+        return None
+    try:
+        arrays = {n: _mapped(folder / f"{n}.npy", shape) for n, shape in about["shapes"].items()}
+    except (OSError, ValueError, EOFError):
+        return None
+    subwords = Subwords(arrays["subwords"], *about["lengths"]) if about["lengths"] else None
+    return VectorTable(about["words"], arrays["vectors"], subwords, about["note"])
+
+
+def _mapped(path: Path, shape: list[int]) -> np.ndarray:
+    array = np.lib.format.open_memmap(path, mode="r")
+    if list(array.shape) != shape or array.dtype != np.float32:
+        raise ValueError(f"{path} is not the array that was written")
+    return array

@@ -5,14 +5,18 @@ from relin.kit.explorer import explorer
 from relin.kit.graph import draw_graphs
 from relin.kit.ladder import draw_ladder
 from relin.kit.summary import summarise
-from relin.parsing import as_list
-from relin.scoring.scores import difference
+from relin.options import as_list
+from relin.scoring.sweeps import difference
 from relin.storage import DATA
-from relin.study import GROUPS, Study
+from relin.study import GROUPS, MEANING, WORD_FORMS, Study
+from relin.verdicts.rules import FORMS
 
 __all__ = [
     "DATA",
+    "FORMS",
     "GROUPS",
+    "MEANING",
+    "WORD_FORMS",
     "Study",
     "as_list",
     "difference",

@@ -4,16 +4,14 @@ import re
 
 import pandas as pd
 
-from relin.scoring.controls import CONTROLS
+from relin.scoring.tables import beside_controls
 
-NUMBER = r"[-+]?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?%?"
+NUMBER = r"[-+]?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d\d+|%)?"
 #: Such as 9,900 or 12% or 0.402 ±0.003 or 0.892 [0.88, 0.91].
 ENTRY = re.compile(
     rf"(?P<value>{NUMBER})(?: ±(?P<sd>{NUMBER})| \[(?P<low>{NUMBER}), (?P<high>{NUMBER})\])?"
 )
 BLANKS = ("", "–", "not run")
-#: The columns that tie a control's row to a model's, by what the control reads.
-SHARED_BY = {"words": [], "width": ["dim"]}
 
 
 def as_numbers(texts: pd.DataFrame) -> pd.DataFrame:
@@ -40,16 +38,7 @@ def controls_in_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """The models' rows of `Study.sweep`, each with the mean and spread of its controls' draws."""
     if not {"control", "relation", "measure", "value", "source"} <= set(rows):
         return rows
-    is_model = rows["control"] == ""
-    table = rows[is_model].drop(columns=["control", "is_control"], errors="ignore")
-    for name, draws in rows[~is_model].groupby("control", sort=False):
-        reads = CONTROLS[name].reads if name in CONTROLS else "vectors"
-        keys = ["source", "relation", "measure"]
-        keys += SHARED_BY.get(reads, ["model", "layer", "options"])
-        values = draws.groupby(keys, dropna=False, sort=False)["value"]
-        beside = values.agg(**{name: "mean", f"{name}_sd": "std"}).reset_index()
-        table = table.merge(beside.astype(table[keys].dtypes), how="left", on=keys)
-    return table
+    return beside_controls(rows, lead=None).drop(columns="is_control", errors="ignore")
 
 
 def _number(text: str) -> float:

@@ -13,13 +13,20 @@ from relin.kit import formats
 def explorer(
     table: pd.DataFrame, links: Sequence[str], keywords: Sequence[str], menus: Sequence[str]
 ) -> str:
-    """HTML for `page.widget`. Its filters and its order are kept in the page's address.
+    """Make a table to sort and search, as HTML for `page.widget`. The address keeps its filters.
 
     Args:
         table: The columns to show. Numbers are rounded once, as in `page.table`.
         links: For each row, the `page.link` that names it.
         keywords: For each row, more words that the search box finds it by.
         menus: The columns that get a menu of their values.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"model": ["RoBERTa"], "AUC": [0.9]})
+        >>> links = [page.link("E01", "Capitals")]
+        >>> page.widget(relin.kit.explorer(table, links, ["cities"], menus=["model"]))
+        An interactive table.
     """
     import itables
     from itables.javascript import generate_init_offline_itables_html

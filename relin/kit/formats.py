@@ -30,13 +30,15 @@ LATEX = str.maketrans(
 )
 
 
-def as_texts(frame: pd.DataFrame | pd.Series | Mapping, keep_names: bool = False) -> pd.DataFrame:
-    """Each entry as it is shown. The names of the axes are not."""
+def as_texts(
+    frame: pd.DataFrame | pd.Series | Mapping, keep_names: bool = False, rounded: bool = True
+) -> pd.DataFrame:
+    """Each entry as it is shown, and without the names of the axes unless they are to be kept."""
     if isinstance(frame, Mapping):
         frame = pd.Series(frame, dtype=object)
     if isinstance(frame, pd.Series):
         frame = frame.to_frame(frame.name or "")
-    texts = frame.astype(object).map(_text)
+    texts = frame.astype(object).map(_text, rounded=rounded)
     if keep_names:
         return texts
     return texts.rename_axis(
@@ -45,7 +47,7 @@ def as_texts(frame: pd.DataFrame | pd.Series | Mapping, keep_names: bool = False
 
 
 def html(texts: pd.DataFrame, below: str = "") -> str:
-    """`below` is HTML."""
+    """A table as HTML, above `below`, which is HTML already."""
     with pd.option_context("display.max_colwidth", None):
         grid = _one_name_a_row(texts).to_html(border=0, escape=True, header=_has_header(texts))
     wraps = " prose" if any(len(text) > PROSE_LENGTH for text in texts.to_numpy().flat) else ""
@@ -75,7 +77,7 @@ def save(fig: Figure, path: Path) -> None:
 
 
 def image(fig: Figure, suffix: str) -> bytes:
-    """A PDF embeds its fonts as TrueType, since publishers refuse matplotlib's usual Type 3."""
+    """A figure's bytes. A PDF embeds TrueType fonts, since publishers refuse the usual Type 3."""
     file = io.BytesIO()
     metadata = {"CreationDate": None} if suffix == "pdf" else None
     with plt.rc_context({"pdf.fonttype": 42}):
@@ -85,16 +87,21 @@ def image(fig: Figure, suffix: str) -> bytes:
     return file.getvalue()
 
 
-def _text(value: object) -> str:
+def _text(value: object, rounded: bool) -> str:
+    """An entry as text. A number has three decimals, or three digits if those would show a zero."""
     if pd.isna(value) is True:
         return "–"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    return f"{value:,}" if isinstance(value, Integral) else f"{value:.3f}"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if not rounded:
+        return f"{value:.10g}"
+    return f"{value:.3g}" if 0 < abs(float(value)) < 0.0005 else f"{value:.3f}"
 
 
 def _one_name_a_row(texts: pd.DataFrame) -> pd.DataFrame:
-    """One column of names can stay in view while a phone scrolls the others."""
+    """Join a row's names into one column, which can stay in view while a phone scrolls."""
     if texts.index.nlevels == 1:
         return texts
     return texts.set_axis([": ".join(map(str, names)) for names in texts.index])

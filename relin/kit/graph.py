@@ -18,7 +18,13 @@ BOX = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "black"}
 
 
 def draw_graphs(*relations: Relation) -> Figure:
-    """Small relations side by side, as heads joined to tails. Unrelated pairs are dashed."""
+    """Draw small relations side by side, as heads joined to tails. Unrelated pairs are dashed.
+
+    Example:
+        >>> homes = relin.Relation("home", [("bee", "hive"), ("wasp", "nest")])
+        >>> len(relin.kit.draw_graphs(homes).axes)
+        1
+    """
     palette.use()
     tallest = max(len(side) for r in relations for side in (r.heads, r.tails))
     size = (palette.WIDTH, 0.9 + 0.55 * tallest)

@@ -6,15 +6,21 @@ from matplotlib.figure import Figure
 
 from relin.errors import RelinError
 from relin.kit import palette
+from relin.measures.ladder import RUNGS
 
-STYLES = {"similarity": "o-", "offset": "s-", "linear": "D-", "nonlinear": "^-"}
+STYLES = {name: f"{rung.marker}-" for name, rung in RUNGS.items()}
 CONTROLS = {"spelling": ("spelling", "--"), "tokens": ("untrained", "-.")}
 
 
 def draw_ladder(verdicts: pd.DataFrame) -> Figure:
-    """Each rung's AUC by layer, beside the controls, with a panel for each row of the table.
+    """Draw each rung's AUC by layer, beside the controls, with a panel for each row of the table.
 
     The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`.
+
+    Example:
+        >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
+        >>> len(relin.kit.draw_ladder(verdicts).axes)
+        1
     """
     if "by_layer" not in verdicts:
         raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")

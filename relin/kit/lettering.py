@@ -66,7 +66,7 @@ def _fitted(label: str) -> str:
 
 
 def _installed_fonts() -> Iterator[str]:
-    """Plain sans-serif faces first."""
+    """The installed fonts, with plain sans-serif faces first."""
 
     def rank(path: str) -> tuple[bool, bool, str]:
         name = path.lower()

@@ -21,9 +21,9 @@ from IPython.display import display
 
 from relin import outputs
 from relin.errors import RelinError, one_of
-from relin.export import to_csv
 from relin.kit import downloads, formats, lettering
-from relin.scoring.tables import DETAILS
+from relin.outputs import to_csv
+from relin.scoring.tables import DETAILS, LINKS
 from relin.storage import digest
 from relin.study import Study
 
@@ -44,6 +44,18 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name
         numbers: The evidence to show below it: a table, a Series or a dict.
         heading: Makes this claim the page's finding, and is the page's title if the claim holds.
         name: Lets other pages show its sentence, as `quote` does.
+
+    Args:
+        text: The conclusion, as a plain sentence.
+        holds: True or False, or an array or table of them that must all be true. Where it is not,
+            the page says that the claim does not hold; where it is empty, that it is unchecked.
+        numbers: The evidence to show below it: a table, a Series or a dict.
+        heading: Makes this claim the page's finding, and is the page's title if the claim holds.
+        name: Lets other pages show its sentence, as `quote` does.
+
+    Example:
+        >>> page.claim("All are above chance.", holds=[0.9 > 0.5, 0.4 > 0.5])
+        This claim does not hold for the data and models of this run: “All are above chance.”
     """
     outcome = _outcome(holds)
     sentence = OUTCOMES[outcome].format(text)
@@ -64,7 +76,12 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name
 
 
 def finding(text: str, heading: str = "") -> None:
-    """The paragraph that opens the page in the book, where it is no claim that could fail."""
+    """Open the page with a paragraph that is no claim, and so cannot fail.
+
+    Example:
+        >>> page.finding("These are the inputs.", heading="Inputs")
+        These are the inputs.
+    """
     markdown = f"**{escape(heading)}.** {escape(text)}" if heading else escape(text)
     _show(
         {"text/markdown": markdown, "text/plain": text}, kind="finding", text=text, heading=heading
@@ -74,18 +91,35 @@ def finding(text: str, heading: str = "") -> None:
 
 
 def title(text: str) -> None:
-    """The page's title in the book, where it depends on the parameters."""
+    """Set the page's title in the book, where it depends on the parameters.
+
+    Example:
+        >>> page.title("Capitals")
+        Capitals
+    """
     _show({"text/markdown": f"**{escape(text)}**", "text/plain": text}, kind="title")
 
 
 def section(heading: str) -> None:
-    """A heading that code decides on, as in a loop."""
+    """Show a heading that code decides on, as in a loop.
+
+    Example:
+        >>> page.section("The hardest pairs")
+        The hardest pairs
+    """
     _show({"text/markdown": f"## {escape(heading)}", "text/plain": heading}, kind="text")
 
 
 @contextmanager
 def own_page(name: str, heading: str) -> Iterator[None]:
-    """In the book, what is shown within this block becomes a page under the notebook's own."""
+    """Make what is shown within this block a page of the book, under the notebook's own.
+
+    Example:
+        >>> with page.own_page("E01", "Capitals"):
+        ...     page.text("A page of its own.")
+        Capitals
+        A page of its own.
+    """
     slug = _slug(name)
     markup = f'<h2 id="relin-page-{slug}">{html.escape(heading)}</h2>'
     _show({"text/html": markup, "text/plain": heading}, kind="page", slug=slug)
@@ -94,18 +128,34 @@ def own_page(name: str, heading: str) -> Iterator[None]:
 
 
 def link(name: str, label: str) -> str:
-    """HTML: a link to the `own_page` of this name, for a `widget`."""
+    """The HTML of a link to the `own_page` of this name, for a `widget`.
+
+    Example:
+        >>> page.link("E01", "Capitals")
+        '<a href="#relin-page-E01">Capitals</a>'
+    """
     return f'<a href="#relin-page-{_slug(name)}">{html.escape(label)}</a>'
 
 
 def text(paragraph: str) -> None:
-    """A paragraph. An empty one shows nothing."""
+    """Show a paragraph. An empty one shows nothing.
+
+    Example:
+        >>> page.text("A *star* stays a star.")
+        A *star* stays a star.
+    """
     if paragraph:
         _show({"text/markdown": escape(paragraph), "text/plain": paragraph}, kind="text")
 
 
 def stop(reason: str) -> NoReturn:
-    """End the notebook here without failing, since there is nothing to analyse."""
+    """End the notebook here without failing, since there is nothing to analyse.
+
+    Example:
+        >>> page.stop("No relation is large enough.")
+        Traceback (most recent call last):
+        SystemExit: 0
+    """
     finding(reason)
     raise SystemExit(0)
 
@@ -118,10 +168,21 @@ def table(
     *,
     save: str | os.PathLike | None = None,
 ) -> None:
-    """A table, with the study's note. `data` are the scores that it was made from.
+    """Show a table, with the study's note. `data` are the scores that it was made from.
 
     `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
-    columns. `save` names a .csv or .tex to write the table to now.
+    columns. `save` names a .csv or .tex to write the table to now. That CSV is not rounded.
+
+    `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
+    columns. `save` names a .csv or .tex to write the table to now. That CSV is not rounded.
+
+    Example:
+        >>> import pandas as pd
+        >>> page.table(pd.DataFrame({"p": [0.25, 0.0004]}, ["one", "two"]), "Two tests.")
+                  p
+        one   0.250
+        two  0.0004
+        Two tests.
     """
     texts = formats.as_texts(frame)
     rows = frame.reset_index() if data is None else data.drop(columns=DETAILS, errors="ignore")
@@ -130,8 +191,11 @@ def table(
         "tex": formats.latex(texts, f"{caption} {study.note}" if study else caption),
     }
     if save:
-        outputs.write(Path(save), files[_suffix(save, files)].encode())
-    files["rows"] = to_csv(rows)
+        exact = to_csv(
+            downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
+        )
+        outputs.write(Path(save), (files | {"csv": exact})[_suffix(save, files)].encode())
+    files["rows"] = to_csv(rows if data is None else rows.drop(columns=LINKS, errors="ignore"))
     if data is not None:
         files["scores"] = to_csv(downloads.controls_in_columns(rows))
     markup = formats.html(texts, below=f"<p>{html.escape(caption)}</p>")
@@ -148,9 +212,17 @@ def figure(
     *,
     save: str | os.PathLike | None = None,
 ) -> None:
-    """A figure, or seaborn's axes or grid, with a description for readers who cannot see it.
+    """Show a figure, or seaborn's axes or grid, with a description for readers who cannot see it.
 
     `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
+
+    `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
+
+    Example:
+        >>> import seaborn as sns
+        >>> page.figure(sns.barplot(x=["cat"], y=[2]), "Cats.", alt="One bar.")
+        One bar.
+        Cats.
     """
     fig = fig.figure
     lettering.finish(fig)
@@ -165,12 +237,21 @@ def figure(
 
 
 def widget(markup: str) -> None:
-    """HTML that relin made, with users' text already escaped."""
+    """Show HTML that relin made, with users' text already escaped.
+
+    Example:
+        >>> page.widget(page.link("E01", "Capitals"))
+        An interactive table.
+    """
     _show({"text/html": markup, "text/plain": "An interactive table."}, kind="widget")
 
 
 def quote(name: str, text: str) -> None:
-    """Let other pages show this text, with myst-nb's role glue:text."""
+    """Let other pages show this text, with myst-nb's role glue:text.
+
+    Example:
+        >>> page.quote("size", "There are 40 relations.")
+    """
     if get_ipython():
         from myst_nb import glue
 
@@ -178,12 +259,17 @@ def quote(name: str, text: str) -> None:
 
 
 def escape(text: str) -> str:
-    """Plain text as Markdown that shows just that text."""
+    r"""Turn plain text into Markdown that shows just that text.
+
+    Example:
+        >>> print(page.escape("a *star*"))
+        a \*star\*
+    """
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _outcome(holds: Any) -> str:
-    """All of nothing is true in Python, but is no evidence. A missing value is not true."""
+    """Whether a claim holds. With no condition it is untested, and a missing value is not true."""
     conditions = np.asarray(holds, dtype=object).ravel()
     for condition in conditions:
         if not isinstance(condition, bool | np.bool_) and not pd.isna(condition):
@@ -198,13 +284,13 @@ def _suffix(path: str | os.PathLike, files: dict[str, Any]) -> str:
 
 
 class _Verbatim(str):
-    """`glue` keeps a value's repr, which for a plain text has quotes and escapes."""
+    """A text whose repr is itself, since `glue` keeps a value's repr."""
 
     __repr__ = str.__str__
 
 
 def _note(study: Study | None) -> None:
-    """A notebook repeats it under each table. The book says it once on each page."""
+    """Show the study's note. A notebook repeats it, and the book says it once on each page."""
     if study:
         _show({"text/markdown": f"*{escape(study.note)}*", "text/plain": study.note}, kind="note")
 

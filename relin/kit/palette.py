@@ -10,6 +10,8 @@ import seaborn as sns
 import seaborn.objects as so
 from matplotlib.figure import Figure
 
+from relin.measures.ladder import RUNGS
+
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00", "GPT-2": "#CC79A7"}
 SPARE, GREY = ["#E69F00", "#56B4E9", "#000000"], "#808080"
@@ -19,11 +21,7 @@ VERDICTS = {
     "too few": "#FFFFFF",
     "undetected": "#E8E8E8",
     "tokens": "#B8B8B8",
-    "similarity": "#E69F00",
-    "offset": "#56B4E9",
-    "linear": "#009E73",
-    "nonlinear": "#CC79A7",
-}
+} | {name: rung.colour for name, rung in RUNGS.items()}
 WIDTH = 7.2  #: of a figure, in inches
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
 THEME = {
@@ -36,12 +34,26 @@ THEME = {
 
 
 def use() -> None:
-    """Give this notebook's figures the book's style."""
+    """Give this notebook's figures the book's style.
+
+    Example:
+        >>> import matplotlib.pyplot as plt
+        >>> palette.use()
+        >>> plt.rcParams["figure.figsize"]
+        [7.2, 3.4]
+    """
     plt.rcParams.update(THEME)
 
 
 def colours(table: pd.DataFrame) -> dict[str, str]:
-    """The colour of each series of a table, for seaborn's `palette`."""
+    """The colour of each series of a table, for seaborn's `palette`.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"series": ["RoBERTa", "Noise"], "is_control": [False, True]})
+        >>> palette.colours(table)
+        {'RoBERTa': '#0072B2', 'Noise': '#808080'}
+    """
     spare, found = cycle(SPARE), {}
     for name, is_control in _series(table):
         model = name.split(" (")[0]
@@ -53,13 +65,28 @@ def colours(table: pd.DataFrame) -> dict[str, str]:
 
 
 def markers(table: pd.DataFrame) -> dict[str, str]:
-    """The marker of each series of a table, for seaborn's `markers`."""
+    """The marker of each series of a table, for seaborn's `markers`.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"series": ["RoBERTa", "Noise"], "is_control": [False, True]})
+        >>> palette.markers(table)
+        {'RoBERTa': 'o', 'Noise': 'X'}
+    """
     shapes = {False: cycle(MODEL_MARKERS), True: cycle(CONTROL_MARKERS)}
     return {name: next(shapes[is_control]) for name, is_control in _series(table)}
 
 
 def draw(plot: so.Plot, table: pd.DataFrame, height: float = 3.4) -> Figure:
-    """A `seaborn.objects` plot of `table` as a figure, with these colours and markers."""
+    """Draw a `seaborn.objects` plot of `table` as a figure, with these colours and markers.
+
+    Example:
+        >>> import seaborn.objects as so
+        >>> table = relin.kit.Study("extension", "random:8", "E01").sweep("ocs", jobs=1)
+        >>> plot = so.Plot(table, x="value", y="name", color="series").add(so.Dot())
+        >>> len(palette.draw(plot, table).legends)
+        1
+    """
     use()
     fig = plt.figure(figsize=(WIDTH, height), layout="constrained")
     looks: dict[str, Any] = {"color": colours(table), "marker": markers(table)}
@@ -74,6 +101,15 @@ def draw(plot: so.Plot, table: pd.DataFrame, height: float = 3.4) -> Figure:
 
 
 def legend_above(fig: Figure, handles: list[Any], labels: list[str]) -> None:
+    """Put a legend above a figure's panels.
+
+    Example:
+        >>> import matplotlib.pyplot as plt
+        >>> fig, ax = plt.subplots(layout="constrained")
+        >>> palette.legend_above(fig, ax.plot([0, 1]), ["A line"])
+        >>> len(fig.legends)
+        1
+    """
     columns = 4 if max(map(len, labels), default=0) < 16 else 2
     fig.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
 

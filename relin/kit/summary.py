@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from relin.errors import RelinError
-from relin.measures.catalogue import MEASURES
-from relin.measures.result import interval
-from relin.parsing import listed
+from relin.measures.embedded import interval
+from relin.measures.measure import MEASURES
+from relin.options import listed
 from relin.scoring.controls import CONTROLS
+from relin.scoring.tables import as_scores
 
 Average = Callable[..., np.ndarray]
 
@@ -20,7 +21,7 @@ FIGURES = ["value", "low", "high", "sd", "relations", "text"]
 def summarise(
     scores: pd.DataFrame, by: str | Sequence[str] = (), average: Average = np.mean
 ) -> pd.DataFrame:
-    """The average over relations of each series and measure, within the columns `by`.
+    """Average each series and measure over the relations, within the columns `by`.
 
     Each relation counts once, and one without a value is left out; `relations` counts the rest.
     For noise and shuffled, `low` and `high` are the range of the draws, and `sd` their standard
@@ -28,10 +29,16 @@ def summarise(
     certified bounds. `text` is the value as a table shows it, such as "0.892 [0.88, 0.91]".
 
     Args:
-        scores: Rows of `Study.sweep` or `Study.score`.
+        scores: Rows of `Study.sweep` or `Study.score`, or of `Study.diagnose` for the AUC.
         by: A column or several, such as "group". By default all relations are one group.
         average: `np.mean`, `np.median`, or another function that takes `axis`.
+
+    Example:
+        >>> scores = relin.kit.Study("extension", "random:8", "E01,E02").sweep("ocs", jobs=1)
+        >>> relin.kit.summarise(scores)[["series", "relations"]].values.tolist()
+        [['random:8', 2], ['Noise, 8-d', 2]]
     """
+    scores = as_scores(scores)
     keys = list(dict.fromkeys([*listed(by), *SERIES]))
     if missing := [key for key in keys if key not in scores]:
         raise RelinError(f"The scores have no column {missing[0]!r}. Expected a study's table.")
@@ -71,7 +78,9 @@ def _bounds(draw: pd.DataFrame, average: Average) -> tuple[float, float]:
 
 
 def _is_paired(part: pd.DataFrame) -> bool:
-    """Spelling and tokens are run as a model is, so they have an interval and no spread."""
+    """Whether a control was run as a model is, and so has an interval and no spread."""
+    if "paired" in part:
+        return bool(part["paired"].all())
     control = CONTROLS.get(part["control"].iloc[0]) if "control" in part else None
     return control is not None and control.paired
 

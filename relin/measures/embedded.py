@@ -1,10 +1,16 @@
-"""A relation as the measures see it: its vectors, and its pairs as their rows."""
+"""What a measure is given and what it returns, and how vectors are centred and scaled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+Z95 = 1.96  #: standard errors on each side of a 95% interval
+#: A dimension that varies less than this share of the widest one holds only rounding.
+CONSTANT = 1e-9
 
 
 class Undefined(ValueError):
@@ -64,3 +70,51 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A row of zeros stays as it is."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a measure returns when it has more to say than one number."""
+
+    value: float
+    low: float = np.nan  #: The lower end of its interval.
+    high: float = np.nan  #: The upper end.
+    note: str = ""  #: What a reader must know about the value.
+    pair_values: ArrayLike | None = None  #: One number for each row of `data.pairs`.
+    #: Draws of the value, as from a bootstrap. The interval of a mean is made from these.
+    resamples: ArrayLike | None = None
+    columns: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+def interval(resamples: ArrayLike) -> tuple[float, float]:
+    """The 95% interval, from the draws' mean and standard deviation."""
+    draws = np.asarray(resamples)
+    centre, error = np.nanmean(draws), np.nanstd(draws)
+    return float(centre - Z95 * error), float(centre + Z95 * error)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The centre and the scale of each dimension."""
+
+    centre: np.ndarray  #: (d,)
+    scale: np.ndarray  #: (d,) all ones, unless the vectors are standardised
+
+    @classmethod
+    def fit(cls, vectors: np.ndarray, pairs: np.ndarray, standardise: bool) -> "Scaling":
+        """Take the centre and the scale from the words of these pairs, and no others."""
+        words = vectors[np.unique(pairs)]
+        scale = np.ones(vectors.shape[1])
+        if standardise:
+            spread = words.std(axis=0, dtype=float)
+            scale = np.where(spread > CONSTANT * spread.max(), spread, 1)
+        return cls(words.mean(axis=0, dtype=float), scale)
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        scaled = vectors - self.centre
+        scaled /= self.scale
+        return scaled
+
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        """Scale the vectors and bring them to length 1, as the held-out measures read them."""
+        return unit(self.apply(vectors))

@@ -1,24 +1,46 @@
-"""Score the four rungs on held-out folds, each with its layer and form chosen in inner folds."""
+"""The ladder: ever richer rules from head to tail, each scored on held-out heads.
+
+A rung's layer and its variant are both chosen in inner folds, so the choice earns nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from relin.measures import heldout
-from relin.measures.embedded import Embedded
-from relin.measures.estimates import Counts, Estimate, by_head
-from relin.measures.folds import TIE, Fold, splits
-from relin.measures.predictors import INNER_FOLDS
-from relin.measures.rungs import RUNGS, Training
-from relin.measures.scaling import Scaling
+from relin.measures.embedded import Embedded, Result, Scaling
+from relin.measures.heldout import TIE, Counts, Estimate, Fold, by_head
+from relin.measures.measure import Measure
+from relin.measures.ridge import COSINE, LINEAR, OFFSET, WITH_KERNEL, InnerFolds, Ridge, Variant
 
-LEARNING = ("linear", "nonlinear")
+
+class Rung(NamedTuple):
+    """A kind of rule. Verdicts, tables and figures take all that they know of it from here."""
+
+    phrase: str  #: as a verdict's sentence names it
+    variants: tuple[Variant, ...]  #: those among which the inner folds choose
+    learns: bool  #: whether it fits more than a mean, which widens its interval
+    colour: str
+    marker: str
+
+
+#: The plainest comes first.
+RUNGS = {
+    "similarity": Rung("similarity", (COSINE,), learns=False, colour="#E69F00", marker="o"),
+    "offset": Rung("an offset", (OFFSET,), learns=False, colour="#56B4E9", marker="s"),
+    "linear": Rung("a linear map", LINEAR, learns=True, colour="#009E73", marker="D"),
+    "nonlinear": Rung("a nonlinear map", WITH_KERNEL, learns=True, colour="#CC79A7", marker="^"),
+}
+VARIANTS = tuple(dict.fromkeys(each for rung in RUNGS.values() for each in rung.variants))
 
 
 @dataclass(frozen=True)
-class Rung:
+class RungScore:
+    """How one rung did on a relation."""
+
     auc: Estimate
     layer: int  #: the position of the one that won most in all the inner folds together
     by_layer: list[float]  #: the AUC with each layer fixed
@@ -29,13 +51,13 @@ class Rung:
 
 @dataclass(frozen=True)
 class Ladder:
-    rungs: dict[str, Rung]
+    rungs: dict[str, RungScore]
     #: The share of pairs that the offset fits better than their reverse, if any has no reverse.
     direction: Estimate | None
 
 
 class _Choice(NamedTuple):
-    """A rung's best form in one layer, and what it expects of a fold's heads."""
+    """A rung's best variant in one layer, and what it expects of a fold's heads."""
 
     inner_wins: float
     prepared: np.ndarray
@@ -47,27 +69,28 @@ class _Split:
 
     def __init__(self, data: Embedded, training: np.ndarray, held: np.ndarray, seed: int) -> None:
         self.seen, self.held, words = data.pairs[training], held, len(data.vectors)
-        self.training, self.fold = Training(self.seen, words), Fold(data.pairs[held])
-        self.inner = [
-            (Training(self.seen[inner_training], words), Fold(self.seen[inner_held]))
-            for inner_training, inner_held in splits(self.seen, INNER_FOLDS, seed)
-            if inner_training.any() and inner_held.any()
-        ]
+        self.ridge, self.fold = Ridge(self.seen, words), Fold(data.pairs[held])
+        self.inner = InnerFolds(self.seen, words, seed)
 
     def choices(self, vectors: np.ndarray, standardise: bool) -> dict[str, _Choice]:
+        """Each rung's choice in one layer."""
         prepared = Scaling.fit(vectors, self.seen, standardise).prepare(vectors)
-        stack = self.training.guesses(prepared, self.fold.heads)
-        wins = np.zeros(len(stack))
-        for training, fold in self.inner:
-            wins += fold.wins(prepared, training.guesses(prepared, fold.heads))
-        best = {rung: forms[wins[forms].argmax()] for rung, forms in RUNGS.items()}
-        return {rung: _Choice(wins[n], prepared, stack[n].copy()) for rung, n in best.items()}
+        wins = dict(zip(VARIANTS, self.inner.wins(prepared, VARIANTS), strict=True))
+        best = [max(rung.variants, key=wins.__getitem__) for rung in RUNGS.values()]
+        guesses = self.ridge.predict(prepared, prepared[self.fold.heads], best)
+        return {
+            name: _Choice(wins[variant], prepared, expected)
+            for name, variant, expected in zip(RUNGS, best, guesses, strict=True)
+        }
 
 
 def climb(
     data: Embedded, layers: Sequence[np.ndarray], seed: int, folds: int, standardise: bool
 ) -> Ladder:
-    """`layers` has the words' vectors in each layer. Of equally good ones, the first is chosen."""
+    """Score every rung.
+
+    `layers` has the words' vectors in each layer. Of equally good ones, the first is chosen.
+    """
     outer = [_Split(data, *masks, seed) for masks in heldout.outer_splits(data, folds, seed)]
     chosen: dict[str, dict[_Split, _Choice]] = {rung: {} for rung in RUNGS}
     inner_wins, outer_wins = np.zeros((2, len(RUNGS), len(layers)))
@@ -88,9 +111,9 @@ def climb(
         for split, choice in chosen[rung].items():
             tallies = split.fold.tally(choice.prepared, choice.expected)
             counts.enter(split.held, split.fold.heads, *tallies)
-        auc = counts.estimate(learns=rung in LEARNING)
+        auc = counts.estimate(RUNGS[rung].learns)
         ranks = np.concatenate([_ranks(data, *pair) for pair in chosen[rung].items()])
-        rungs[rung] = Rung(
+        rungs[rung] = RungScore(
             auc,
             layer=int(inner_wins[position].argmax()),
             by_layer=(outer_wins[position] / counts.triples.by_pair.sum()).tolist(),
@@ -118,7 +141,7 @@ def _ranks(data: Embedded, split: _Split, choice: _Choice) -> np.ndarray:
 
 
 def _direction(data: Embedded, chosen: dict[_Split, _Choice]) -> Estimate | None:
-    """h + o is nearer to t than t + o is to h exactly when o points along t − h."""
+    """The share of held-out pairs whose step points the same way as the offset."""
     along = np.zeros(len(data.pairs))
     for split, choice in chosen.items():
         offset = choice.expected[0] - choice.prepared[split.fold.heads[0]]
@@ -131,3 +154,29 @@ def _direction(data: Embedded, chosen: dict[_Split, _Choice]) -> Estimate | None
     return Estimate(
         float(value), by_head(data, np.where(one_way, along - value, 0)) / one_way.sum()
     )
+
+
+def ladder_measure(layers: int) -> Measure:
+    """The ladder as a measure, for vectors that hold this many layers end to end."""
+    function = partial(_climbed, layers=layers)
+    version = f"{layers} layers"
+    return Measure(function, name="ladder", version=version, settings=["folds", "standardise"])
+
+
+def estimate_of(plain: list[Any] | None) -> Estimate | None:
+    """Read an estimate back from the measure's result."""
+    return Estimate(plain[0], np.array(plain[1])) if plain else None
+
+
+def _climbed(data: Embedded, seed: int, folds: int, standardise: bool, layers: int) -> Result:
+    ladder = climb(data, np.split(data.vectors, layers, axis=1), seed, folds, standardise)
+    rungs = {
+        name: vars(rung) | {"auc": _plain(rung.auc), "by_pair": rung.by_pair.round(6).tolist()}
+        for name, rung in ladder.rungs.items()
+    }
+    columns = {"rungs": rungs, "direction": _plain(ladder.direction)}
+    return Result(ladder.rungs["linear"].auc.value, columns=columns)
+
+
+def _plain(estimate: Estimate | None) -> list[Any] | None:
+    return [estimate.value, estimate.influence.round(9).tolist()] if estimate else None

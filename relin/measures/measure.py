@@ -1,20 +1,56 @@
-"""A measure as an object. relin's own measures and a user's are of this one class."""
+"""A measure as an object, the settings that it may take, and the table of relin's own."""
 
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from relin.errors import RelinError, one_of
-from relin.measures import heldout, predictors, settings
-from relin.measures.embedded import Embedded, Undefined
-from relin.measures.result import Result
-from relin.measures.scaling import Scaling
-from relin.measures.settings import Settings
+from relin.measures import analogies, heldout, optimum, ridge
+from relin.measures.embedded import Embedded, Result, Scaling, Undefined
+from relin.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    """Measures."""
+
+    directions: str = option(
+        "all",
+        "Whether the linear program may use all 2d singular directions, or the leading d.",
+        choices=("all", "leading"),
+    )
+    gap: float = option(
+        optimum.GAP, "The exact error stops when its bounds are this close, relative to it."
+    )
+    time_limit: float = option(
+        optimum.TIME_LIMIT,
+        "Each exact error stops after about this many seconds, with its bounds so far.",
+        metavar="S",
+    )
+    folds: int = option(
+        5, "How many parts the held-out measures split the heads into.", least=2, metavar="N"
+    )
+    standardise: bool = option(
+        False,
+        "Give each dimension a mean of 0 and a standard deviation of 1 over a relation's words. "
+        "The held-out measures take both from the training words alone.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.gap, Real) or not 0 < self.gap < 1:
+            raise RelinError(f"Expected a gap between 0 and 1, got {self.gap!r}.")
+        if not isinstance(self.time_limit, Real) or not self.time_limit >= 0:
+            raise RelinError(f"Expected a time limit of 0 or more, got {self.time_limit!r}.")
+
+
+SETTINGS = [each.name for each in Settings.declared()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +59,15 @@ class Measure:
 
     The function is given `data`, an `Embedded`, and `seed` too if it has a parameter of that name.
     It returns a number or a `Result`, or raises `Undefined` where the relation has no value.
+
+    The function is given `data`, an `Embedded`, and `seed` too if it has a parameter of that name.
+    It returns a number or a `Result`, or raises `Undefined` where the relation has no value.
+
+    Example:
+        >>> words = relin.Measure(lambda data: len(data.vectors), name="words")
+        >>> homes = relin.Relation("home", [("bee", "hive"), ("wasp", "nest")])
+        >>> relin.score(homes, "random:8", words)["value"].tolist()
+        [4.0]
     """
 
     function: Callable[..., Any]
@@ -42,19 +87,25 @@ class Measure:
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "title", self.title or name)
         object.__setattr__(self, "better", one_of("direction", self.better, ["higher", "lower"]))
-        names = tuple(one_of("setting", each, settings.NAMES) for each in self.settings)
+        names = tuple(one_of("setting", each, SETTINGS) for each in self.settings)
         object.__setattr__(self, "settings", names)
 
     @classmethod
-    def from_predictor(cls, predictor: predictors.Predictor, **fields: Any) -> "Measure":
-        """The held-out AUC of your own predictor, on relin's folds and with its interval.
+    def from_predictor(cls, predictor: ridge.Predictor, **fields: Any) -> "Measure":
+        """Make a measure of your own predictor: its held-out AUC, on relin's folds.
 
         `predictor(heads, tails, new_heads)` is given the vectors of the training pairs, a row for
         each pair, and returns a predicted tail for each row of `new_heads`. All are centred on the
         training words and have length 1. `fields` are those of `Measure`.
+
+        Example:
+            >>> same = relin.Measure.from_predictor(lambda heads, tails, new: new, name="same")
+            >>> capitals = relin.load_relations("extension")["E01"]
+            >>> relin.score(capitals, "random:8", [same, "cosine"])["value"].nunique()
+            1
         """
         name = fields.pop("name", "") or name_of(predictor, "predictor")
-        return held_out(partial(predictors.users, predictor), name=name, **fields)
+        return held_out(partial(ridge.users, predictor), name=name, **fields)
 
     @property
     def holds_out(self) -> bool:
@@ -69,6 +120,7 @@ class Measure:
         return chosen.changed([*self.settings, "standardise"])
 
     def run(self, data: Embedded, seed: int, chosen: Settings) -> Result:
+        """Score one relation, and check what the function returns."""
         arguments = {name: getattr(chosen, name) for name in self.settings}
         if self.seeded:
             arguments["seed"] = seed
@@ -92,6 +144,7 @@ class Measure:
 def held_out(
     guess: heldout.Guess, *, learns: bool = True, rotate: bool = False, **fields: Any
 ) -> Measure:
+    """A measure that is the matched AUC of `guess`."""
     function = partial(heldout.evaluate, guess=guess, learns=learns, rotate=rotate)
     fields = {"chance": 0.5, **fields, "settings": ["folds", "standardise"]}
     return Measure(function, **fields)
@@ -112,3 +165,25 @@ def name_of(function: Any, kind: str) -> str:
 
 def takes_seed(function: Callable[..., Any]) -> bool:
     return "seed" in inspect.signature(function).parameters
+
+
+# The cache also keys on the source of this folder, so these versions never need raising.
+_plain = partial(Measure, version=1)
+_error = partial(Measure, version=1, better="lower", certified=True)
+_held_out = partial(held_out, version=1)
+
+_BUILT_IN = [
+    _error(optimum.lp_error, name="error", title="LP error", settings=["directions"]),
+    _error(optimum.exact_error, name="exact", title="Exact error", settings=["gap", "time_limit"]),
+    _held_out(ridge.linear, name="heldout", title="Held-out AUC", rotate=True),
+    _held_out(ridge.cosine, name="cosine", title="Cosine AUC", learns=False),
+    _held_out(ridge.offset, name="offset", title="Offset AUC", learns=False),
+    _plain(analogies.ocs, name="ocs", title="OCS"),
+    _plain(analogies.pcs, name="pcs", title="PCS", chance=0.5),
+    _plain(analogies.three_cos_add, name="3cosadd", title="3CosAdd", ranks_candidates=True),
+    _plain(analogies.lrcos, name="lrcos", title="LRCos", ranks_candidates=True),
+]
+MEASURES = MappingProxyType({measure.name: measure for measure in _BUILT_IN})
+
+#: Kept for programs written against version 0.1. A name added here does not become a measure.
+TITLES = {name: measure.title for name, measure in MEASURES.items()}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from relin.measures.result import Result
+from relin.measures.embedded import Result
 
 MOST_HEADS = 1000  #: up to this many, every question is asked
 

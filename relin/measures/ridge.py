@@ -1,10 +1,11 @@
-"""Linear operators that predict a tail from a head: tail ≈ αh + Wh + b.
+"""Ridge regression from heads to tails: tail ≈ αh + Wh + b, on centred vectors of length 1.
 
-This is the paper's operator, M = [αI + W, −I], plus a bias, on centred vectors of unit length.
-W is a ridge fit of what the scalar α leaves over. The two baselines are members of the family.
+This is the paper's operator, M = [αI + W, −I], plus a bias. W is a ridge fit of what the scalar α
+leaves over. With a kernel, that fit is nonlinear. The held-out measures, the rungs of the ladder
+and `Ranker` are all variants of this one model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -12,64 +13,165 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from relin.errors import RelinError
+from relin.measures.heldout import Fold, splits
 
-class Form(NamedTuple):
-    """One member of the family."""
+INNER_FOLDS = 4
+
+
+class Variant(NamedTuple):
+    """One choice of the model's parts."""
 
     alpha: float | Literal["fitted"]
-    ridge: float  #: infinity makes W zero
+    ridge: float = np.inf  #: The penalty on W. Infinity makes W zero.
+    gamma: float | None = None  #: With a number, the kernel exp(−γ‖a − b‖²) stands in for W.
     bias: bool = True
 
 
-COSINE = Form(1.0, np.inf, bias=False)
-OFFSET = Form(1.0, np.inf)
-RIDGES = (10, 3, 1, 0.1)
-#: Of forms that do equally well the earliest is chosen, so the plainest come first.
-FORMS = (
-    OFFSET,
-    COSINE,
-    Form("fitted", np.inf),
-    *(Form(alpha, ridge) for ridge in RIDGES for alpha in (1.0, "fitted")),
+COSINE, OFFSET = Variant(1.0, bias=False), Variant(1.0)
+# Of variants that do equally well the earliest is chosen, so the plainest come first.
+WITHOUT_MATRIX = (OFFSET, COSINE, Variant("fitted"))
+LINEAR = WITHOUT_MATRIX + tuple(
+    Variant(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")
+)
+WITH_KERNEL = WITHOUT_MATRIX + tuple(
+    Variant(alpha, ridge, gamma)
+    for ridge in (1, 0.1)
+    for gamma in (0.5, 2)
+    for alpha in (1.0, "fitted")
 )
 
 
-@dataclass(frozen=True)
 class Ridge:
-    """Every form fitted to some pairs at once. Each head counts once, with its mean tail."""
+    """Training pairs, to be fitted in any vectors. Each head counts once, with its mean tail."""
 
-    heads: np.ndarray  #: (m, d)
-    targets: np.ndarray  #: (m, d)
+    def __init__(self, pairs: np.ndarray, words: int) -> None:
+        self._heads, row, count = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
+        shape = (len(self._heads), words)
+        self._mean = scipy.sparse.csr_array((1 / count[row], (row, pairs[:, 1])), shape=shape)
 
-    @classmethod
-    def fit(cls, vectors: np.ndarray, pairs: np.ndarray) -> "Ridge":
-        heads, row, count = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
-        shape = (len(heads), len(vectors))
-        mean = scipy.sparse.csr_array((1 / count[row], (row, pairs[:, 1])), shape=shape)
-        return cls(vectors[heads], mean @ vectors)
+    def predict(
+        self, prepared: np.ndarray, new: np.ndarray, variants: Sequence[Variant]
+    ) -> np.ndarray:
+        """(variants, n, d): the tail that each variant expects for each head's vector in `new`.
+
+        Variants that differ only in α share a fit, since the ladder asks for thousands.
+        """
+        heads, tails = prepared[self._heads], self._mean @ prepared
+        head_mean, tail_mean = heads.mean(axis=0), tails.mean(axis=0)
+        problem = _Centred(heads - head_mean, tails - tail_mean, new - head_mean)
+        fits = problem.fits([variant for variant in variants if variant.ridge < np.inf])
+        fitted_alpha = np.vdot(problem.x, problem.y) / max(np.vdot(problem.x, problem.x), 1e-100)
+
+        expected = np.empty((len(variants), *new.shape))
+        for result, variant in zip(expected, variants, strict=True):
+            alpha = fitted_alpha if variant.alpha == "fitted" else variant.alpha
+            left_over, learnt = fits.get((variant.gamma, variant.ridge), (problem.new, 0))
+            result[:] = alpha * left_over + learnt
+            result += tail_mean if variant.bias else alpha * head_mean
+        return expected
+
+
+@dataclass(frozen=True)
+class _Centred:
+    """Training heads, their tails and new heads, each less its training mean."""
+
+    x: np.ndarray  #: (m, d)
+    y: np.ndarray  #: (m, d)
+    new: np.ndarray  #: (n, d)
+
+    def fits(self, variants: Sequence[Variant]) -> dict[tuple, tuple[np.ndarray, np.ndarray]]:
+        """By (γ, ridge): what a fit of x leaves of the new heads, and what a fit of y predicts.
+
+        A fit is linear in its target, so that of y − αx follows from these two for any α.
+        """
+        found = {}
+        for gamma in dict.fromkeys(variant.gamma for variant in variants):
+            ridges = list(dict.fromkeys(each.ridge for each in variants if each.gamma == gamma))
+            gram, queries, x, y = self._system(gamma)
+            systems = gram + np.multiply.outer(ridges, np.eye(len(gram)))
+            weights = np.linalg.solve(systems, queries.T).mT.reshape(-1, len(gram))
+            of_x, of_y = ((weights @ each).reshape(-1, *self.new.shape) for each in (x, y))
+            for ridge, left_over, learnt in zip(ridges, self.new - of_x, of_y, strict=True):
+                found[gamma, ridge] = left_over, learnt
+        return found
+
+    def _system(self, gamma: float | None) -> tuple[np.ndarray, ...]:
+        """G, Q, X and Y such that the fits are Q (G + ridge·I)⁻¹ X and Q (G + ridge·I)⁻¹ Y."""
+        m, d = self.x.shape
+        if gamma is None and m > d:  # the system over the dimensions is then the smaller one
+            gram = self.x.T @ self.x
+            return gram, self.new, gram, self.x.T @ self.y
+        kernel = self._products if gamma is None else self._rbf(gamma)
+        return kernel[:m], kernel[m:], self.x, self.y
 
     @cached_property
-    def _fit(self) -> tuple[np.ndarray, ...]:
-        x, y = self.heads - self.heads.mean(axis=0), self.targets - self.targets.mean(axis=0)
-        if len(x) <= x.shape[1]:
-            spectrum, left = np.linalg.eigh(x @ x.T)
-            x_rotated, y_rotated = left.T @ x, left.T @ y
-            basis = x_rotated.T
-        else:
-            spectrum, basis = np.linalg.eigh(x.T @ x)
-            x_rotated, y_rotated = basis.T * spectrum[:, None], (x @ basis).T @ y
-        alpha = np.vdot(x, y) / max(np.vdot(x, x), 1e-100)
-        return alpha, spectrum, basis, x_rotated, y_rotated
+    def _products(self) -> np.ndarray:
+        """(m + n, m): of the training heads and then the new ones, with the training heads."""
+        return np.vstack([self.x, self.new]) @ self.x.T
 
-    def predict(self, heads: np.ndarray, forms: Sequence[Form]) -> np.ndarray:
-        """(forms, n, d): the tail that each form expects for each of these heads."""
-        fitted, spectrum, basis, x_rotated, y_rotated = self._fit
-        centred, mean = heads - self.heads.mean(axis=0), self.targets.mean(axis=0)
-        projected = centred @ basis
-        predictions = []
-        for form in forms:
-            alpha = fitted if form.alpha == "fitted" else form.alpha
-            expected = alpha * centred + mean if form.bias else heads
-            if form.ridge < np.inf:
-                expected += projected / (spectrum + form.ridge) @ (y_rotated - alpha * x_rotated)
-            predictions.append(expected)
-        return np.array(predictions)
+    def _rbf(self, gamma: float) -> np.ndarray:
+        """The kernel, as if its features were centred too, which leaves the bias unpenalised."""
+        own = self._products.diagonal()
+        lengths = np.append(own, np.einsum("ij,ij->i", self.new, self.new))
+        kernel = np.exp(-gamma * (lengths[:, None] + own - 2 * self._products))
+        kernel -= kernel[: len(own)].mean(axis=0)
+        return kernel - kernel.mean(axis=1, keepdims=True)
+
+
+class InnerFolds:
+    """A cross-validation within training pairs, by which a variant is chosen."""
+
+    def __init__(self, pairs: np.ndarray, words: int, seed: int) -> None:
+        self._parts = [
+            (Ridge(pairs[training], words), Fold(pairs[held]))
+            for training, held in splits(pairs, INNER_FOLDS, seed)
+            if training.any() and held.any()
+        ]
+
+    def wins(self, prepared: np.ndarray, variants: Sequence[Variant]) -> np.ndarray:
+        """How many comparisons each variant wins, in all the folds together."""
+        wins = np.zeros(len(variants))
+        for ridge, fold in self._parts:
+            wins += fold.wins(prepared, ridge.predict(prepared, prepared[fold.heads], variants))
+        return wins
+
+
+def best_linear(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Variant:
+    """The linear variant that wins most in a cross-validation on these pairs."""
+    return LINEAR[InnerFolds(pairs, len(prepared), seed).wins(prepared, LINEAR).argmax()]
+
+
+# The guesses of the held-out measures. Each is a `heldout.Guess`.
+
+
+def linear(prepared: np.ndarray, pairs: np.ndarray, heads: np.ndarray, seed: int) -> np.ndarray:
+    variant = best_linear(prepared, pairs, seed)
+    return Ridge(pairs, len(prepared)).predict(prepared, heads, [variant])[0]
+
+
+def cosine(prepared: np.ndarray, pairs: np.ndarray, heads: np.ndarray, seed: int) -> np.ndarray:
+    return heads
+
+
+def offset(prepared: np.ndarray, pairs: np.ndarray, heads: np.ndarray, seed: int) -> np.ndarray:
+    return Ridge(pairs, len(prepared)).predict(prepared, heads, [OFFSET])[0]
+
+
+#: A user's predictor: (training heads, their tails, new heads) to the new heads' tails.
+Predictor = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def users(
+    predictor: Predictor, prepared: np.ndarray, pairs: np.ndarray, heads: np.ndarray, seed: int
+) -> np.ndarray:
+    """A user's predictor, which is shown the training pairs and the new heads, and nothing else."""
+    expected = np.asarray(predictor(prepared[pairs[:, 0]], prepared[pairs[:, 1]], heads), float)
+    if expected.shape != heads.shape:
+        raise RelinError(
+            f"expected the predictor to give an array of shape {heads.shape}, with a tail for "
+            f"each new head, got {expected.shape}"
+        )
+    if not np.isfinite(expected).all():
+        raise RelinError("the predictor gave a tail that is not finite")
+    return expected

@@ -6,14 +6,17 @@ squared norms come from one matrix product. So the paper's matrix A is never bui
 
 An unrelated pair that sticks out of the span is no constraint: a row from the null space of P
 pushes it away at no cost.
+
+Every solution is checked against the vectors themselves, in none of a solver's coordinates.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 
-from relin.measures.certificate import TOLERANCE, Solution, uncertified
+from relin.errors import RelinError
 from relin.measures.embedded import Embedded, Undefined
-from relin.measures.norms import least_norm, pair_norms, squared_norms
 
 # Vectors are float32 and layer norm leaves a false direction, so these lie far above float64's
 # epsilon. In RoBERTa and ModernBERT, rounding reaches 3e-9 and 5e-15, and what is real starts at
@@ -24,13 +27,30 @@ RESIDUAL_TOLERANCE = 1e-10  #: of a pair's squared norm
 MUCH_LONGER = 1e3
 #: Of the largest coordinate. A shorter pair would overflow the solvers, which square its square.
 SHORTEST = 1e-50
+TOLERANCE = 1e-6  #: of a constraint, and of the error or 1, whichever is larger
+#: `squared_norms` is right to this share of ‖aᵢ‖² + ‖bⱼ‖², which may be far more than the result.
+ROUNDING = 1e-13
+BLOCK = 2**20  #: numbers held at a time
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The optimum lies between `lower_bound` and `error`, which `operator` attains."""
+
+    error: float
+    lower_bound: float
+    operator: np.ndarray  #: (rows, 2d)
+    pair_errors: np.ndarray  #: (p,)
 
 
 def rank_of(singular_values: np.ndarray) -> int:
+    """The number of singular values that are more than rounding."""
     return int((singular_values > RANK_TOLERANCE * singular_values.max(initial=0)).sum())
 
 
 class Span:
+    """A relation's problem in the coordinates of that span, with the constraints that are left."""
+
     def __init__(self, data: Embedded, *, leading: bool = False) -> None:
         """With `leading`, only the first d columns of U may be used, and not all 2d."""
         if data.related.all():
@@ -140,3 +160,57 @@ def _reduced(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.eye(vectors.shape[1]), vectors
     basis, triangle = scipy.linalg.qr(vectors.T, mode="economic", check_finite=False)
     return basis, triangle.T
+
+
+def check_solution(solution: Solution, data: Embedded) -> None:
+    """Raise unless the operator meets every constraint and has the errors that are reported."""
+    numbers = [[solution.error, solution.lower_bound], solution.operator, solution.pair_errors]
+    if not all(np.isfinite(np.asarray(each)).all() for each in numbers):
+        raise uncertified("the solution is not finite")
+    for_heads, for_tails = np.hsplit(solution.operator, 2)
+    a, b = data.vectors[data.heads] @ for_heads.T, data.vectors[data.tails] @ for_tails.T
+    least = least_norm(a, b, ~data.related)
+    if not least >= 1 - TOLERANCE:
+        raise uncertified(f"the operator gives an unrelated pair the squared norm {least:.7g}")
+    errors, allowed = pair_norms(a, b, *data.cells), TOLERANCE * max(solution.error, 1)
+    if not abs(errors.mean() - solution.error) <= allowed:
+        raise uncertified(f"the operator's error is {errors.mean():.7g}, not {solution.error:.7g}")
+    if not abs(errors - solution.pair_errors).mean() <= allowed:
+        raise uncertified("the operator gives the pairs other errors than the solver found")
+    if solution.lower_bound > solution.error:
+        raise uncertified(f"the lower bound {solution.lower_bound:.7g} is above the error")
+
+
+def uncertified(fault: str) -> RelinError:
+    return RelinError(
+        f"no error can be certified, since {fault}. The vectors are too badly conditioned: look "
+        "for one that is far longer or shorter than the others, or two that differ by rounding"
+    )
+
+
+def squared_norms(a: np.ndarray, b: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """(m, k): Σₗ weightsₗ (aᵢₗ + bⱼₗ)², from one matrix product."""
+    weighted = a * weights
+    result = (2 * weighted) @ b.T
+    result += np.einsum("il,il->i", weighted, a)[:, None]
+    result += np.einsum("jl,jl,l->j", b, b, np.broadcast_to(weights, b.shape[1]))
+    return result
+
+
+def pair_norms(a: np.ndarray, b: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The squared norms of these cells alone. Each sum is built, so no squares cancel."""
+    parts = 1 + len(rows) * a.shape[1] // BLOCK
+    blocks = zip(np.array_split(rows, parts), np.array_split(columns, parts), strict=True)
+    return np.concatenate([((a[i] + b[j]) ** 2).sum(axis=1) for i, j in blocks])
+
+
+def least_norm(a: np.ndarray, b: np.ndarray, cells: np.ndarray) -> float:
+    """The least squared norm among the cells of an (m, k) mask, even where the squares cancel."""
+    floors = squared_norms(a, b)
+    floors -= ROUNDING * (a**2).sum(axis=1)[:, None]
+    floors -= ROUNDING * (b**2).sum(axis=1)
+    floors[~cells] = np.inf
+    i, j = np.unravel_index(floors.argmin(), floors.shape)
+    first = ((a[i] + b[j]) ** 2).sum()
+    doubtful = np.nonzero(floors < first * (1 - 1e-10))
+    return float(pair_norms(a, b, *doubtful).min(initial=first))

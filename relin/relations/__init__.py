@@ -1,10 +1,8 @@
 """Relations: what they are, and how they are read, extended and checked."""
 
-from relin.relations.checks import check_extension
-from relin.relations.paths import source_files, would_read
-from relin.relations.relation import Relation
-from relin.relations.sets import RelationSet
-from relin.relations.sources import Source, extend, load_relations
+from relin.relations.extension import check_extension, extend
+from relin.relations.relation import Relation, RelationSet
+from relin.relations.sources import Source, load_relations, source_files, would_read
 
 __all__ = [
     "Relation",

@@ -1,20 +1,21 @@
-"""BATS 3.0 (Gladkova, Drozd and Matsuoka, 2016): its file format and its download.
+"""BATS 3.0 (Gladkova, Drozd and Matsuoka, 2016): its download, its format, and what relin adds.
 
-Its licence is unclear, so relin ships only an index of its files: path, checksum and a title.
+Its licence is unclear, so relin ships only an index of its files: path, checksum and a title. To
+its 40 relations relin adds prompts, words as they are written, and pairs across the two halves.
 """
 
 import csv
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
 from relin.errors import RelinError
-from relin.relations.relation import Relation
-from relin.storage import DATA, cache_folder, download
+from relin.relations.relation import Relation, Spelling, tidy
+from relin.storage import DATA, cache_folder, digest, download
 
 URL = (
     "https://raw.githubusercontent.com/bootphon/measuring-regularities-in-word-embeddings/"
@@ -24,13 +25,13 @@ URL = (
 CHECKSUM = "daa757213baec304935aa5ae669140b4584efbae86c76dbdceba79415051011c"
 GROUPS = {"I": "Inflectional", "D": "Derivational", "E": "Encyclopedic", "L": "Lexicographic"}
 FILE_NAME = re.compile(r"([A-Za-z]+\d+)\s*\[(.*)\]")
+BATS_HEADS = 50  #: of each relation
 
 
 @cache
 def index() -> dict[str, dict[str, str]]:
     """The path, sha256 and title of each BATS file, by code."""
-    with (DATA / "bats-index.csv").open(encoding="utf-8", newline="") as file:
-        return {row["relation"]: row for row in csv.DictReader(file)}
+    return {row["relation"]: row for row in _shipped_rows("bats-index.csv")}
 
 
 def own_copy() -> Path | None:
@@ -61,11 +62,6 @@ def locate() -> Path:
         url, path = URL + quote(row["path"]), folder / row["path"]
         download(url, row["sha256"], path, what="BATS", remedy=remedy, bar=False)
     return folder
-
-
-def tidy(text: str) -> str:
-    """A text without stray white space, its accents composed."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
 
 
 def entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
@@ -111,3 +107,67 @@ def parse(text: str, stem: str, where: str, *, keep_underscores: bool = False) -
     named = FILE_NAME.fullmatch(stem)
     aliases = (stem, named[2]) if named else ()
     return Relation(name, pairs, group=group, title=title, aliases=aliases)
+
+
+@cache
+def _shipped_rows(name: str) -> list[dict[str, str]]:
+    with (DATA / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _rows_of(code: str, name: str) -> list[dict[str, str]]:
+    return [row for row in _shipped_rows(name) if row["relation"] == code]
+
+
+def annotated(relation: Relation, code: str) -> Relation:
+    """A relation of BATS or of the extension, with the prompts and spellings of its code."""
+    prompts = tuple(row["prompt"] for row in _rows_of(code, "prompts.csv"))
+    heads = _spellings(code, "head", relation.heads)
+    tails = _spellings(code, "tail", relation.tails)
+    return replace(relation, prompts=prompts, spellings=(*heads, *tails))
+
+
+def annotated_if_bats(relation: Relation) -> Relation:
+    """Annotate a relation if its pairs are BATS's. A user's own file may be named E01 too."""
+    if len(relation.heads) != BATS_HEADS:
+        return relation
+    checksum = digest([[word.replace("_", " ") for word in pair] for pair in relation.pairs])
+    codes = {row["checksum"]: row["relation"] for row in _shipped_rows("bats-checksums.csv")}
+    return annotated(relation, codes[checksum]) if checksum in codes else relation
+
+
+def with_cross_pairs(relation: Relation, *, keep_underscores: bool) -> Relation:
+    """Append the true pairs that have a word from each half of the extended BATS."""
+    name = f"extension-cross/{relation.name}.csv"
+    if not (DATA / name).exists():
+        return relation
+    space = "_" if keep_underscores else " "
+    cross = [
+        (row["head"].replace(" ", space), row["tail"].replace(" ", space))
+        for row in _shipped_rows(name)
+    ]
+    return replace(relation, pairs=(*relation.pairs, *cross))
+
+
+def _spellings(code: str, side: str, words: tuple[str, ...]) -> list[Spelling]:
+    (rules,) = _rows_of(code, "spelling.csv")
+    exceptions = {
+        row["written"].lower(): row["written"]
+        for row in _rows_of(code, "spelling-exceptions.csv")
+        if row["side"] == side
+    }
+    spellings = []
+    for word in words:
+        spaced = word.replace("_", " ")
+        usual = _as_name(spaced) if rules[f"{side}s"] == "name" else spaced
+        written = exceptions.get(spaced, usual)
+        if "_" in word:
+            written = written.replace(" ", "_")
+        if written != word:
+            spellings.append(Spelling(side, word, written))
+    return spellings
+
+
+def _as_name(word: str) -> str:
+    """A word with a capital at its start, and after each space or hyphen."""
+    return re.sub(r"(?:^|[ -])\w", lambda start: start[0].upper(), word)

@@ -1,36 +1,47 @@
-"""Find the relation files in a file, folder or zip, and refuse too much before any is read."""
+"""Read the relations of a file, folder or zip, and refuse too much before any of it is read."""
 
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TypeVar
 
-from relin.errors import RelinError
+from relin.errors import RelinError, warn
+from relin.relations.formats import FORMATS, ZIP_ERRORS, Document, File, FileOptions, stem, suffix
+from relin.relations.layout import Guesses
+from relin.relations.relation import RelationSet
 
-File = Path | zipfile.Path
 AnyFile = TypeVar("AnyFile", bound=File)
 
-MAX_MEGABYTES = 100
-SUFFIXES = (".txt", ".csv", ".tsv", ".json")
-#: These often lie beside their own export, or hold something else, such as a log. So in a folder
-#: they are read only if it has no file with one of `SUFFIXES`.
-RESERVE_SUFFIXES = (".xlsx", ".jsonl", ".ndjson")
-WORKBOOKS = (".xlsx", ".xlsm")
 NOT_RELATIONS = re.compile(r"[.~]|__macosx|(readme|licen[cs]e|notices?|metadata)(\.\w+)?$", re.I)
-#: What zipfile raises for a damaged member, a password or a compression that it lacks.
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
-def suffix(file: File) -> str:
-    return PurePath(file.name).suffix.lower()
+def load(path: Path, options: FileOptions) -> RelationSet:
+    """The relations of a file, folder or zip, under its name."""
+    guesses = Guesses()
+    found = [
+        relation for document in read(path, options) for relation in document.relations(guesses)
+    ]
+    guesses.warn()
+    return RelationSet(found, path.resolve().name)
 
 
-def stem(file: File) -> str:
-    return PurePath(file.name).stem
+def read(path: Path, options: FileOptions) -> Iterator[Document]:
+    """The documents of a file, folder or zip. Those of a zip can be read until the loop ends."""
+    with listing(path) as (chosen, left_out):
+        check_size(path, chosen, options.max_megabytes)
+        exported = {stem(file) for file in chosen}
+        if unread := [file.name for file in left_out if stem(file) not in exported]:
+            warn(
+                f"{path}: left out {', '.join(unread[:5])}{', ...' if len(unread) > 5 else ''}. "
+                f"Beside {chosen[0].name} and its like, workbooks and JSON Lines are not read. "
+                "Give them as a source of their own."
+            )
+        sorted_into_folders = len({str(file.parent) for file in chosen}) > 1
+        for file in chosen:
+            yield Document(file, options, sorted_into_folders)
 
 
 @contextmanager
@@ -63,9 +74,13 @@ def below(folder: File) -> Iterator[File]:
 
 def choose(contents: list[AnyFile]) -> tuple[list[AnyFile], list[AnyFile]]:
     """Of a folder's contents, the files that are read, and the reserves that are left out."""
-    usual = [file for file in contents if suffix(file) in SUFFIXES and not file.is_dir()]
-    reserve = [file for file in contents if suffix(file) in RESERVE_SUFFIXES and not file.is_dir()]
-    return (usual, reserve) if usual else (reserve, [])
+
+    def ending(suffixes: set[str]) -> list[AnyFile]:
+        return [file for file in contents if suffix(file) in suffixes and not file.is_dir()]
+
+    reserve = {each for format in FORMATS.values() for each in format.in_reserve}
+    usual = {each for format in FORMATS.values() for each in format.suffixes} - reserve
+    return (chosen, ending(reserve)) if (chosen := ending(usual)) else (ending(reserve), [])
 
 
 def check_size(source: Path, files: list[File], max_megabytes: float) -> None:
@@ -87,30 +102,11 @@ def check_size(source: Path, files: list[File], max_megabytes: float) -> None:
 
 
 def _unpacked_bytes(file: File) -> int:
-    if suffix(file) in WORKBOOKS:  # which are zips themselves; the reader names a damaged one
+    if (
+        suffix(file) in FORMATS["workbook"].suffixes
+    ):  # zips themselves; the reader names a damaged one
         with suppress(*ZIP_ERRORS), file.open("rb") as stream, zipfile.ZipFile(stream) as workbook:
             return sum(part.file_size for part in workbook.infolist())
     if isinstance(file, Path):
         return file.stat().st_size
     return file.root.getinfo(file.at).file_size
-
-
-def read_text(file: File, encoding: str = "utf-8") -> str:
-    remedy = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16."
-    try:
-        text = file.read_text(encoding=encoding)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise RelinError(f"{file}, line {line}: not {encoding.upper()} text. {remedy}") from None
-    except (LookupError, UnicodeError, OSError, *ZIP_ERRORS) as error:
-        raise RelinError(f"Cannot read {file}: {error}.") from None
-    if "\0" in text:
-        raise RelinError(f"{file}, line 1: not {encoding.upper()} text. {remedy}")
-    return text.removeprefix("\ufeff")
-
-
-def read_bytes(file: File) -> bytes:
-    try:
-        return file.read_bytes()
-    except (OSError, *ZIP_ERRORS) as error:
-        raise RelinError(f"Cannot read {file}: {error}.") from None

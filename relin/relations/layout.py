@@ -1,18 +1,46 @@
-"""A table's rows, where they come from, and what is known of their columns."""
+"""Find a table's layout: which row is its header, and which columns hold the head and the tail."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from relin.relations.templates import SLOT
+from relin.errors import RelinError, suggest, warn
+from relin.options import Options, option
+from relin.relations.relation import EXPECTED_PROMPT, SLOT, is_template
 
 #: Names that mark a row as the header, as (head column, tail column).
 HEADERS = [("head", "tail"), ("heads", "tails"), ("subject", "object"), ("source", "target"),
            ("word1", "word2"), ("text1", "text2"), ("sentence1", "sentence2")]  # fmt: skip
 #: What files of triples call their middle column, besides "relation".
 PREDICATES = ("predicate", "property", "rel", "relationship", "p", "r")
+#: Words that name a column as often as they are one. A first row of these alone is ambiguous.
+LABELS = set(
+    "active adjective adverb animal answer antonym base capital category city color "  # noqa: SIM905
+    "colour comparative country currency definition english female first form from head hypernym "
+    "hyponym input key label language left lemma male name negation noun object occupation output "
+    "part passive past person plural present question right second sentence singular sound source "
+    "relation subject superlative synonym tail target term text thing to translation value "
+    "verb whole word".split()
+)
+NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.I)
 _PUNCTUATION = re.compile(r"[\s_#-]")
+
+
+class Guesses:
+    """What the readers assumed of one source, so that a guess for many files is one warning."""
+
+    def __init__(self) -> None:
+        self._messages: dict[str, list[str]] = {}
+
+    def add(self, kind: str, message: str) -> None:
+        self._messages.setdefault(kind, []).append(message)
+
+    def warn(self) -> None:
+        for first, *others in self._messages.values():
+            noun = "file or sheet" if len(others) == 1 else "files or sheets"
+            warn(f"{first} The same goes for {len(others)} more {noun}." if others else first)
 
 
 def key(name: object) -> str:
@@ -48,6 +76,17 @@ def prompt_columns(header: Row, rows: list[Row]) -> list[int]:
     ]
 
 
+def prompts_among(values: list, where: str, guesses: Guesses) -> list[str]:
+    """The templates among a file's prompts. The others must not stop its pairs from being read."""
+    if wrong := [value for value in values if not is_template(value)]:
+        guesses.add(
+            "prompts left out",
+            f"{where}: left out the prompt {str(wrong[0])[:80]!r}, and any other that is not "
+            f"{EXPECTED_PROMPT}.",
+        )
+    return [value for value in values if is_template(value)]
+
+
 class Place(NamedTuple):
     """Where a table is."""
 
@@ -60,15 +99,31 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
-    """What the user said of a table. A column is given by its name, or its number from 1."""
+class Layout(Options):
+    """What the user said of a table."""
 
-    head_column: str | int | None = None
-    tail_column: str | int | None = None
-    relation_column: str | int | None = None
-    group_column: str | int | None = None
-    header: bool | None = None
-    separator: str | None = None
+    head_column: str | int | None = option(
+        None, "The name of a table's column of heads, or its number from 1.", metavar="COLUMN"
+    )
+    tail_column: str | int | None = option(None, "Likewise, of tails.", metavar="COLUMN")
+    relation_column: str | int | None = option(
+        None,
+        'Likewise, of relation names. One called "relation" is used unasked.',
+        metavar="COLUMN",
+    )
+    group_column: str | int | None = option(
+        None, 'Likewise, of groups. One called "group" is used unasked.', metavar="COLUMN"
+    )
+    header: bool | None = option(
+        None,
+        "Whether a table's first row names its columns. By default its words decide.",
+        kind=bool,
+    )
+    separator: str | None = option(
+        None,
+        """A table's separator: one character, or "tab". By default a comma, semicolon or tab is """
+        "found.",
+    )
 
     @property
     def columns(self) -> list[str | int | None]:
@@ -86,3 +141,209 @@ class Layout:
         keys = set(row.keys)
         wanted = [self.named] if self.named else HEADERS
         return len(keys) > 1 and any(map(keys.issuperset, wanted))
+
+
+def find_header(rows: list[Row], start: int, place: Place, layout: Layout) -> int | None:
+    """Which row is the header, if any. `start` is the first with more than one field."""
+    if layout.header is False:
+        return None
+    first = rows[start]
+    at = next((n for n, row in enumerate(rows) if layout.is_header(row)), None)
+    if at is not None:
+        if layout.named or all(len(row.filled) < len(rows[at].filled) for row in rows[:at]):
+            return at
+        raise RelinError(
+            f"{place.at(rows[at].line)}: {rows[at]} looks like the header, but {place.unit} "
+            f"{first.line} above it looks like a pair. Delete what is above the header, or pass "
+            "--no-header if every row is a pair, or name the columns with --head-column and "
+            "--tail-column."
+        )
+    if layout.named:
+        return start
+    if layout.header:
+        second = rows[start + 1] if start + 1 < len(rows) else None
+        if second and _is_labels(second, place) and not _is_labels(first, place):
+            raise RelinError(
+                f"{place.at(first.line)}: either {first} or {second} below it could be the header. "
+                "Name the columns with --head-column and --tail-column."
+            )
+        return start
+    if "relation" in first.keys and len(first.filled) > 2:
+        return start
+    below = rows[start + 1 :]
+    heads_prompts = len(first.filled) > 2 and prompt_columns(first, below)
+    if not layout.has_columns and (heads_prompts or _heads_triples(first, below)):
+        return start
+    refuse_likely_header(rows[start:], place)
+    return None
+
+
+def _heads_triples(first: Row, below: list[Row]) -> bool:
+    """Whether `first` is a header such as `h, r, t`, and no triple of a relation called `r`."""
+    if len(first.keys) != 3 or first.keys[1] not in PREDICATES:
+        return False
+    middle = first.filled[1]
+    return all(row.field(middle) != first.fields[middle] for row in below)
+
+
+def _is_labels(row: Row, place: Place) -> bool:
+    labels = LABELS | set(re.findall(r"[^\W_]+", place.name.casefold()))
+    words = re.findall(r"[^\W\d_]+", " ".join(row.fields).casefold())
+    return bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
+
+
+def refuse_likely_header(rows: list[Row], place: Place) -> None:
+    """Stop at a first row of labels or the file's name, or in capitals above lower-case rows."""
+    first, *others = rows
+    in_capitals = all(field[0].isupper() for field in first.fields if field)
+    if _is_labels(first, place) or (
+        in_capitals and "".join(field for row in others for field in row.fields).islower()
+    ):
+        raise RelinError(
+            f"{place.at(first.line)}: {first} could name the columns or be a pair. Pass --header "
+            "or --no-header (header=True or False in Python), or call the columns 'head' and "
+            "'tail'."
+        )
+
+
+def note_first_pair(rows: list[Row], start: int, place: Place, guesses: Guesses) -> None:
+    title = f", and what is above it as a title ({rows[0]})" if start else ""
+    guesses.add(
+        "no header below a title" if start else "no header",
+        f"{place.at(rows[start].line)}: read {rows[start]} as a pair{title}. Pass --header if it "
+        "names the columns, or --no-header to confirm.",
+    )
+
+
+def without_repeats(header: Row, body: list[Row], place: Place, layout: Layout) -> list[Row]:
+    """The rows that are not the header again, as where files were joined end to end."""
+    keys = header.keys
+    if len(keys) > 2:
+        return [row for row in body if row.keys != keys]
+    if layout.header is None and (repeat := next((r for r in body if r.keys == keys), None)):
+        raise RelinError(
+            f"{place.at(repeat.line)}: {header} could be the header again, or a pair. Delete the "
+            f"{place.unit}, or pass --header to read it as a pair."
+        )
+    return body
+
+
+class Columns(NamedTuple):
+    """The position of each column that is read, from 0."""
+
+    head: int
+    tail: int
+    relation: int | None
+    group: int | None
+
+
+def find_columns(
+    header: Row | None, rows: list[Row], place: Place, layout: Layout, guesses: Guesses
+) -> Columns:
+    names = header.fields if header else []
+    keys = [key(name) for name in names]
+    top = header or rows[0]
+
+    def position(column: str | int) -> int:
+        if keys.count(key(column)) > 1:
+            raise RelinError(
+                f"{place.at(top.line)}: two columns are named {column!r}. Give one by its number."
+            )
+        if isinstance(column, str) and key(column) in keys:
+            return keys.index(key(column))
+        if str(column).isdigit() and 0 < int(column) <= max(len(row.fields) for row in rows):
+            return int(column) - 1
+        raise RelinError(
+            f"{place.at(top.line)}: no column {column!r} in {top}.{suggest(column, names)}"
+        )
+
+    usual = next((pair for pair in HEADERS if set(pair) <= set(keys)), None)
+    head, tail, relation, group = (None if c is None else position(c) for c in layout.columns)
+    if usual and head is None and tail is None:
+        head, tail = map(position, usual)
+    if relation is None and "relation" in keys and keys.index("relation") not in (head, tail):
+        relation = position("relation")
+    called_group = keys.index("group") if group is None and "group" in keys else None
+
+    if head is None or tail is None:
+        filled = header.filled if header else _usually_filled(rows)
+        free = [c for c in filled if c not in (head, tail, relation, group)]
+        needed = [head, tail].count(None)
+        if header and len(free) > needed:  # otherwise "prompt" is a side, as in "prompt, answer"
+            prompts = prompt_columns(header, rows)
+            free = [c for c in free if c not in prompts]
+        if len(free) > needed:  # otherwise "group" is a side, as in "member, group"
+            free = [c for c in free if c != called_group]
+        if len(free) == 3 and needed == 2 and relation is None:
+            _require_triples(header, rows, free, place, guesses)
+            relation = free.pop(1)
+        if len(free) != needed:
+            raise RelinError(
+                f"{place.at(top.line)}: cannot tell the head and the tail among {top}. Give "
+                "--head-column and --tail-column (and --relation-column), by name or number."
+            )
+        head = free.pop(0) if head is None else head
+        tail = free.pop(0) if tail is None else tail
+    if head == tail or relation in (head, tail):
+        raise RelinError(
+            f"{place.at(top.line)}: the head, the tail and the relation need a column each."
+        )
+    if group is None and called_group not in (head, tail, relation):
+        group = called_group
+    columns = Columns(head, tail, relation, group)
+    if header and relation is None:
+        _note_unused_predicates(header, rows, columns, place, guesses)
+    return columns
+
+
+def _usually_filled(rows: list[Row]) -> list[int]:
+    return list(Counter(tuple(row.filled) for row in rows).most_common(1)[0][0])
+
+
+def _require_triples(
+    header: Row | None, rows: list[Row], three: list[int], place: Place, guesses: Guesses
+) -> None:
+    """Stop unless these three columns are plainly a head, a relation and a tail."""
+    if header:
+        plain = key(header.fields[three[1]]) in PREDICATES
+    else:
+        left, middle, right = ({row.field(column) for row in rows} for column in three)
+        # Numbers on one side only are more likely an index or a weight than words.
+        one_side_is_numbers = _are_numbers(left) != _are_numbers(right)
+        plain = len(middle) < min(len(left), len(right)) and not one_side_is_numbers
+        if plain and len(middle) > 1:  # it could still be a tail that many heads share
+            guesses.add(
+                "triples",
+                f"{place.at(rows[0].line)}: read {rows[0]} as a head, a relation and a tail. Pass "
+                f"--relation-column {three[1] + 1} to confirm, or else --head-column and "
+                "--tail-column.",
+            )
+    if not plain:
+        top = header or rows[0]
+        first, second, third = (column + 1 for column in three)
+        if_header = "" if header else " If this row names the columns, pass --header."
+        raise RelinError(
+            f"{place.at(top.line)}: cannot tell the head and the tail among the three columns of "
+            f"{top}. If one names the relation, give it: --relation-column {second} for head, "
+            f"relation, tail, or else {first} or {third}. If none does, give --head-column and "
+            f"--tail-column.{if_header}"
+        )
+
+
+def _are_numbers(fields: set[str]) -> bool:
+    return all(NUMBER.fullmatch(field) for field in fields if field)
+
+
+def _note_unused_predicates(
+    header: Row, rows: list[Row], columns: Columns, place: Place, guesses: Guesses
+) -> None:
+    for column, name in enumerate(header.fields):
+        if key(name) not in PREDICATES or column in columns:
+            continue
+        values = {row.field(column) for row in rows}
+        if len(values) > 1 and not _are_numbers(values):
+            guesses.add(
+                "predicates",
+                f"{place.where} is read as one relation, though its column {name!r} has "
+                f"{len(values)} values. For a relation of each, pass --relation-column {name}.",
+            )

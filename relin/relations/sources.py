@@ -1,85 +1,88 @@
-"""Turn whatever names some relations into a `RelationSet`."""
+"""Turn a source into a `RelationSet`, and say which files that reads.
+
+A source is a name such as "extended-bats", a path, a DataFrame, or relations in memory.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import pandas as pd
 
-from relin.errors import RelinError, suggest
-from relin.relations import documents, files, named, tables, templates
-from relin.relations.guesses import Guesses
-from relin.relations.named import DEFAULT, NAMED
-from relin.relations.relation import Relation
-from relin.relations.sets import RelationSet, join
+from relin.errors import RelinError, suggest, warn
+from relin.options import Options, option, takes
+from relin.relations import bats, files, tables
+from relin.relations.formats import FileOptions
+from relin.relations.layout import Guesses
+from relin.relations.relation import Relation, RelationSet, checked_prompts, join
+from relin.storage import DATA
 
 Source: TypeAlias = (
     str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
 )
+#: The extension that each of these joins to BATS.
+EXTENDED = {"extended-bats": "extension", "extended-bats-0.1": "extension-0.1"}
+SHIPPED = {
+    "extension": DATA / "extension",
+    "sentences": DATA / "sentences",
+    "sentence-sets": DATA / "sentence-sets",
+    "extension-0.1": DATA / "extension-0.1.zip",
+}
+#: Release 0.1 read these names as paths, so a user's file or folder of that name comes first.
+YIELDING = ("sentence-sets", "extended-bats-0.1", "extension-0.1")
+NAMED = ("extended-bats", "bats", "extension", "sentences", *YIELDING)
+DEFAULT = NAMED[0]
+#: The help of the option `as_written`, which is on by default where a model reads running text.
+AS_WRITTEN = (
+    "Spell the words of BATS and of the extension as in running text, such as French, and not in "
+    "lower case. Your own words stay as you typed them."
+)
 
 
-def load_relations(
-    source: Source = DEFAULT,
-    *,
-    head_column: str | int | None = None,
-    tail_column: str | int | None = None,
-    relation_column: str | int | None = None,
-    group_column: str | int | None = None,
-    header: bool | None = None,
-    separator: str | None = None,
-    encoding: str = "utf-8",
-    format: str | None = None,
-    keep_underscores: bool = False,
-    sheet: str | Sequence[str] | None = None,
-    max_megabytes: float = files.MAX_MEGABYTES,
-    prompt: str | Sequence[str] | None = None,
-    as_written: bool = False,
-) -> RelationSet:
+@dataclass(frozen=True, kw_only=True)
+class Wording(Options):
+    """Reading relations."""
+
+    prompt: str | Sequence[str] | None = option(
+        None,
+        """A template such as "The capital of {} is", in place of each relation's own prompts.""",
+        repeatable=True,
+    )
+    as_written: bool = option(False, AS_WRITTEN)
+
+
+@takes(FileOptions, Wording)
+def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
         source: "extended-bats", "bats", "extension", "sentences", "sentence-sets",
             "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
             relations already in memory.
-        head_column: The name of a table's column of heads, or its number from 1.
-        tail_column: Likewise, of tails.
-        relation_column: Likewise, of relation names. One called "relation" is used unasked.
-        group_column: Likewise, of the relations' groups. One called "group" is used unasked.
-        header: Whether a table's first row names its columns. By default its words decide.
-        separator: A table's separator. By default a comma, semicolon or tab is found.
-        encoding: The encoding of the files.
-        format: "bats", "table", "jsonl", "analogies" or "lre". By default the suffix decides.
-        keep_underscores: Do not read `_` as a space in the BATS format.
-        sheet: The title of a workbook's sheet to read, or several. By default all with a table.
-        max_megabytes: Refuse, unread, a source whose files are larger than this when unpacked.
-        prompt: A template such as "The capital of {} is", or several, in place of each relation's
-            own prompts.
-        as_written: Spell the words of BATS and of the extension as in running text, and not in
-            lower case.
+
+    Args:
+        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets",
+            "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
+            relations already in memory.
+
+    Example:
+        >>> relations = relin.load_relations("extension")
+        >>> len(relations), relations["E01"].title
+        (40, 'capital – country')
     """
-    options = documents.Options(
-        head_column=head_column,
-        tail_column=tail_column,
-        relation_column=relation_column,
-        group_column=group_column,
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        format=format,
-        keep_underscores=keep_underscores,
-        sheet=sheet,
-        max_megabytes=max_megabytes,
+    wording = Wording.of(options)
+    prompts = (
+        () if wording.prompt is None else checked_prompts(wording.prompt, "The option 'prompt'")
     )
-    prompts = () if prompt is None else templates.checked(prompt, "The option 'prompt'")
-    found = _load(source, options)
+    found = _load(source, FileOptions.of(options))
     if prompts:
         found = RelationSet((replace(r, prompts=prompts) for r in found.values()), found.name)
-    return found.as_written() if as_written else found
+    return found.as_written() if wording.as_written else found
 
 
-def _load(source: Source, options: documents.Options) -> RelationSet:
+def _load(source: Source, options: FileOptions) -> RelationSet:
     if isinstance(source, RelationSet):
         return source
     if isinstance(source, pd.DataFrame):
@@ -91,10 +94,10 @@ def _load(source: Source, options: documents.Options) -> RelationSet:
         return RelationSet([source], source.name)
     if not isinstance(source, str | os.PathLike):
         return RelationSet(source.values() if isinstance(source, Mapping) else source)
-    named.warn_of_namesake(source)
-    if named.is_named(source):
-        return named.load(source, options.keep_underscores)
-    return documents.load(existing(source), options)
+    warn_of_namesake(source)
+    if is_named(source):
+        return _load_named(source, options.keep_underscores)
+    return files.load(existing(source), options)
 
 
 def existing(source: str | os.PathLike) -> Path:
@@ -108,6 +111,135 @@ def existing(source: str | os.PathLike) -> Path:
     return path
 
 
-def extend(base: Source, extension: Source, *, name: str | None = None) -> RelationSet:
-    """Join the relations of the same name. One that is in only one set is kept as it is."""
-    return join(load_relations(base), load_relations(extension), name)
+def is_named(source: object) -> TypeGuard[str]:
+    """Whether a source stands for one of relin's own sets, and not for a path."""
+    if not isinstance(source, str) or source not in NAMED:
+        return False
+    return not (source in YIELDING and _has_namesake(source))
+
+
+def warn_of_namesake(source: object) -> None:
+    """Say which is read, if a source could be both a named one and a path."""
+    if not isinstance(source, str) or source not in NAMED or not _has_namesake(source):
+        return
+    if source in YIELDING:
+        warn(
+            f"{source!r} is read from this folder; write ./{source} to confirm. For relin's own "
+            "set of that name, rename yours or work in another folder."
+        )
+    else:
+        warn(f"{source!r} is relin's own set. For the one in this folder, write ./{source}.")
+
+
+def _has_namesake(name: str) -> bool:
+    return Path(name).exists() and Path(name).resolve().parent != DATA.resolve()
+
+
+def _parts(name: str) -> list[str]:
+    """What a named source is read from: "bats", or keys of `SHIPPED`."""
+    return ["bats", EXTENDED[name]] if name in EXTENDED else [name]
+
+
+def _load_named(name: str, keep_underscores: bool) -> RelationSet:
+    if name in EXTENDED:
+        return _extended(name, keep_underscores)
+    options = FileOptions(keep_underscores=keep_underscores)
+    if name == "bats":
+        return _bats(options)
+    found = files.load(SHIPPED[name], options)
+    if name in EXTENDED.values():
+        return RelationSet((bats.annotated(r, code) for code, r in found.items()), name)
+    return RelationSet(found.values(), name)
+
+
+def _bats(options: FileOptions) -> RelationSet:
+    name, path = "bats", bats.locate()
+    found = files.load(path, options)
+    # The checksum was taken with spaces for underscores.
+    usual = files.load(path, FileOptions()) if options.keep_underscores else found
+    if usual.checksum != bats.CHECKSUM:
+        name = f"{found.name} (not BATS 3.0)"
+        warn(f"The pairs in {path} differ from those of BATS 3.0. Results are labelled {name!r}.")
+    return RelationSet(found.values(), name)
+
+
+def _extended(name: str, keep_underscores: bool) -> RelationSet:
+    base, extension = (_load_named(part, keep_underscores) for part in _parts(name))
+    if base.name != "bats":  # the cross pairs were judged for BATS's own words
+        return join(base, extension)
+    joined = join(base, extension, name)
+    if name == "extended-bats-0.1":
+        return joined
+    return RelationSet(
+        (bats.with_cross_pairs(r, keep_underscores=keep_underscores) for r in joined.values()),
+        name,
+    )
+
+
+def source_files(source: Source) -> list[Path]:
+    """The files that `load_relations` would read. Nothing is opened or downloaded.
+
+    A zip is one file, and relations in memory have none.
+    """
+    found = []
+    for root in _roots(source):
+        if root.is_dir():
+            chosen, _ = files.choose(_contents(root))
+            found += chosen
+        else:
+            found.append(root)
+    if _is_downloaded(source):
+        found += [bats.download_folder() / row["path"] for row in bats.index().values()]
+    return list(dict.fromkeys(found))
+
+
+def would_read(source: Source, path: str | os.PathLike) -> bool:
+    """Whether `load_relations` reads `path`, by any link, or would once it had been written."""
+    path = Path(path).expanduser()
+    if any(_same(path, file) for file in source_files(source)):
+        return True
+    # If it is a link, a writer may either replace it or follow it.
+    targets = {path.parent.resolve() / path.name, path.resolve()}
+    folders = [root for root in _roots(source) if root.is_dir()]
+    return any(_would_join(folder, target) for folder in folders for target in targets)
+
+
+def _roots(source: Source) -> list[Path]:
+    """The files, folders and zips that a source stands for."""
+    if not isinstance(source, str | os.PathLike) or source == "":
+        return []
+    if not is_named(source):
+        return [Path(source).expanduser()]
+    return [
+        (bats.own_copy() or bats.download_folder()) if part == "bats" else SHIPPED[part]
+        for part in _parts(source)
+    ]
+
+
+def _is_downloaded(source: Source) -> bool:
+    return is_named(source) and "bats" in _parts(source) and not bats.own_copy()
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [child for child in files.below(folder) if isinstance(child, Path)]
+
+
+def _same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()
+
+
+def _would_join(folder: Path, target: Path) -> bool:
+    """Whether a file at the absolute path `target` would be among those read from `folder`."""
+    contents = _contents(folder)
+    chosen, _ = files.choose([*contents, target])
+    if target not in chosen:
+        return False
+    # A folder inside may be a link to another place.
+    for place in [folder, *(child for child in contents if child.is_dir())]:
+        if target.is_relative_to(place.resolve()):
+            parts = target.relative_to(place.resolve()).parts
+            if not any(files.NOT_RELATIONS.match(part) for part in parts):
+                return True
+    return False

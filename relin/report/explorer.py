@@ -10,7 +10,7 @@ from relin.kit import summarise
 from relin.relations import Relation
 from relin.report import measures as catalogue
 from relin.report.study import Study
-from relin.study.names import relation_name
+from relin.study import relation_name
 
 SHOWN_PAIRS = 5
 RANKED_BY = ["heldout", "error"]

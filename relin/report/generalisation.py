@@ -8,7 +8,7 @@ from relin.report import measures as catalogue
 from relin.report import series
 from relin.report.page import Finding
 from relin.report.series import count, join, span
-from relin.scoring.scores import difference
+from relin.scoring.sweeps import difference
 
 TOO_SMALL = Finding("No held-out score", "The relations are too small to split into folds.")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from relin.measures import result
-from relin.measures.catalogue import TITLES
+from relin.measures import embedded
+from relin.measures.measure import TITLES
 from relin.measures.optimum import GUARANTEED
 
 ERRORS = ("error", "exact")
@@ -14,5 +14,5 @@ __all__ = ["ERRORS", "GUARANTEED", "HELD_OUT", "TITLES", "interval"]
 
 def interval(resamples: np.ndarray) -> tuple[float, float]:
     """Of an AUC."""
-    low, high = result.interval(resamples)
+    low, high = embedded.interval(resamples)
     return max(low, 0), min(high, 1)

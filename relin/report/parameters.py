@@ -1,6 +1,6 @@
 """The readers of notebook parameters, under their first names."""
 
-from relin.options import EMBEDDER, READER, SWEEP, as_options, keywords
-from relin.parsing import as_list, as_number
+from relin.options import as_list, as_number, keywords
+from relin.study import EMBEDDER, READER, SWEEP, as_options
 
 __all__ = ["EMBEDDER", "READER", "SWEEP", "as_list", "as_number", "as_options", "keywords"]

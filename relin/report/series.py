@@ -5,17 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from relin.embeddings.names import PAPER_NAMES
+from relin import study
+from relin.embeddings.embedder import PAPER_NAMES
 from relin.report import measures as catalogue
 from relin.scoring.controls import CONTROLS
-from relin.study import names
 
-NAMES, GROUPS, name_of = PAPER_NAMES, names.GROUPS, names.relation_name
+NAMES, GROUPS, name_of = PAPER_NAMES, study.GROUPS, study.relation_name
 
 
 def named(cells: pd.DataFrame) -> pd.DataFrame:
     """Add `series` and `is_control`, and sort the groups as the paper does."""
-    rows = names.named(cells, NAMES, list(CONTROLS.values())).drop(columns="name")
+    rows = study.named(cells, NAMES, list(CONTROLS.values())).drop(columns="name")
     return rows.drop_duplicates(["relation", "series", "measure", "seed"], ignore_index=True)
 
 

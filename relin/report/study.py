@@ -6,11 +6,10 @@ from typing import Any
 import pandas as pd
 
 from relin import study
-from relin.embeddings.names import PAPER_NAMES
-from relin.options import EMBEDDER
+from relin.embeddings.embedder import PAPER_NAMES
 from relin.relations import RelationSet
-from relin.scoring.models import load_models
-from relin.study.inputs import STAND_IN
+from relin.scoring.subjects import load_models
+from relin.study import EMBEDDER, STAND_IN
 
 PAPER_MODELS = tuple(PAPER_NAMES)
 

@@ -2,7 +2,6 @@
 
 from relin.scoring.fitting import Fit, fit
 from relin.scoring.ranker import Ranker
-from relin.scoring.scores import compare, score
-from relin.scoring.sweeps import SweepError, sweep
+from relin.scoring.sweeps import compare, score, sweep
 
-__all__ = ["Fit", "Ranker", "SweepError", "compare", "fit", "score", "sweep"]
+__all__ = ["Fit", "Ranker", "compare", "fit", "score", "sweep"]

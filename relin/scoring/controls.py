@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from relin.embeddings import Noise
-from relin.embeddings.noise import random_vector
+from relin.embeddings.embedder import random_vector
 from relin.errors import RelinError, one_of
 from relin.measures.embedded import Embedded, unit
 from relin.measures.measure import name_of, takes_seed
@@ -25,6 +25,16 @@ class Control:
 
     The function is given `data`, an `Embedded`. If it also has a parameter `seed`, it is drawn
     `control_seeds` times, unless it is `paired`.
+
+    The function is given `data`, an `Embedded`. If it also has a parameter `seed`, it is drawn
+    `control_seeds` times, unless it is `paired`.
+
+    Example:
+        >>> mirror = relin.Control(lambda data: -data.vectors, name="mirror")
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> table = relin.score(capitals, "random:8", "ocs", controls=mirror)
+        >>> table["mirror"].equals(table["value"])
+        True
     """
 
     function: Callable[..., Any]
@@ -52,6 +62,7 @@ class Control:
         return takes_seed(self.function)
 
     def draw(self, data: Embedded, seed: int) -> Embedded:
+        """The same relation in this control's vectors."""
         vectors = np.asarray(self.function(data, seed=seed) if self.seeded else self.function(data))
         if vectors.ndim != 2 or len(vectors) != len(data.vectors):
             raise RelinError(

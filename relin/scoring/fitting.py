@@ -1,6 +1,7 @@
 """Fit one relation in one embedding."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,11 @@ from threadpoolctl import threadpool_limits
 from relin.embeddings import Model, load_embedder
 from relin.errors import RelinError, one_of, warn
 from relin.measures import optimum
-from relin.measures.graph import Structure
-from relin.measures.measure import standardised
-from relin.measures.settings import Settings
+from relin.measures.measure import Settings, standardised
+from relin.measures.optimum import Structure
+from relin.options import takes
 from relin.relations import Relation
-from relin.scoring import checks
-from relin.scoring.subjects import Subject, failure
-from relin.scoring.vectors import Lookup
+from relin.scoring.subjects import Checker, Lookup, Subject, failure
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +34,37 @@ class Fit:
     pair_errors: pd.DataFrame = field(repr=False)  #: The columns head, tail and error.
 
 
-def fit(
-    relation: Relation,
-    embedder: Model,
-    method: str = "lp",
-    *,
-    directions: str = "all",
-    gap: float = Settings.gap,
-    time_limit: float = Settings.time_limit,
-    standardise: bool = False,
-) -> Fit:
+@takes(Settings.declared("directions", "gap", "time_limit", "standardise"))
+def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any) -> Fit:
     """Find the operator that best sends the related pairs to zero, and no others.
+
+    With `standardise`, the operator applies to the standardised vectors.
 
     Args:
         relation: The relation.
         embedder: An embedder, a mapping from text to vector, or a model's name.
         method: "lp" is the paper's linear program. "exact" is its equation 3, unrestricted.
-        directions: For "lp": "all" 2d singular directions, or only the "leading" d.
-        gap: For "exact": stop when the bounds are this close, relative to the error.
-        time_limit: For "exact": stop after about this many seconds, with the bounds so far.
-        standardise: First give each dimension a mean of 0 and a standard deviation of 1 over the
-            relation's words. The operator then applies to those vectors.
+
+    Example:
+        >>> relation = relin.Relation("r", [("a", "x"), ("b", "y")])
+        >>> fitted = relin.fit(relation, "random:8")
+        >>> fitted.error, fitted.structure.guaranteed_zero
+        (0.0, True)
     """
     method = one_of("method", method, ["lp", "exact"])
-    settings = Settings(
-        directions=directions, gap=gap, time_limit=time_limit, standardise=standardise
-    )
+    settings = Settings.of(options)
     if method == "exact" and settings.directions != "all":
         raise RelinError("`directions` applies to method='lp'; 'exact' uses every direction.")
-    subject = subject_of(relation, embedder, standardise)
-    data = standardised(subject.embedded()) if standardise else subject.embedded()
+    subject = subject_of(relation, embedder, settings.standardise)
+    data = standardised(subject.embedded()) if settings.standardise else subject.embedded()
     try:
         with threadpool_limits(1):  # the solvers' products are too small to gain from more
             if method == "lp":
                 found, structure, note = optimum.restricted(data, settings.directions)
             else:
-                found, structure, note = optimum.unrestricted(data, gap, time_limit)
+                found, structure, note = optimum.unrestricted(
+                    data, settings.gap, settings.time_limit
+                )
     except RelinError as cause:
         raise failure(relation, subject.label, cause) from None
     if note.startswith(optimum.UPPER_BOUND):
@@ -91,11 +85,12 @@ def fit(
 
 
 def subject_of(relation: Relation, embedder: Model, standardise: bool) -> Subject:
+    """One relation in one model, checked as a sweep would check it."""
     if not isinstance(relation, Relation):
         raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
     relation.check_size()
     subject = Subject(relation, Lookup(load_embedder(embedder)))
     if subject.mismatch:
         raise failure(relation, subject.label, subject.mismatch)
-    checks.Checker(standardise).warn_of(subject.lookup, [relation])
+    Checker().warn_of(subject.lookup, [relation], dominance=not standardise)
     return subject

@@ -14,18 +14,15 @@ from numpy.typing import ArrayLike
 
 from relin import outputs
 from relin.embeddings import Label, Model, load_embedder
-from relin.embeddings.base import checked_texts
+from relin.embeddings.embedder import checked_texts
 from relin.errors import RelinError, warn
-from relin.measures import predictors
-from relin.measures.embedded import Undefined
-from relin.measures.estimates import Counts
-from relin.measures.folds import Fold
-from relin.measures.ridge import COSINE, OFFSET, Ridge
-from relin.measures.scaling import Scaling
+from relin.measures.embedded import Scaling, Undefined
+from relin.measures.heldout import Counts, Fold
+from relin.measures.ladder import RUNGS
+from relin.measures.ridge import Ridge, best_linear
 from relin.relations import Relation
 from relin.scoring.fitting import subject_of
-from relin.scoring.subjects import failure
-from relin.scoring.vectors import Lookup
+from relin.scoring.subjects import Lookup, failure
 
 FORMAT = 1  #: of a saved ranker
 
@@ -36,6 +33,13 @@ class Ranker:
     With h and t centred on `centre`, divided by `scale` and brought to length 1, a pair's distance
     is ‖`operator` [h; t] + `bias`‖. `scale` is all ones unless you ask to `standardise`. `form` is
     the kind that won in cross-validation: "similarity", "offset" or "linear".
+
+    Example:
+        >>> relation = relin.Relation("next", [(f"a{n}", f"b{n}") for n in range(20)])
+        >>> vectors = {f"a{n}": [n, n % 3, 0] for n in range(20)}
+        >>> vectors |= {f"b{n}": [n, n % 3, 1] for n in range(20)}
+        >>> relin.Ranker(relation, vectors).rank("a9")["tail"][0]
+        'b9'
     """
 
     def __init__(
@@ -45,13 +49,14 @@ class Ranker:
         data = subject.embedded()
         scaling = Scaling.fit(data.vectors, data.pairs, standardise)
         prepared = scaling.prepare(data.vectors)
-        form = predictors.best_form(prepared, data.pairs, seed)
-        ridge = Ridge.fit(prepared, data.pairs)
+        variant = best_linear(prepared, data.pairs, seed)
         self.relation, self.label = relation, subject.label
-        self.form = {COSINE: "similarity", OFFSET: "offset"}.get(form, "linear")
+        self.form = next(name for name, rung in RUNGS.items() if variant in rung.variants)
         self.centre, self.scale = scaling.centre, scaling.scale
-        self.bias = ridge.predict(np.zeros((1, subject.dim)), [form])[0, 0]
-        self._matrix = (ridge.predict(np.eye(subject.dim), [form])[0] - self.bias).T
+        # The map is affine, so its values at zero and at the axes give its bias and its matrix.
+        points = np.vstack([np.zeros(subject.dim), np.eye(subject.dim)])
+        (images,) = Ridge(data.pairs, len(prepared)).predict(prepared, points, [variant])
+        self.bias, self._matrix = images[0], (images[1:] - images[0]).T
         self._own = dict(zip(relation.words, data.vectors, strict=True))
         self._lookup: Lookup | None = subject.lookup
 
@@ -61,7 +66,7 @@ class Ranker:
         return np.hstack([self._matrix, -np.eye(len(self.centre))])
 
     def rank(self, head: str | ArrayLike, candidates: Sequence[str] | None = None) -> pd.DataFrame:
-        """The candidates, by default the relation's tails, with their distance, nearest first.
+        """Rank candidates for a head, nearest first. By default they are the relation's tails.
 
         The head is a text, or its vector.
         """
@@ -75,7 +80,7 @@ class Ranker:
         return table.sort_values("distance", kind="stable", ignore_index=True)
 
     def score(self, relation: Relation) -> pd.DataFrame:
-        """The matched AUC on another relation's heads, without fitting again: does it transfer?
+        """Score the ranker on another relation's heads, by matched AUC and without fitting again.
 
         Heads that were words of the ranker's own relation are left out. The rows are "ranker",
         "cosine" and their "difference", each with its 95% interval and the number of heads.
@@ -121,7 +126,7 @@ class Ranker:
 
     @classmethod
     def load(cls, path: str | os.PathLike, embedder: Model | None = None) -> "Ranker":
-        """A saved ranker. Without the model, it ranks its relation's words, and vectors."""
+        """Read a saved ranker. Without the model, it ranks its relation's words, and vectors."""
         ranker = cls.__new__(cls)
         try:
             with np.load(Path(path).expanduser(), allow_pickle=False) as saved:

@@ -1,22 +1,155 @@
-"""A relation in one embedding: what a measure is run on."""
+"""A relation in one embedding: the models of a run, their vectors, and warnings about those."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from relin.errors import RelinError, TextRefused
+from relin.embeddings import (
+    Embedder,
+    Label,
+    Noise,
+    is_transformer,
+    label_of,
+    load_embedder,
+    load_layers,
+)
+from relin.errors import RelinError, warn
 from relin.measures.embedded import Embedded
-from relin.relations import Relation, RelationSet
-from relin.scoring.vectors import Lookup, Tokens
+from relin.options import listed
+from relin.relations import Relation
 from relin.storage import digest
+
+Pieces = tuple[int | str, ...]
+MANY_UNKNOWN = 0.1
+#: So many dimensions dominate if they hold this share of the variance.
+FEW_DIMENSIONS, MOST_VARIANCE = 3, 0.5
+#: A vector dominates if it is this many times the median length.
+LONG = 10
+#: With fewer dimensions or words than this, a few of them hold most of the variance by chance.
+ENOUGH = 20
+
+
+def with_options(models: Sequence[Any]) -> list[tuple[Any, bool]]:
+    """Each model, and whether the layers and options are for it.
+
+    They are for the transformers. With no transformer they are a mistake, which loading reports.
+    """
+    if not models:
+        raise RelinError("Expected at least one model.")
+    mixed = any(map(is_transformer, models))
+    return [(model, is_transformer(model) or not mixed) for model in models]
+
+
+def load_models(models: Any, layers: Any = (), **options: Any) -> list[Embedder]:
+    """An embedder for each model and layer."""
+    embedders = []
+    for model, has_options in with_options(listed(models)):
+        if has_options:
+            embedders += load_layers(model, listed(layers), **options)
+        else:
+            embedders.append(load_embedder(model))
+    return embedders
+
+
+class Lookup:
+    """An embedder's vectors, asked for once and in large batches."""
+
+    def __init__(self, embedder: Embedder, label: Label | None = None) -> None:
+        self.embedder, self.label = embedder, label or label_of(embedder)
+        self._vectors: dict[str, np.ndarray] = {}
+        self._known: dict[str, bool] = {}
+        self._tokens: dict[str, Pieces] = {}
+
+    def knows(self, text: str) -> bool:
+        if text not in self._known:
+            knows = getattr(self.embedder, "knows", None)
+            self._known[text] = knows is None or bool(knows(text))
+        return self._known[text]
+
+    def fetch(self, texts: Iterable[str]) -> None:
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            vectors = np.asarray(self.embedder.embed(missing))
+            if vectors.ndim != 2 or len(vectors) != len(missing) or not vectors.size:
+                raise RelinError(
+                    f"{self.label} gave an array of shape {vectors.shape} for {len(missing)} "
+                    "texts; expected one row for each."
+                )
+            self._vectors.update(zip(missing, vectors, strict=True))
+
+    def rows(self, texts: Sequence[str]) -> np.ndarray:
+        """A new array, with the vector of each text."""
+        self.fetch(texts)
+        vectors = np.array([self._vectors[text] for text in texts])
+        finite = np.isfinite(vectors).all(axis=1)
+        if not finite.all():
+            raise RelinError(f"the vector of {texts[finite.argmin()]!r} is not finite")
+        return vectors
+
+    def tokens(self, texts: Sequence[str]) -> list[Pieces]:
+        """The pieces that the embedder cuts each text into. Most take a text whole."""
+        if not hasattr(self.embedder, "tokens"):
+            return [(text,) for text in texts]
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._tokens]:
+            self._tokens.update(
+                zip(missing, map(tuple, self.embedder.tokens(missing)), strict=True)
+            )
+        return [self._tokens[text] for text in texts]
+
+    def rivals(self, words: Sequence[str], candidates: Sequence[str]) -> list[str]:
+        """The known candidates that are not one of `words`, in this spelling or another.
+
+        In a lower-case table `paris` is `Paris`. As a candidate it would steal the right answer.
+        """
+        known = [word for word in candidates if self.knows(word)]
+        self.fetch([*words, *known])
+        own = {self._vectors[word].tobytes() for word in words}
+        return [word for word in known if self._vectors[word].tobytes() not in own]
+
+
+class Labeller:
+    """Gives each of a run's models a label that no other has."""
+
+    def __init__(self) -> None:
+        self._seen: list[Embedder] = []
+
+    def label(self, embedder: Embedder) -> Label | None:
+        """A label that no earlier embedder has, or None if this one is a repeat."""
+        label = label_of(embedder)
+        namesakes = [other for other in self._seen if str(label_of(other)) == str(label)]
+        if any(_same(other, embedder) for other in namesakes):
+            return None
+        self._seen.append(embedder)
+        return replace(label, model=f"{label.model} #{len(namesakes) + 1}") if namesakes else label
+
+
+def lookups(embedders: list[Embedder], seeds: list[int]) -> Iterator[tuple[Lookup, list[int]]]:
+    """Each distinct embedder, with the seeds to run it on. Noise is drawn anew for each seed."""
+    labeller = Labeller()
+    for embedder in embedders:
+        label = labeller.label(embedder)
+        if label is None:
+            continue
+        if isinstance(embedder, Noise):
+            for seed in seeds:
+                yield Lookup(Noise(embedder.dim, embedder.seed + seed), label), [seed]
+        else:
+            yield Lookup(embedder, label), seeds
+
+
+def _same(one: Embedder, other: Embedder) -> bool:
+    label = label_of(one)
+    identified = bool(label.revision) or isinstance(one, Noise)
+    return one is other or (identified and label == label_of(other))
 
 
 class Subject:
-    """Its words are the relation's own, and then any candidates.
+    """A relation in one embedding: what a measure is run on.
 
-    It holds no vectors. Many relations share the candidates, so each task gathers its own copy.
+    Its words are the relation's own, and then any candidates. It holds no vectors: many relations
+    share the candidates, so each task gathers its own copy.
     """
 
     def __init__(self, relation: Relation, lookup: Lookup, candidates: Sequence[str] = ()) -> None:
@@ -30,8 +163,8 @@ class Subject:
         self.pairs = np.array([(row[head], row[tail]) for head, tail in relation.pairs])
         self.known = np.array([lookup.knows(word) for word in self.words])
         self.dim = vectors.shape[1]
-        #: Of all but the vectors' values, so that models of one width share their noise.
-        self.shape_digest = digest([self.words, self.dim, _digest(self.pairs), _digest(self.known)])
+        #: Of all but the vectors, so that models share the controls that read none.
+        self.word_digest = digest([self.words, _digest(self.pairs), _digest(self.known)])
         self.vector_digest = _digest(vectors)
 
     @property
@@ -51,36 +184,89 @@ class Subject:
         return reason
 
     @property
-    def tokens(self) -> list[Tokens]:
+    def tokens(self) -> list[Pieces]:
         return self.lookup.tokens(self.words)
 
     def embedded(self, reads: str = "vectors") -> Embedded:
-        """A new copy, which a user's function is free to change. See `Control` for `reads`."""
+        """A new copy of its arrays, which a user's function is free to change.
+
+        See `Control` for `reads`.
+        """
         shape = (len(self.words), self.dim)
         vectors = self.lookup.rows(self.words) if reads == "vectors" else np.zeros(shape)
         tokens = self.tokens if reads == "tokens" else ()
         return Embedded(vectors, self.pairs.copy(), self.known.copy(), self.words, tokens)
 
 
-def subjects_of(
-    lookup: Lookup, relations: RelationSet, candidates: Sequence[str] = ()
-) -> tuple[list[tuple[Subject, Subject]], list[str]]:
-    """Each relation without and with the candidates, and a message for each that has no vectors."""
-    with suppress(TextRefused):  # it is raised again below, for its own relation alone
-        lookup.fetch(word for relation in relations.values() for word in relation.words)
-    subjects, failures = [], []
-    for relation in relations.values():
-        try:
-            plain = Subject(relation, lookup)
-            subjects.append((plain, Subject(relation, lookup, candidates) if candidates else plain))
-        except RelinError as error:
-            failures.append(str(error))
-    return subjects, failures
-
-
 def failure(relation: Relation, model: object, cause: object) -> RelinError:
+    """An error that names the relation and the model."""
     return RelinError(f"Relation {relation.name!r} in {model}: {str(cause).rstrip('.')}.")
 
 
 def _digest(array: np.ndarray) -> str:
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.data).hexdigest()}"
+
+
+class Checker:
+    """Warns of each kind of trouble once for a model, in however many relations and layers."""
+
+    def __init__(self) -> None:
+        self._said: set[tuple[str, str]] = set()
+
+    def warn_of(self, lookup: Lookup, relations: Sequence[Relation], dominance: bool) -> None:
+        """Warn of unknown words, of words with one vector, and if asked of dominant dimensions."""
+        label, messages = lookup.label, {}
+        if unknown := [text for relation in relations if (text := _unknown(lookup, relation))]:
+            messages["unknown"] = (
+                f"{label} gives random vectors to unknown words: {_some(unknown)}."
+            )
+        if twins := [text for relation in relations for text in _twins(lookup, relation)]:
+            messages["twins"] = f"{label} gives the same vector to {_some(twins)}."
+        words = sorted({word for r in relations for word in r.words if lookup.knows(word)})
+        if dominance and len(words) >= ENOUGH and (cause := _dominance(lookup, words)):
+            messages["dominance"] = (
+                f"In {label} {cause}, which can hide a relation. To weigh all dimensions alike, "
+                "pass --standardise (standardise=True in Python)."
+            )
+        for kind, message in messages.items():
+            if (label.model, kind) not in self._said:
+                self._said.add((label.model, kind))
+                warn(message)
+
+
+def _unknown(lookup: Lookup, relation: Relation) -> str:
+    missing = [word for word in relation.words if not lookup.knows(word)]
+    share = len(missing) / len(relation.words)
+    if MANY_UNKNOWN < share < 1:  # where it knows none, nothing is scored
+        return f"{share:.0%} of {relation.name} (such as {missing[0]!r})"
+    return ""
+
+
+def _twins(lookup: Lookup, relation: Relation) -> list[str]:
+    first_with: dict[bytes, str] = {}
+    twins = []
+    for word, vector in zip(relation.words, lookup.rows(relation.words), strict=True):
+        first = first_with.setdefault(vector.tobytes(), word)
+        if first != word:
+            twins.append(f"{first!r} and {word!r} in {relation.name}")
+    return twins
+
+
+def _dominance(lookup: Lookup, words: list[str]) -> str:
+    vectors = lookup.rows(words).astype(float)
+    variances = np.sort(vectors.var(axis=0))
+    few, total = variances[-FEW_DIMENSIONS:].sum(), variances.sum()
+    if len(variances) >= ENOUGH and few > MOST_VARIANCE * total:
+        share = few / total
+        return f"{FEW_DIMENSIONS} of {len(variances)} dimensions hold {share:.0%} of the variance"
+    lengths = np.linalg.norm(vectors, axis=1)
+    median = np.median(lengths)
+    if lengths.max() > LONG * median > 0:
+        longest = words[lengths.argmax()]
+        return f"the vector of {longest!r} is {lengths.max() / median:.0f} times the median length"
+    return ""
+
+
+def _some(items: list[str]) -> str:
+    listed = "; ".join(items[:3])
+    return f"{listed}; and {len(items) - 3} more" if len(items) > 3 else listed

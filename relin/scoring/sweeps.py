@@ -1,146 +1,319 @@
-"""Models × layers × relations × seeds, as one tidy table."""
+"""Score models × layers × relations × seeds, as one tidy table: `sweep`, `score` and `compare`."""
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from relin.embeddings import Model
-from relin.embeddings.base import checked_texts
+from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
-from relin.errors import RelinError, UnknownName
-from relin.measures.result import Result
-from relin.measures.settings import Settings
-from relin.parsing import listed
+from relin.embeddings.models import READING
+from relin.errors import RelinError, one_of
+from relin.measures.embedded import interval
+from relin.measures.measure import MEASURES, Measure, Settings
+from relin.options import Options, among, listed, option, takes
 from relin.relations import Source, load_relations
-from relin.scoring import checks, tables, workers
-from relin.scoring.choices import Controls, Measures, controls_of, measures_of
-from relin.scoring.controls import Control
-from relin.scoring.fingerprint import code_digest
-from relin.scoring.models import EMBEDDER_OPTIONS, load_models, lookups
-from relin.scoring.subjects import failure, subjects_of
-from relin.scoring.tasks import Failure, Task, record_of
+from relin.runner import OneSeed, Seeds, Workers, complete
+from relin.scoring import tables
+from relin.scoring.controls import CONTROLS, Control
+from relin.scoring.subjects import Subject, load_models, lookups
+from relin.scoring.tables import COLUMNS, DETAILS, LINKS, as_scores, beside_controls, labels
+from relin.scoring.tasks import Plan, ScoreTask
+
+OneMeasure: TypeAlias = str | Measure | Callable[..., Any]
+Measures: TypeAlias = OneMeasure | Sequence[OneMeasure]
+OneControl: TypeAlias = str | Control | Callable[..., Any]
+Controls: TypeAlias = OneControl | Sequence[OneControl]
+Choice = TypeVar("Choice", Measure, Control)
 
 
-class SweepError(RelinError):
-    """Some scores failed. `table` holds all the others, and `failures` a message for each."""
+@dataclass(frozen=True, kw_only=True)
+class Grid(Options):
+    """What to score."""
 
-    def __init__(self, failures: list[str], table: pd.DataFrame) -> None:
-        super().__init__("\n".join(failures))
-        self.failures, self.table = failures, table
+    layers: Sequence[Layer] | Layer = option(
+        (),
+        """The transformers' layers: indices into the hidden states, "input" or "all". They come """
+        "from one forward pass. By default the last.",
+        flags=("--layer",),
+        repeatable=True,
+        commas=True,
+    )
+    controls: Controls = option(
+        ("noise",),
+        """Of "noise" of the model's width, the model's vectors "shuffled" among the relation's """
+        """words, the words' "spelling", and random vectors for the model's "tokens". In Python, """
+        "your own function or `Control` may stand among them. The flag also takes none.",
+        flags=("--control",),
+        repeatable=True,
+        commas=True,
+    )
+    control_seeds: int = option(
+        3,
+        "How many times noise and shuffled are drawn. Spelling and tokens are run once for each "
+        "seed, on the model's own folds.",
+        least=1,
+        metavar="N",
+    )
+    candidates: Sequence[str] = option(
+        (),
+        "Words that 3cosadd and lrcos rank besides the relation's own. The flag takes a file with "
+        "one on each line.",
+        metavar="FILE",
+    )
 
 
+#: The options that `sweep`, `score` and `compare` share.
+SCORING = (*Grid.declared(), *Settings.declared(), *Workers.declared(), *READING)
+
+
+@takes(Seeds, SCORING)
 def sweep(
     relations: Source,
     models: Model | Sequence[Model],
     measures: Measures = ("error",),
     *,
-    layers: Sequence[Layer] | Layer = (),
-    seeds: Sequence[int] = (0,),
-    controls: Controls = ("noise",),
-    control_seeds: int = 3,
-    candidates: Sequence[str] = (),
-    directions: str = Settings.directions,
-    gap: float = Settings.gap,
-    time_limit: float = Settings.time_limit,
-    folds: int = Settings.folds,
-    standardise: bool = Settings.standardise,
-    jobs: int = 1,
-    scheduler: str | None = None,
     details: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """One row for each relation, model, layer, control, seed and measure.
+    """Score relations, with one row for each relation, model, layer, control, seed and measure.
 
     Finished scores are cached, so an interrupted sweep resumes. If some fail, the others are
     finished first, and then `SweepError` is raised with their table.
 
     Args:
         relations: Anything that `load_relations` takes.
-        models: Anything that `load_embedder` takes, or several.
+        models: Anything that `load_embedder` takes, or several. The options of `load_embedder`
+            go to the transformers among them.
         measures: Of error, exact, heldout, cosine, offset, ocs, pcs, 3cosadd and lrcos, or "all".
             Your own function or `Measure` may stand among them.
-        layers: Layers of the transformers, or "all". They come from one forward pass.
-        seeds: Each draws the folds, the shuffles of PCS, the questions that are sampled past 1,000
-            heads, and the vectors of "random:DIM".
-        controls: Of "noise" of the model's width, the model's vectors "shuffled" among the
-            relation's words, the words' "spelling", and random vectors for the model's "tokens".
-            Your own function or `Control` may stand among them.
-        control_seeds: How many times noise and shuffled are drawn. Spelling and tokens are run
-            once for each of `seeds`, on the model's own folds.
-        candidates: Words that 3cosadd and lrcos rank besides the relation's own.
-        directions: As in `fit`.
-        gap: As in `fit`.
-        time_limit: As in `fit`, for each score.
-        folds: How many parts the held-out measures split the heads into.
-        standardise: Give each dimension a mean of 0 and a standard deviation of 1 over a
-            relation's words. The held-out measures take both from the training words alone.
-        jobs: The number of processes. -1 is one for each core.
-        scheduler: The address of a Dask scheduler to run on instead.
         details: Add the columns pair_values and resamples, which hold lists.
-        options: Options of `load_embedder`, for the transformers among the models.
+
+    Example:
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> table = relin.sweep(capitals, "random:8", "cosine", seeds=[0, 1], control_seeds=1)
+        >>> table[["control", "seed"]].values.tolist()
+        [['', 0], ['noise', 0], ['', 1]]
     """
-    if unknown := [name for name in options if name not in EMBEDDER_OPTIONS]:
-        known = [*inspect.signature(sweep).parameters, *EMBEDDER_OPTIONS]
-        raise UnknownName("option", unknown[0], known)
-    relations, chosen = load_relations(relations), measures_of(measures)
-    settings = Settings(
-        directions=directions, gap=gap, time_limit=time_limit, folds=folds, standardise=standardise
+    rows, failures = scored_rows(relations, models, measures, **options)
+    return complete(rows.drop(columns=LINKS if details else LINKS + DETAILS), failures)
+
+
+@takes(OneSeed, SCORING)
+def score(
+    relations: Source,
+    models: Model | Sequence[Model],
+    measures: Measures = ("error",),
+    *,
+    held_out_controls: Controls = (),
+    details: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """Score relations, with a row for each relation, model and measure, and controls in columns.
+
+    Each control has two columns, such as `noise` and `noise_sd`: its mean and its standard
+    deviation over the draws. Beside a held-out score, `spelling` and `tokens` also have the paired
+    95% interval of the model's lead, as `over_spelling_low` and `over_spelling_high`.
+
+    Args:
+        relations: As in `sweep`.
+        models: As in `sweep`.
+        measures: As in `sweep`.
+        held_out_controls: More controls, for the held-out measures alone.
+        details: As in `sweep`.
+
+    Example:
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> table = relin.score(capitals, "random:300")
+        >>> table[["measure", "value", "noise"]].values.tolist()
+        [['error', 0.0, 0.0]]
+    """
+    rows, failures = scored_rows(
+        relations, models, measures, held_out_controls=held_out_controls, **_one_seed(options)
     )
-    seeds = list(dict.fromkeys(map(int, listed(seeds))))
-    if jobs == 0 or control_seeds < 1 or not seeds or min(seeds) < 0:
-        raise RelinError(
-            "Expected jobs other than 0, at least 1 control seed, and seeds of 0 or more; got "
-            f"{jobs}, {control_seeds} and {seeds}."
-        )
-    chosen_controls = controls_of(controls)
-    candidates = sorted(set(checked_texts(candidates)))
+    return complete(beside_controls(rows).drop(columns=[] if details else DETAILS), failures)
+
+
+@takes(OneSeed, [each for each in SCORING if each.name != "controls"])
+def compare(
+    relations: Source,
+    first: Model,
+    second: Model,
+    measure: OneMeasure = "heldout",
+    **options: Any,
+) -> pd.DataFrame:
+    """Compare two models on a held-out measure: `first` less `second`, with a paired 95% interval.
+
+    Both models meet the same folds, and are compared head by head. There is a row for each
+    relation, then one for each group's mean, whose `relation` is empty.
+
+    Args:
+        relations: As in `sweep`.
+        first: A model.
+        second: Another.
+        measure: heldout, cosine, offset, or one from `Measure.from_predictor`.
+
+    Example:
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> row = relin.compare(capitals, "random:8", "random:16").iloc[0]
+        >>> print(row["low"] < 0 < row["high"])
+        True
+    """
+    chosen, *others = measures_of(measure)
+    if others or not chosen.holds_out:
+        raise RelinError(f"Expected a held-out measure, such as heldout, got {measure!r:.80}.")
+    rows = sweep(
+        relations, [first, second], chosen, controls=(), details=True, **_one_seed(options)
+    )
+    names = labels(rows)
+    if names.nunique() != 2:
+        raise RelinError(f"Expected two different models, got {', '.join(names.unique())}.")
+    one, other = (rows[names == name] for name in names.unique())
+    return difference(one, other).assign(
+        measure=chosen.name, first=names.unique()[0], second=names.unique()[1]
+    )
+
+
+def difference(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """Subtract `other` from `one`, by relation and by group, with a paired 95% interval.
+
+    Each is a table with its details, and with one held-out score or one verdict for a relation. Of
+    a verdict it takes the AUC. A group's row is the mean, and has an empty `relation`.
+
+    Example:
+        >>> study = relin.kit.Study("extension", "random:8,random:16", "E01")
+        >>> one, other = (rows for _, rows in study.diagnose(jobs=1).groupby("model"))
+        >>> relin.kit.difference(one, other)["relation"].tolist()
+        ['E01', '']
+    """
+    one, other = as_scores(one), as_scores(other)
+    for table in (one, other):
+        if "resamples" not in table or table.dropna(subset="value")["resamples"].isna().any():
+            raise RelinError("Expected held-out scores or verdicts, made with details=True.")
+        if table["relation"].duplicated().any():
+            raise RelinError("Expected one row for each relation: choose one model and measure.")
+    both = one.merge(other, on=["relation", "group"], suffixes=("", "_other"))
+    parts = [(row["relation"], row["group"], both.loc[[n]]) for n, row in both.iterrows()]
+    parts += [("", group, rows) for group, rows in both.groupby("group", sort=False)]
+    result = []
+    for relation, group, rows in parts:
+        scored = rows.dropna(subset=["value", "value_other"])
+        if scored.empty:
+            note = rows["note"].iloc[0] or rows["note_other"].iloc[0]
+            result.append((relation, group, np.nan, np.nan, np.nan, note))
+            continue
+        draws = np.stack(scored["resamples"]) - np.stack(scored["resamples_other"])
+        mean = (scored["value"] - scored["value_other"]).mean()
+        result.append((relation, group, mean, *interval(draws.mean(axis=0)), ""))
+    return pd.DataFrame(result, columns=["relation", "group", "difference", "low", "high", "note"])
+
+
+@takes(Seeds, SCORING)
+def scored_rows(
+    relations: Source,
+    models: Model | Sequence[Model],
+    measures: Measures,
+    *,
+    held_out_controls: Controls = (),
+    **options: Any,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of a sweep with all their columns, and a message for each score that failed."""
+    grid, settings, seeds = Grid.of(options), Settings.of(options), Seeds.of(options).seeds
+    relations, chosen = load_relations(relations), measures_of(measures)
+    controls, held_out = controls_of(grid.controls), [m for m in chosen if m.holds_out]
+    extra = [c for c in controls_of(held_out_controls) if held_out and c not in controls]
+    candidates = sorted(set(checked_texts(grid.candidates)))
     if not any(measure.ranks_candidates for measure in chosen):
         candidates = []
-    for relation in relations.values():
-        relation.check_size()
 
-    tasks, failures, code = list[Task](), list[str](), code_digest()
-    checker = checks.Checker(standardise)
-    for lookup, own_seeds in lookups(load_models(models, layers, **options), seeds):
-        draws: list[tuple[Control | None, int]] = [(None, seed) for seed in own_seeds]
-        for control in chosen_controls:
-            if control.paired:
-                draws += [(control, seed) for seed in own_seeds]
-            elif seeds[0] in own_seeds:
-                draws += [(control, seed) for seed in range(control_seeds)]
-        subjects, refused = subjects_of(lookup, relations, candidates)
-        failures += refused
-        if any(control.reads == "tokens" for control in chosen_controls):
-            lookup.tokens([word for _, widened in subjects for word in widened.words])
-        checker.warn_of(lookup, [plain.relation for plain, _ in subjects])
-        for (plain, widened), (drawn, seed), measure in product(subjects, draws, chosen):
-            subject = widened if measure.ranks_candidates else plain
-            tasks.append(Task(subject, drawn, measure, seed, settings, code))
-
-    rows, failed = _rows(tasks, jobs, scheduler)
-    table = tables.table_of(rows, relations, details)
-    if failures or failed:
-        raise SweepError(list(dict.fromkeys(failures + failed)), table)
-    return table
+    plan = Plan(relations, Workers.of(options))
+    tasks, extra_tasks = list[ScoreTask](), list[ScoreTask]()
+    embedders = load_models(models, grid.layers, **among(options, READING))
+    for lookup, own_seeds in lookups(embedders, list(seeds)):
+        subjects = plan.subjects(
+            lookup, controls + extra, candidates, dominance=not settings.standardise
+        )
+        # A control that is not paired is drawn once for a model, however many seeds that has.
+        unpaired_seeds = range(grid.control_seeds if seeds[0] in own_seeds else 0)
+        draws = _draws([None, *controls], own_seeds, unpaired_seeds)
+        tasks += _tasks(subjects, draws, chosen, settings)
+        extra_tasks += _tasks(
+            subjects, _draws(extra, own_seeds, unpaired_seeds), held_out, settings
+        )
+    rows = [tables.row_of(*done) for done in plan.run(tasks + extra_tasks).items()]
+    return tables.table_of(rows, relations, DETAILS + LINKS), plan.failures
 
 
-def _rows(
-    tasks: list[Task], jobs: int, scheduler: str | None
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """A row for each task that has an outcome, and a message for each that failed."""
-    void = {task for task in tasks if task.reads == "vectors" and task.subject.mismatch}
-    outcomes = workers.finish([t for t in tasks if t not in void], jobs=jobs, scheduler=scheduler)
-    rows, failures = [], []
-    for task in tasks:
-        subject = task.subject
-        no_value = record_of(Result(np.nan, note=subject.mismatch))
-        outcome = no_value if task in void else outcomes[task.key]
-        if isinstance(outcome, Failure):
-            failures.append(str(failure(subject.relation, subject.label, outcome.cause)))
+def _draws(
+    controls: Sequence[Control | None], own_seeds: Sequence[int], unpaired_seeds: Sequence[int]
+) -> list[tuple[Control | None, int]]:
+    """Each control with each of its seeds. None is the model itself."""
+    return [
+        (control, seed)
+        for control in controls
+        for seed in (own_seeds if control is None or control.paired else unpaired_seeds)
+    ]
+
+
+def _tasks(
+    subjects: Sequence[tuple[Subject, Subject]],
+    draws: Sequence[tuple[Control | None, int]],
+    measures: Sequence[Measure],
+    settings: Settings,
+) -> Iterator[ScoreTask]:
+    for (plain, widened), (control, seed), measure in product(subjects, draws, measures):
+        subject = widened if measure.ranks_candidates else plain
+        yield ScoreTask(subject, measure, seed, settings, control, draw=seed)
+
+
+def _one_seed(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `score` as those of a sweep."""
+    return among(options, SCORING) | {"seeds": [OneSeed.of(options).seed]}
+
+
+def measures_of(given: Measures) -> list[Measure]:
+    """The measures that a caller listed as names, functions or objects."""
+    items = listed(given)
+    if not items:
+        raise RelinError("Expected at least one measure.")
+    names = [*MEASURES, "all"]
+    if "all" in [one_of("measure", item, names) for item in items if isinstance(item, str)]:
+        items = [*MEASURES, *(item for item in items if not isinstance(item, str))]
+    return _distinct(items, Measure, MEASURES)
+
+
+def controls_of(given: Controls, taken: Sequence[str] = ()) -> list[Control]:
+    """The controls that a caller listed as names, functions or objects.
+
+    None may be named like a column: one of a sweep's, or one of those `taken`.
+    """
+    controls = _distinct(listed(given), Control, CONTROLS)
+    for control in controls:
+        if control.name in [*COLUMNS, *DETAILS, *LINKS, *taken, "label", "series", "name"]:
+            raise RelinError(f"A control cannot be named {control.name!r}, as a column is.")
+    return controls
+
+
+def _distinct(
+    items: Iterable[Any], kind: type[Choice], built_in: Mapping[str, Choice]
+) -> list[Choice]:
+    """The items as objects. One that is listed twice counts once, and two may not share a name."""
+    noun = kind.__name__.lower()
+    found: dict[str, Choice] = {}
+    for item in items:
+        if isinstance(item, str):
+            choice = built_in[one_of(noun, item, built_in)]
         else:
-            rows.append(tables.row_of(task, outcome))
-    return rows, failures
+            choice = item if isinstance(item, kind) else kind(item)
+        namesake = found.get(choice.name) or built_in.get(choice.name) or choice
+        if namesake.function is not choice.function:
+            raise RelinError(
+                f"Another {noun} is named {choice.name!r}. Rename the function, or use "
+                f"relin.{kind.__name__}(function, name=...)."
+            )
+        found.setdefault(choice.name, choice)
+    return list(found.values())

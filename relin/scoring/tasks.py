@@ -1,65 +1,34 @@
-"""One task of a sweep: a relation in some vectors, a measure and a seed."""
+"""The tasks of `sweep` and `diagnose`: one measure on a relation, in a model or a control."""
 
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from relin.errors import RelinError
-from relin.measures.embedded import Embedded
-from relin.measures.measure import Measure
-from relin.measures.result import Result
-from relin.measures.settings import Settings
+from relin.errors import RelinError, TextRefused
+from relin.measures.embedded import Embedded, Result
+from relin.measures.measure import Measure, Settings
+from relin.relations import RelationSet
+from relin.runner import Failure, Outcome, Record, Runner, Work, Workers
 from relin.scoring.controls import Control
-from relin.scoring.fingerprint import code_digest
-from relin.scoring.subjects import Subject
-from relin.storage import digest
-
-#: A `Result` as plain JSON values, by column.
-Record = dict[str, Any]
-
-
-class Failure(NamedTuple):
-    cause: str
-
-    @classmethod
-    def of(cls, error: Exception, where: str) -> "Failure":
-        if isinstance(error, RelinError):
-            return cls(str(error))
-        return cls(f"{where} raised {type(error).__name__}: {error}")
-
-
-Outcome = Record | Failure
-
-
-@dataclass(frozen=True)
-class Work:
-    """What a worker needs, and no more: it reads no file and loads no model."""
-
-    measure: Measure
-    data: Embedded
-    seed: int
-    settings: Settings
-    code: str
-
-    def run(self) -> Outcome:
-        if self.code != code_digest():
-            return Failure("the worker runs another version of relin")
-        try:
-            return record_of(self.measure.run(self.data, self.seed, self.settings))
-        except Exception as error:  # one task must not lose the others
-            return Failure.of(error, f"the measure {self.measure.name}")
+from relin.scoring.subjects import Checker, Lookup, Subject, failure
+from relin.storage import code_digest, digest
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class ScoreTask:
+    """One score to compute."""
+
     subject: Subject
-    control: Control | None  #: None for the model itself
     measure: Measure
-    seed: int
+    seed: int  #: of the measure, for its folds
     settings: Settings
-    code: str  #: the `code_digest` of the relin that planned it
+    control: Control | None = None  #: None for the model itself
+    draw: int = 0  #: the seed of the control
 
     @property
     def reads(self) -> str:
@@ -67,41 +36,118 @@ class Task:
 
     @property
     def cacheable(self) -> bool:
-        """Code can change under one name, so only a declared version vouches for it."""
+        """Whether its code has a version, since code can change under one name."""
         versioned_control = self.control is None or self.control.version is not None
         return self.measure.version is not None and versioned_control
 
-    @cached_property
-    def key(self) -> str:
-        """A digest of all that decides the outcome."""
+    @property
+    def size(self) -> int:
+        return len(self.subject.pairs)
+
+    @property
+    def key(self) -> dict[str, Any]:
         subject, control, measure = self.subject, self.control, self.measure
-        return digest(
-            {
-                "code": self.code,
-                "shape": subject.shape_digest,
-                "vectors": subject.vector_digest if self.reads == "vectors" else None,
-                "tokens": subject.tokens if self.reads == "tokens" else None,
-                "measure": [measure.name, str(measure.version)],
-                "settings": str(measure.changed(self.settings)),
-                "control": [control.name, str(control.version)] if control else None,
-                "seed": self.seed if control or measure.seeded else None,
-            }
-        )
+        return {
+            "words": subject.word_digest,
+            "width": subject.dim,
+            "vectors": subject.vector_digest if self.reads == "vectors" else None,
+            "tokens": subject.tokens if self.reads == "tokens" else None,
+            "measure": [measure.name, str(measure.version)],
+            "settings": str(measure.changed(self.settings)),
+            "seed": self.seed if measure.seeded else None,
+            "control": [control.name, str(control.version)] if control else None,
+            "draw": self.draw if control and control.seeded else None,
+        }
 
     def work(self) -> Work | Failure:
+        """The measure with its arrays, so that a worker reads no file and loads no model."""
         data = self.subject.embedded(self.reads)
         if self.control:
             try:
-                data = self.control.draw(data, self.seed)
+                data = self.control.draw(data, self.draw)
             except Exception as error:  # one task must not lose the others
                 return Failure.of(error, f"the control {self.control.name}")
-        return Work(self.measure, data, self.seed, self.settings, self.code)
+        return partial(_measured, self.measure, data, self.seed, self.settings)
 
 
-def record_of(result: Result) -> Record:
+def _measured(measure: Measure, data: Embedded, seed: int, settings: Settings) -> Outcome:
+    try:
+        return _record(measure.run(data, seed, settings))
+    except Exception as error:  # one task must not lose the others
+        return Failure.of(error, f"the measure {measure.name}")
+
+
+def _record(result: Result) -> Record:
     record: Record = {name: float(getattr(result, name)) for name in ("value", "low", "high")}
     record["note"] = str(result.note)
     for name in ("pair_values", "resamples"):
         if (values := getattr(result, name)) is not None:
             record[name] = np.asarray(values, dtype=float).tolist()
     return result.columns | record
+
+
+def _code() -> str:
+    """A digest of the code that computes scores, and of its constants as users may set them."""
+    constants = {
+        f"{module}.{name}": repr(value)
+        for module in list(sys.modules)
+        if module.startswith(("relin.measures.", "relin.scoring.controls"))
+        for name, value in vars(sys.modules[module]).items()
+        if name.isupper() and isinstance(value, int | float | tuple)
+    }
+    sources = code_digest("measures/*.py", "scoring/*.py", "embeddings/embedder.py")
+    return digest([sources, constants])
+
+
+RUNNER = Runner(code=_code, light=True)
+
+
+class Plan:
+    """The relations of one run. It finds their vectors, runs their tasks, and notes what fails."""
+
+    def __init__(self, relations: RelationSet, workers: Workers) -> None:
+        for relation in relations.values():
+            relation.check_size()
+        self.relations, self.workers = relations, workers
+        self.failures: list[str] = []
+        self._checker = Checker()
+
+    def subjects(
+        self,
+        lookup: Lookup,
+        controls: Sequence[Control],
+        candidates: Sequence[str] = (),
+        *,
+        dominance: bool,
+    ) -> list[tuple[Subject, Subject]]:
+        """Each relation that the model can read, without and with the candidates."""
+        with suppress(TextRefused):  # it is raised again below, for its own relation alone
+            lookup.fetch(word for relation in self.relations.values() for word in relation.words)
+        found = []
+        for relation in self.relations.values():
+            try:
+                plain = Subject(relation, lookup)
+                widened = Subject(relation, lookup, candidates) if candidates else plain
+                found.append((plain, widened))
+            except RelinError as error:
+                self.failures.append(str(error))
+        if any(control.reads == "tokens" for control in controls):
+            lookup.tokens([word for _, widened in found for word in widened.words])
+        self._checker.warn_of(lookup, [plain.relation for plain, _ in found], dominance)
+        return found
+
+    def run(self, tasks: Sequence[ScoreTask]) -> dict[ScoreTask, Record]:
+        """The record of each task that did not fail, in their order."""
+        void = {task for task in tasks if task.reads == "vectors" and task.subject.mismatch}
+        real = [task for task in tasks if task not in void]
+        outcomes = dict(zip(real, RUNNER.finish(real, self.workers, "Scores"), strict=True))
+        records = {}
+        for task in tasks:
+            subject = task.subject
+            if task in void:
+                records[task] = _record(Result(np.nan, note=subject.mismatch))
+            elif isinstance(outcome := outcomes[task], Failure):
+                self.failures.append(str(failure(subject.relation, subject.label, outcome.cause)))
+            else:
+                records[task] = outcome
+        return records

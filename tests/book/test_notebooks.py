@@ -7,10 +7,9 @@ import pytest
 
 import relin
 from helpers import OFFLINE, ROOT, random_relation, run
-from relin.book import build, kept
-from relin.book.notebooks import Notebook
-from relin.book.runs import Run
-from relin.book.shown import shown
+from relin.book import build
+from relin.book.notebooks import Notebook, shown
+from relin.book.runs import Run, run_or_recall
 from relin.kit import Study
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -71,12 +70,12 @@ def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monk
     def number(path=ROOT / "notebooks/template.ipynb", source="sentences", **values):
         one = Run("page", Notebook(path), values, "", "", False)
         study = Study(source, "random:4")
-        return int(kept.executed(one, study, tmp_path / "page.ipynb").cells[0].source)
+        return int(run_or_recall(one, study, tmp_path / "page.ipynb").cells[0].source)
 
     monkeypatch.setattr(Notebook, "run", pretend)
     assert [number(), number(), number(layer=2), number(), number()] == [1, 1, 2, 3, 3]
     assert number(source="extension") == number(source="extension") == 4
-    monkeypatch.setattr(kept, "_installation", lambda: "another")
+    monkeypatch.setattr("relin.book.runs._installation", lambda: "another")
     assert number(source="extension") == 5
     assert [number(options={"candidates": [str(tmp_path)]}) for _ in range(2)] == [6, 7]
     fork = tmp_path / "template.ipynb"
@@ -96,9 +95,9 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
 
     build.copy_project(tmp_path)
     (tmp_path / "book/runs.yml").write_text("".join(f"{n}: {{notebook: speed}}\n" for n in "abc"))
-    monkeypatch.setattr(kept, "executed", executed)
+    monkeypatch.setattr(build, "run_or_recall", executed)
     monkeypatch.setattr(build.pages, "publish", publish)
-    monkeypatch.setattr(build, "render", lambda *_: None)
+    monkeypatch.setattr(build.render, "render", lambda *_: None)
     build.build(tmp_path, {}, strict=False, usage="")
     assert made == [(name, name, threading.current_thread()) for name in "abc"]
 

@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 
 import relin
 from helpers import ROOT
-from relin.book import links
+from relin.book import render
 
 pytestmark = pytest.mark.xdist_group("book")
 
@@ -100,13 +100,15 @@ def test_links_follow_the_one_setting(project, monkeypatch):
     assert article(project, "index").select(f'a[href="{address}/tree/HEAD/data"]')
     source = article(project, "api").find(id="relin.diagnose").select_one("a.external")["href"]
     file, line = source.removeprefix(f"{address}/blob/HEAD/").split("#L")
-    assert (ROOT / file).read_text().splitlines()[int(line) - 1] == "def diagnose("
+    assert (ROOT / file).read_text().splitlines()[
+        int(line)
+    ] == "def diagnose("  # below its decorator
 
     monkeypatch.delenv("RELIN_REPOSITORY", raising=False)
-    assert "http" not in links.markdown() + links.bibtex()
+    assert "http" not in render.repository_links() + render.bibtex()
     monkeypatch.setenv("RELIN_REPOSITORY", "me/relin")
     with pytest.raises(relin.RelinError, match="such as https://"):
-        links.markdown()
+        render.repository_links()
 
 
 def test_the_manual_explains_every_column(project):

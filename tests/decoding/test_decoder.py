@@ -5,9 +5,7 @@ import pytest
 import torch
 from decoders import PAIRS, PROMPT, SIZES, WORDS, Plain, random_decoder
 
-from relin.decoding import jacobians
-from relin.decoding.prompts import Frame
-from relin.decoding.source import Source
+from relin.decoding.maps import Frame, LanguageModel
 
 FRAME, LAYERS = Frame(PROMPT, tuple(PAIRS[:3])), [0, 1, 2]
 HEADS = ["h7", "big h8", "h9", "big big h10"]
@@ -17,7 +15,7 @@ HEADS = ["h7", "big h8", "h9", "big big h10"]
 def models(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     random_decoder(folder, request.param)
-    return request.param, Source(folder).decoder, Plain(folder)
+    return request.param, LanguageModel.named(folder).decoder, Plain(folder)
 
 
 def assert_close(found, expected, tolerance=1e-4):
@@ -27,8 +25,8 @@ def assert_close(found, expected, tolerance=1e-4):
 
 def test_jacobians_are_torchs_own(models, monkeypatch):
     _, decoder, plain = models
-    monkeypatch.setattr(jacobians, "CPU_CHUNK", 300)  # several chunks, of unequal sizes
-    found = decoder.tangent(FRAME, "big h8", LAYERS)
+    monkeypatch.setattr("relin.decoding.decoder.CPU_CHUNK", 300)  # several chunks, of unequal sizes
+    found = decoder.tangent(FRAME.template, "big h8", LAYERS)
     for layer in LAYERS:
         state, final, _ = plain.run(FRAME.examples, "big h8", layer)
         assert_close(found.jacobians[layer], plain.jacobian(FRAME.examples, "big h8", layer))
@@ -38,7 +36,7 @@ def test_jacobians_are_torchs_own(models, monkeypatch):
 
 def test_jacobians_agree_with_finite_differences(models):
     _, decoder, plain = models
-    found = decoder.tangent(FRAME, "h7", [1])
+    found = decoder.tangent(FRAME.template, "h7", [1])
     state = found.states[0]
     step = np.random.default_rng(0).standard_normal(len(state)) * 2e-3 * state.std()
     up, down = (plain.run(FRAME.examples, "h7", 1, state + sign * step)[1] for sign in (1, -1))
@@ -47,7 +45,7 @@ def test_jacobians_agree_with_finite_differences(models):
 
 def test_batched_edits_are_those_of_whole_runs(models):
     _, decoder, plain = models
-    reading = decoder.read(FRAME, HEADS, [1])
+    reading = decoder.read(FRAME.template, HEADS, [1])
     rows = [3, 0, 1, 0, 2]
     states = reading.states(1)[[0, 1, 2, 3, 3]]
     edited = decoder.resume(reading, 1, rows, states)
@@ -64,16 +62,19 @@ def test_batched_edits_are_those_of_whole_runs(models):
 
 def test_the_prefix_is_shared_where_that_changes_nothing(models):
     kind, decoder, _ = models
-    shared = decoder.read(FRAME, HEADS, [1]).prefix.length
+    shared = decoder.read(FRAME.template, HEADS, [1]).prefix.length
     assert shared == (0 if kind in ("bloom", "gemma3_text") else 17)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 def test_bfloat16(tmp_path, kind):
     random_decoder(tmp_path, kind, initializer_range=0.1)
-    decoder = Source(tmp_path, dtype="bfloat16", device="cpu").decoder
+    decoder = LanguageModel.named(tmp_path, dtype="bfloat16", device="cpu").decoder
     assert decoder.stack.model.dtype == torch.bfloat16 and decoder.stack.has_shortcuts
-    found, expected = (d.tangent(FRAME, "h7", [1]) for d in (decoder, Source(tmp_path).decoder))
+    found, expected = (
+        d.tangent(FRAME.template, "h7", [1])
+        for d in (decoder, LanguageModel.named(tmp_path).decoder)
+    )
     assert_close(found.jacobians, expected.jacobians, tolerance=0.1)
     assert not np.allclose(found.jacobians, expected.jacobians, rtol=1e-4)
 
@@ -87,5 +88,5 @@ def test_an_adapter_is_applied(tmp_path):
     adapted.peft_config["default"].base_model_name_or_path = str(tmp_path / "base")
     adapted.save_pretrained(tmp_path / "adapter")
     adapted.merge_and_unload().save_pretrained(tmp_path / "merged")
-    found = Source(tmp_path / "adapter").decoder.tangent(FRAME, "h7", [1])
+    found = LanguageModel.named(tmp_path / "adapter").decoder.tangent(FRAME.template, "h7", [1])
     assert_close(found.jacobians[0], Plain(tmp_path / "merged").jacobian(FRAME.examples, "h7", 1))

@@ -1,5 +1,7 @@
 """The table, on a decoder that has learnt a relation."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,8 @@ from scipy.stats import binomtest
 import relin
 from helpers import tiny_model
 from relin.cli import main
-from relin.decoding import decoder, rows, trials
-from relin.decoding.algebra import Affine
+from relin.decoding import decoder, trials
+from relin.decoding.maps import Affine
 from relin.scoring.tables import COLUMNS
 
 TESTED = [pair for pair in PAIRS if pair not in EXAMPLES]
@@ -85,7 +87,7 @@ def test_an_edit_inverts_only_what_the_map_has():
 
 @pytest.mark.parametrize("hits", [0, 3, 16])
 def test_the_interval_is_wilsons(hits):
-    found = rows.share([n < hits for n in range(16)])
+    found = trials.share([n < hits for n in range(16)])
     expected = binomtest(hits, 16).proportion_ci(method="wilson")
     assert (found["low"], found["high"]) == pytest.approx(expected)
 
@@ -95,7 +97,7 @@ def test_the_best_layer_is_chosen_on_other_heads():
     honest, highest = [], []
     for seed in range(100):
         coins = rng.random((12, 20)) < 0.5
-        outcomes, _ = rows.at_best_layer({str(n): {"": c} for n, c in enumerate(coins)}, seed)
+        outcomes, _ = trials.at_best_layer({str(n): {"": c} for n, c in enumerate(coins)}, seed)
         honest.append(np.mean(outcomes[""]))
         highest.append(coins.mean(axis=1).max())
     assert np.mean(honest) == pytest.approx(0.5, abs=0.04) and np.mean(highest) > 0.65
@@ -103,7 +105,7 @@ def test_the_best_layer_is_chosen_on_other_heads():
         "2": {"": [False] * 9, "bias": [True] * 9},
         "10": {"": [True] * 9, "bias": [False] * 9},
     }
-    assert rows.at_best_layer(planted, 0) == (planted["10"], "at layer 10, chosen on other heads")
+    assert trials.at_best_layer(planted, 0) == (planted["10"], "at layer 10, chosen on other heads")
 
 
 def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
@@ -135,20 +137,20 @@ def test_what_cannot_be_measured_has_a_note(trained, monkeypatch, pairs, options
 
 def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache, monkeypatch):
     fewer = relin.Relation("fewer", PAIRS[:24], prompts=[PROMPT])
-    both, run, calls = relin.RelationSet([LIKES, fewer]), trials.run, []
+    both, run, calls = relin.RelationSet([LIKES, fewer]), trials.try_maps, []
 
-    def stop_once(source, relation, *others):
-        calls.append(relation.name)
+    def stop_once(task):
+        calls.append(task.relation.name)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return run(source, relation, *others)
+        return run(task)
 
-    monkeypatch.setattr(trials, "run", stop_once)
+    monkeypatch.setattr(trials, "try_maps", stop_once)
     with pytest.raises(KeyboardInterrupt):
         relin.lre(both, trained)
     table = relin.lre(both, trained)
     assert calls == ["likes", "fewer", "fewer"]
-    for path in (cache / "decoding").iterdir():
+    for path in [*cache.glob("decoding/*"), *cache.glob("scores/*")]:
         path.write_bytes(path.read_bytes().replace(b"true", b"false")[:2000])
     pd.testing.assert_frame_equal(relin.lre(both, trained), table)
     monkeypatch.delattr(decoder.Decoder, "tangent")  # the maps are kept apart from their scores
@@ -207,6 +209,48 @@ def test_the_command(trained, tmp_path, capsys):
     assert "accuracy 1.00 [0.87, 1.00] on 25 heads" in text and "best causality: at layer" in text
     assert main([*command, "--csv", str(pairs)]) == 1
     assert "is the input itself" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "source", "word"),
+    [([], "extension, as written", str.title), (["--no-as-written"], "extension", str.lower)],
+)
+def test_the_table_says_how_the_words_were_read(
+    trained, cache, monkeypatch, capsys, flags, source, word
+):
+    read = []
+
+    def spy(task):
+        read.append(task.relation)
+        return trials.Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
+
+    monkeypatch.setattr(trials, "try_maps", spy)
+    command = ["lre", "extension", "--relation", "E02", "-m", str(trained), "--csv", "-"]
+    assert main([*command, *flags]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert set(table["source"]) == {source}
+    assert set(table["checksum"]) == {relin.RelationSet(read).checksum[:12]}
+    assert word("Dutch") in read[0].tails
+
+
+@pytest.mark.slow
+def test_workers_and_a_cluster_give_the_same_table(trained, tmp_path, monkeypatch):
+    from distributed import LocalCluster
+
+    long = relin.Relation("long", PAIRS, prompts=["big " * 20 + PROMPT])
+
+    def afresh(name, **options):
+        monkeypatch.setenv("RELIN_CACHE", str(tmp_path / name))
+        with pytest.raises(relin.SweepError, match="long in trained") as caught:
+            relin.lre([LIKES, long], trained, seeds=[0, 1], **options)
+        return caught.value.table
+
+    here = afresh("here")
+    assert here["value"].notna().any()
+    monkeypatch.delattr(decoder.Decoder, "tangent")  # so the maps must come from the workers
+    pd.testing.assert_frame_equal(afresh("cores", jobs=2), here)
+    with LocalCluster(1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as cluster:
+        pd.testing.assert_frame_equal(afresh("cluster", scheduler=cluster.scheduler_address), here)
 
 
 @pytest.mark.slow

@@ -13,8 +13,8 @@ from tiny_models import states
 import relin
 from helpers import tiny_model
 from relin.embeddings import load_layers
-from relin.embeddings.cache import VectorCache
 from relin.embeddings.network import Network
+from relin.embeddings.transformer import VectorCache
 from relin.errors import RelinWarning
 from relin.storage import digest
 

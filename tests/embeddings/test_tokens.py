@@ -33,7 +33,7 @@ def assert_pools(folder, text, ids, own, **options):
 
 
 def tokens_of(embedder, text):
-    (tokens,) = embedder.checkpoint.network.tokenize([text], embedder.extraction)
+    (tokens,) = embedder.weights.network.tokenize([text], embedder.extraction)
     return tokens
 
 
@@ -116,7 +116,7 @@ def test_text_after_the_word_changes_nothing_in_a_decoder_and_a_rerun_says_so_to
 @pytest.mark.slow
 def test_robertas_mask(hub):
     embedder = hub("roberta", template="The {} is a <mask>.")
-    tokenizer = embedder.checkpoint.network.tokenizer
+    tokenizer = embedder.weights.network.tokenizer
     assert tokens_of(embedder, "cat").ids == tokenizer("The cat is a <mask>.").input_ids
     tokens = tokens_of(embedder, "<mask>")
     assert tokenizer.convert_ids_to_tokens(tokens.ids) == [
@@ -128,7 +128,7 @@ def test_robertas_mask(hub):
 @pytest.mark.slow
 def test_a_chat_template(hub):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    tokenizer = hub(name).checkpoint.network.tokenizer
+    tokenizer = hub(name).weights.network.tokenizer
 
     def chat(text, **options):
         return tokenizer.apply_chat_template([{"role": "user", "content": text}], **options)

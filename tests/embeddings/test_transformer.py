@@ -54,7 +54,7 @@ def test_every_option_changes_the_vector_as_it_says(tiny):
 
 def test_special_tokens_and_braces_in_a_text_are_text(tiny):
     embedder = relin.load_embedder(tiny, template="{a} {}")
-    (tokens,) = embedder.checkpoint.network.tokenize(["</s>{}"], embedder.extraction)
+    (tokens,) = embedder.weights.network.tokenize(["</s>{}"], embedder.extraction)
     assert sum(tokens.pooled) == len("</s>{}")
 
 

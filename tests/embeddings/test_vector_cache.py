@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 import relin
 from relin import progress
-from relin.embeddings import vector_cache, vector_formats
+from relin.embeddings import vector_files
 
 VECTORS = [[1, 2], [3, 4], [5, 6]]
 
@@ -28,7 +28,7 @@ def test_a_changed_file_is_read_again_and_an_unchanged_one_is_not(path, monkeypa
     assert vectors_of(path) == VECTORS
     path.write_text(path.read_text().replace("a 1", "a 9"))
     assert vectors_of(path)[0] == [9, 2]
-    monkeypatch.setattr(vector_formats, "parse", None)
+    monkeypatch.setattr("relin.embeddings.vector_files.parse", None)
     assert vectors_of(path)[0] == [9, 2]
 
 
@@ -43,12 +43,12 @@ def test_what_release_0_1_cached_is_not_served(path, cache):
 @pytest.mark.parametrize(
     ("name", "damaged"),
     [
-        ("words.json", ["b", "c"]),
-        ("words.json", ["z", "a", "b", "c"]),
-        ("words.json", "cba"),
-        ("words.json", [0, 1, 2]),
-        ("table.json", []),
-        ("table.json", {}),
+        ("words", ["b", "c"]),
+        ("words", ["z", "a", "b", "c"]),
+        ("words", "cba"),
+        ("words", [0, 1, 2]),
+        ("shapes", []),
+        ("shapes", {}),
         ("vectors.npy", np.ones((2, 2), dtype=np.float32)),
         ("vectors.npy", np.ones((3, 1), dtype=np.float32)),
         ("vectors.npy", np.ones(3, dtype=np.float32)),
@@ -58,13 +58,17 @@ def test_what_release_0_1_cached_is_not_served(path, cache):
 )
 def test_a_damaged_entry_is_parsed_again_and_mended(path, cache, monkeypatch, name, damaged):
     vectors_of(path)
-    (entry,) = cache.glob(f"tables-*/*/{name}")
+    (array,), (about,) = cache.glob("tables/*/vectors.npy"), cache.glob("tables/*.json")
     if isinstance(damaged, np.ndarray):
-        np.save(entry, damaged)
+        np.save(array, damaged)
+    elif name == array.name:
+        array.write_text(damaged)
     else:
-        entry.write_text(json.dumps(damaged))
+        entry = json.loads(about.read_text())
+        assert name in entry["value"]
+        about.write_text(json.dumps(entry | {"value": entry["value"] | {name: damaged}}))
     assert vectors_of(path) == VECTORS
-    monkeypatch.setattr(vector_formats, "parse", None)
+    monkeypatch.setattr("relin.embeddings.vector_files.parse", None)
     assert vectors_of(path) == VECTORS
 
 
@@ -76,7 +80,7 @@ def test_a_cache_that_cannot_be_written_costs_one_warning(path, cache, monkeypat
     if failing == "folder":
         cache.write_text("a file, so that not even root can make a folder here")
     elif failing == "lock":
-        monkeypatch.setattr(vector_cache.FileLock, "acquire", full)
+        monkeypatch.setattr(vector_files.FileLock, "acquire", full)
     else:
         monkeypatch.setattr(np, "save", full)
     with pytest.warns(relin.RelinWarning, match="RELIN_CACHE") as caught:

@@ -7,7 +7,7 @@ import torch
 from gensim.models import Word2Vec
 
 import relin
-from relin.embeddings import word_tables
+from relin.options import is_table
 
 WORDS = ["paris", "wv", "key_to_index"]
 #: Exact in every precision, bfloat16 too.
@@ -47,7 +47,7 @@ TABLES = {
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_a_container_gives_its_vectors(kind):
-    assert word_tables.is_table(TABLES[kind])
+    assert is_table(TABLES[kind])
     embedder = relin.load_embedder(TABLES[kind], name="mine")
     *known, unknown = embedder.embed([*WORDS, "gnu"])
     np.testing.assert_array_equal(known, VECTORS)
@@ -75,7 +75,7 @@ def test_a_gensim_model_gives_the_vectors_of_its_words():
     ],
 )
 def test_several_models_are_not_one_table(models):
-    assert not word_tables.is_table(models)
+    assert not is_table(models)
 
 
 @pytest.mark.parametrize(

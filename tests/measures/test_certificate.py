@@ -10,8 +10,8 @@ import scipy.optimize
 
 import relin
 from helpers import THREE, assert_attained, one_to_one, random_relation, random_vectors, stack
-from relin.measures import exact, lp
-from relin.measures.norms import least_norm
+from relin.measures import lp, optimum
+from relin.measures.span import least_norm
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::relin.RelinWarning"),
@@ -55,7 +55,7 @@ def in_span(related, unrelated):
     return unrelated[[exact_rank(np.vstack([related, pair])) == rank for pair in unrelated]]
 
 
-def optimum(related, unrelated, solver):
+def oracle(related, unrelated, solver):
     """From dense matrices and other solvers. Infinite if infeasible, and None if not unique."""
     if not unrelated.any(axis=1).all():
         return np.inf
@@ -90,7 +90,7 @@ def test_degenerate_problems_agree_with_an_oracle_at_any_scale(solver, problems)
     for seed in range(problems):
         relation, vectors = degenerate(seed)
         sides = stack(relation.pairs, vectors), stack(relation.unrelated(), vectors)
-        expected = optimum(*sides, solver)
+        expected = oracle(*sides, solver)
         scale = 10.0 ** [0, -150, 150, -8, 8][seed % 5]
         vectors = {word: scale * vector for word, vector in vectors.items()}
         if expected == np.inf:
@@ -165,7 +165,9 @@ def test_the_least_norm_survives_cancellation():
     assert least_norm(a, b, cells) == ((a[:, None] + b) ** 2).sum(axis=2)[cells].min()
 
 
-@pytest.mark.parametrize(("method", "module"), [("lp", lp), ("exact", exact)])
+@pytest.mark.parametrize(
+    ("method", "module", "name"), [("lp", lp, "solve"), ("exact", optimum, "solve_exactly")]
+)
 @pytest.mark.parametrize(
     ("field", "spoil", "fault"),
     [
@@ -176,14 +178,16 @@ def test_the_least_norm_survives_cancellation():
         ("lower_bound", lambda bound: 2 * bound, "lower bound"),
     ],
 )
-def test_a_solver_is_not_taken_at_its_word(monkeypatch, cache, method, module, field, spoil, fault):
-    solve, relation = module.solve, random_relation(0, 4, 4)
+def test_a_solver_is_not_taken_at_its_word(
+    monkeypatch, cache, method, module, name, field, spoil, fault
+):
+    solve, relation = getattr(module, name), random_relation(0, 4, 4)
 
     def spoiled(*arguments, **options):
         solution = solve(*arguments, **options)
         return replace(solution, **{field: spoil(getattr(solution, field))})
 
-    monkeypatch.setattr(module, "solve", spoiled)
+    monkeypatch.setattr(module, name, spoiled)
     with pytest.raises(relin.RelinError, match=f"'r0'.*no error can be certified.*{fault}"):
         relin.fit(relation, "random:2", method)
     with pytest.raises(relin.RelinError, match=fault):

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 import relin
 from helpers import one_to_one, random_vectors
 from relin.measures import analogies, questions
+from relin.measures.analogies import derange
 from relin.measures.embedded import Embedded
-from relin.measures.offsets import derange
 
 
 def planted(size=20, dim=12, noise=1.0):

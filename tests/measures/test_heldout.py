@@ -5,11 +5,10 @@ from sklearn.linear_model import Ridge as SklearnRidge
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin.measures import predictors
-from relin.measures.folds import Fold, splits
-from relin.measures.ridge import Form, Ridge
-from relin.scoring.subjects import Subject
-from relin.scoring.vectors import Lookup
+from relin.measures import ridge
+from relin.measures.heldout import Fold, splits
+from relin.measures.ridge import Ridge, Variant
+from relin.scoring.subjects import Lookup, Subject
 
 ALL = ["heldout", "cosine", "offset"]
 SHAPES = {
@@ -60,7 +59,7 @@ def test_the_auc_equals_a_count_of_triples(dim):
         unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         shifts = [unit[pairs[pairs[:, 0] == h, 1]].mean(0) - unit[h] for h in set(pairs[:, 0])]
         expected = {"cosine": unit, "offset": unit + np.mean(shifts, axis=0)}
-        expected["heldout"] = predictors.linear(unit, pairs, unit, 0)
+        expected["heldout"] = ridge.linear(unit, pairs, unit, 0)
         for head, tail in data.pairs[held]:
             for other in {h for h in data.pairs[held, 0] if (h, tail) not in related}:
                 for name, guess in expected.items():
@@ -73,7 +72,7 @@ def test_the_auc_equals_a_count_of_triples(dim):
 
 @pytest.mark.parametrize("heads", [1, 2, 7, 8, 33])
 def test_sorting_and_blocks_count_each_triple_once_with_ties_as_half(monkeypatch, heads):
-    monkeypatch.setattr("relin.measures.folds.BLOCK", 40)
+    monkeypatch.setattr("relin.measures.heldout.BLOCK", 40)
     rng = np.random.default_rng(heads)
     related = rng.random((heads, 6)) < 0.3
     related[:, 0] = True
@@ -97,7 +96,8 @@ def test_sorting_and_blocks_count_each_triple_once_with_ties_as_half(monkeypatch
 @pytest.mark.parametrize("dim", [5, 50])
 def test_the_ridge_equals_scikit_learns(dim):
     heads, tails, new = np.random.default_rng(0).standard_normal((3, 20, dim))
-    (found,) = Ridge(heads, tails).predict(new, [Form(1.0, 3)])
+    pairs = np.arange(2 * len(heads)).reshape(2, -1).T
+    (found,) = Ridge(pairs, pairs.size).predict(np.vstack([heads, tails]), new, [Variant(1.0, 3)])
     expected = new + SklearnRidge(alpha=3).fit(heads, tails - heads).predict(new)
     np.testing.assert_allclose(found, expected, atol=1e-10)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import relin
 from benchmarks.baselines import dense_lp
 from helpers import THREE, assert_attained, one_to_one, random_relation, random_vectors, stack
-from relin.measures import interior, lp, simplex
+from relin.measures import lp
 
 
 @given(
@@ -33,12 +33,12 @@ def test_the_error_equals_the_dense_program_at_any_scale(seed, heads, tails, dim
 @pytest.mark.parametrize("alone", ["simplex", "interior"])
 def test_each_method_alone_reaches_the_optimum(monkeypatch, alone, dim):
     relation = random_relation(dim, 40, 50, 0.15)
-    vectors, solve = random_vectors(relation, dim), simplex.solve
+    vectors, solve = random_vectors(relation, dim), lp.simplex
     if alone == "simplex":
-        monkeypatch.setattr(interior, "solve", lambda *_: None)
+        monkeypatch.setattr(lp, "interior_point", lambda *_: None)
     else:
         monkeypatch.setattr(lp, "SIMPLEX_ROUNDS", 1)
-        monkeypatch.setattr(simplex, "solve", lambda program, rounds: solve(program, rounds))
+        monkeypatch.setattr(lp, "simplex", lambda program, rounds: solve(program, rounds))
     fit = relin.fit(relation, vectors)
     assert [fit.error, fit.lower_bound] == pytest.approx(
         [dense_lp(relation, vectors)] * 2, abs=1e-6

@@ -9,7 +9,7 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin.measures import catalogue, heldout
+from relin.measures import heldout, measure
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(3)]
 RELATION = RELATIONS[0]
@@ -120,7 +120,7 @@ def test_assigning_to_a_constant_does_not_poison_the_cache(cache):
 
 
 def test_a_title_alone_is_no_measure(monkeypatch):
-    monkeypatch.setitem(catalogue.TITLES, "mine", "Mine")
+    monkeypatch.setitem(measure.TITLES, "mine", "Mine")
     with pytest.raises(relin.RelinError, match="Unknown measure 'mine'"):
         relin.score(THREE, "random:4", "mine")
 
@@ -165,7 +165,7 @@ def test_a_result_carries_a_note_and_values_by_pair():
         ({"controls": lambda data: data.vectors * np.nan}, "not finite"),
         ({"controls": relin.Control(doubled, name="noise")}, "Another control"),
         ({"controls": relin.Control(doubled, name="value")}, "as a column is"),
-        ({"folds": 1}, "2 or more folds"),
+        ({"folds": 1}, "folds of 2 or more"),
     ],
 )
 def test_mistakes_are_named(arguments, message):

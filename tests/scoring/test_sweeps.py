@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import threading
 import time
@@ -9,8 +10,8 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
+from relin import runner as cluster_module
 from relin.measures import heldout, lp
-from relin.scoring import cluster as cluster_module
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(4)]
 FULL = relin.Relation("full", [("a", "x"), ("b", "x")])
@@ -83,6 +84,9 @@ def test_a_failing_task_loses_no_other(cache, jobs):
     (failure,) = caught.value.failures
     assert "'full'" in failure
     assert list(caught.value.table["relation"]) == [relation.name for relation in RELATIONS]
+    sent = pickle.loads(pickle.dumps(caught.value))  # as from another process
+    assert (sent.failures, str(sent)) == ([failure], failure)
+    pd.testing.assert_frame_equal(sent.table, caught.value.table)
 
 
 def sweep_afresh(monkeypatch, folder, **options):
@@ -135,6 +139,9 @@ def test_a_shuffle_does_not_depend_on_the_vectors():
 def test_a_misnamed_option_is_not_ignored():
     with pytest.raises(relin.RelinError, match="Did you mean 'seeds'"):
         relin.sweep(THREE, "random:4", seed=3)
+    for name in ["seeds", "controls", "details"]:
+        with pytest.raises(relin.RelinError, match=f"Unknown option '{name}'"):
+            relin.compare(THREE, "random:4", "random:5", **{name: [0, 1]})
     assert list(relin.sweep(THREE, "random:4", seeds=np.arange(2), controls=())["seed"]) == [0, 1]
 
 

@@ -59,8 +59,8 @@ def test_a_table_that_knows_none_of_the_words_gets_no_value():
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda entry: entry["record"]["pair_values"].pop(),
-        lambda entry: entry["record"].update(value=0.5),
+        lambda entry: entry["value"]["pair_values"].pop(),
+        lambda entry: entry["value"].update(value=0.5),
         lambda entry: entry.update(record=[1]),
         lambda entry: entry.clear(),
     ],

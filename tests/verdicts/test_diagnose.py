@@ -9,8 +9,7 @@ from helpers import THREE, one_to_one, random_vectors
 from planted import FORMS, SHAPES, planted
 from relin.cli import main
 from relin.measures.ladder import climb
-from relin.scoring.subjects import Subject
-from relin.scoring.vectors import Lookup
+from relin.scoring.subjects import Lookup, Subject
 from relin.verdicts import rules
 
 PLURALS = relin.load_relations("extension")["I01"]

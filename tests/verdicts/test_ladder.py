@@ -9,11 +9,10 @@ from sklearn.preprocessing import KernelCenterer
 import relin
 from helpers import random_relation, random_vectors
 from planted import SHAPES, planted
-from relin.measures import rungs
-from relin.measures.folds import splits
-from relin.measures.ladder import climb
-from relin.scoring.subjects import Subject
-from relin.scoring.vectors import Lookup
+from relin.measures.heldout import splits
+from relin.measures.ladder import RUNGS, climb
+from relin.measures.ridge import Ridge
+from relin.scoring.subjects import Lookup, Subject
 
 
 def embedded(relation, vectors):
@@ -39,9 +38,12 @@ def test_the_nonlinear_rung_is_scikit_learns_kernel_ridge():
     words = np.random.default_rng(0).standard_normal((50, 4)) / 2
     heads, tails, new = words[:20], words[20:40], words[40:]
     pairs = np.column_stack([np.arange(20), 20 + np.arange(20)])
-    stack = rungs.Training(pairs, 50).guesses(words, np.arange(40, 50))
-    assert len(rungs.RUNGS["nonlinear"]) == len(rungs.RUNGS["linear"])
-    for (gamma, ridge), form in zip(rungs.KERNELS, rungs.RUNGS["nonlinear"][3::2], strict=True):
+    variants = RUNGS["nonlinear"].variants
+    assert len(variants) == len(RUNGS["linear"].variants)
+    stack = Ridge(pairs, 50).predict(words, new, variants)
+    with_kernel = [(n, v) for n, v in enumerate(variants) if v.gamma and v.alpha == 1]
+    assert len(with_kernel) == 4
+    for form, (_, ridge, gamma, _) in with_kernel:
         centre, left = KernelCenterer().fit(rbf_kernel(heads, gamma=gamma)), tails - heads
         model = KernelRidge(alpha=ridge, kernel="precomputed")
         model.fit(centre.transform(rbf_kernel(heads, gamma=gamma)), left - left.mean(axis=0))

@@ -1,4 +1,4 @@
-"""Check an extension for repeated heads, overlap with its base and malformed entries."""
+"""Extend a set of relations, and check an extension for overlap, repeats and malformed lines."""
 
 import os
 from collections.abc import Iterator
@@ -7,30 +7,52 @@ from typing import Any
 
 import pandas as pd
 
-from relin.relations import bats, documents, named
-from relin.relations.guesses import Guesses
-from relin.relations.relation import Relation
-from relin.relations.sets import RelationSet
+from relin.options import options_of, takes
+from relin.relations import bats, files, formats, sources
+from relin.relations.layout import Guesses
+from relin.relations.relation import Relation, RelationSet, join
 from relin.relations.sources import Source, existing, load_relations
 
 Problem = tuple[str, str, str, str]
 Heads = dict[str, list[str]]  #: by the relation's name
 
 
+def extend(base: Source, extension: Source, *, name: str | None = None) -> RelationSet:
+    """Join the relations of the same name. One that is in only one set is kept as it is.
+
+    Example:
+        >>> base = relin.Relation("home", [("bee", "hive")])
+        >>> more = relin.Relation("home", [("wasp", "nest")])
+        >>> relin.extend(base, more)["home"].heads
+        ('bee', 'wasp')
+    """
+    return join(load_relations(base), load_relations(extension), name)
+
+
+@takes(options_of(load_relations))
 def check_extension(extension: Source, base: Source | None = None, **options: Any) -> pd.DataFrame:
-    """One row per problem, with the columns relation, head, problem and detail.
+    """Find an extension's problems: a row for each, with its relation, head, problem and detail.
 
     A problem is "malformed", "repeated head", "overlap" (a head that the base has in the same
     relation) or "not in base" (a relation that the base lacks). No rows means a clean extension.
-    `options` say how the extension's files are read, as in `load_relations`.
+
+    Args:
+        extension: Anything that `load_relations` takes. The options are for its files.
+        base: The set that it extends.
+
+    Example:
+        >>> base = relin.Relation("home", [("bee", "hive")])
+        >>> more = relin.Relation("home", [("bee", "nest")])
+        >>> relin.check_extension(more, base)["problem"].tolist()
+        ['overlap']
     """
-    if named.is_named(extension) and extension in named.EXTENDED.values():
-        named.warn_of_namesake(extension)
-        extension = named.SHIPPED[extension]
+    if sources.is_named(extension) and extension in sources.EXTENDED.values():
+        sources.warn_of_namesake(extension)
+        extension = sources.SHIPPED[extension]
     problems: list[Problem]
-    if isinstance(extension, str | os.PathLike) and not named.is_named(extension):
-        named.warn_of_namesake(extension)
-        problems, heads = _check_files(existing(extension), documents.Options(**options))
+    if isinstance(extension, str | os.PathLike) and not sources.is_named(extension):
+        sources.warn_of_namesake(extension)
+        problems, heads = _check_files(existing(extension), formats.FileOptions.of(options))
     else:
         problems, heads = [], _heads(load_relations(extension, **options))
     if base is not None:
@@ -38,13 +60,13 @@ def check_extension(extension: Source, base: Source | None = None, **options: An
     return pd.DataFrame(problems, columns=["relation", "head", "problem", "detail"])
 
 
-def _check_files(path: Path, options: documents.Options) -> tuple[list[Problem], Heads]:
+def _check_files(path: Path, options: formats.FileOptions) -> tuple[list[Problem], Heads]:
     """The problems in the lines of BATS files, and the heads of all relations, malformed or not."""
     problems: list[Problem] = []
     heads: Heads = {}
     relations: list[Relation] = []
     guesses = Guesses()
-    for document in documents.read(path, options):
+    for document in files.read(path, options):
         if document.format == "bats":
             code, _, _ = bats.identify(document.place.name)
             found = list(_line_problems(code, document.text))

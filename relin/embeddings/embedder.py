@@ -1,5 +1,6 @@
-"""What relin asks of a source of vectors."""
+"""What relin asks of a source of vectors, how one is labelled, and the simplest one: noise."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -7,6 +8,11 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from relin.errors import RelinError
+
+#: What readers call the models that the paper uses.
+PAPER_NAMES = {"glove": "GloVe", "roberta": "RoBERTa", "modernbert": "ModernBERT"}
+#: A notebook goes on without one of these if it cannot be downloaded.
+BOOK_NAMES = PAPER_NAMES | {"openai-community/gpt2": "GPT-2"}
 
 
 @runtime_checkable
@@ -52,3 +58,24 @@ def checked_texts(texts: Sequence[str]) -> list[str]:
         if not isinstance(text, str) or not text.strip():
             raise RelinError(f"Expected a text to embed, got {text!r}.")
     return texts
+
+
+def random_vector(text: str, dim: int, seed: int = 0) -> np.ndarray:
+    """A standard normal vector that depends only on the text and the seed."""
+    entropy = int.from_bytes(hashlib.sha256(f"{seed}:{text}".encode()).digest()[:16])
+    return np.random.default_rng(entropy).standard_normal(dim, dtype=np.float32)
+
+
+class Noise:
+    """Vectors that know nothing: each text has its own fixed random one."""
+
+    def __init__(self, dim: int, seed: int = 0) -> None:
+        self.dim, self.seed = dim, seed
+        self.label = Label(f"random:{dim}", options=f"seed={seed}" if seed else "")
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        texts = checked_texts(texts)
+        vectors = np.empty((len(texts), self.dim), dtype=np.float32)
+        for row, text in enumerate(texts):
+            vectors[row] = random_vector(text, self.dim, self.seed)
+        return vectors
