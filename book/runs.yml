@@ -1,30 +1,43 @@
 # The notebook runs that `relin book` makes, the first alone. Each becomes the page generated/NAME.
 #
-#   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true}
+#   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true, seconds: 30}
 #
 # All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
 # `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
-# those that need the same scores are kept apart.
+# those that need the same scores are kept apart. `seconds` is roughly how long a run takes with an
+# empty cache, from which the build says how long is left.
 verdicts:
+  seconds: 380
   intro: >-
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
-table1: {print: true}
+table1:
+  seconds: 50
+  print: true
 lre:
+  seconds: 190
   parameters: {source: extended-bats}
 trust:
+  seconds: 70
 heldout:
+  seconds: 95
 controls:
+  seconds: 100
 scorecard:
+  seconds: 20
   parameters: {source: extended-bats}
   intro: >-
     {doc}`Another chapter <controls>` shows why noise does so well.
 agreement:
+  seconds: 55
 method:
+  seconds: 20
 structure:
+  seconds: 10
   lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::one-to-one:s`"
 part-whole:
+  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: L06}
   lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::part-whole:s`"
@@ -33,6 +46,7 @@ part-whole:
     and a part belongs to many wholes. In BATS the whole comes first, as in car – wheel.
     {doc}`The scorecard <scorecard>` has the test.
 antonyms:
+  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: L10, against: L06}
   lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::antonyms:s`"
@@ -40,6 +54,7 @@ antonyms:
     Binary antonyms are pairs such as before – after. The paper puts their lower error down to having
     fewer words with many partners. {doc}`The scorecard <scorecard>` has the test.
 country-language:
+  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: E02, head: india}
   lead: >-
@@ -49,6 +64,7 @@ country-language:
     The paper puts that order down to how exclusive each language is to India. A table below sets India's
     pairs beside noise. {doc}`The scorecard <scorecard>` has the test.
 thing-colour:
+  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: E09, head: banana}
   lead: >-
@@ -58,9 +74,12 @@ thing-colour:
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.
 explorer:
+  seconds: 95
 extension:
+  seconds: 30
   parameters: {relations: []}
 sentences:
+  seconds: 55
   notebook: score
   parameters: {source: sentence-sets}
   intro: >-
@@ -71,4 +90,6 @@ sentences:
     shared words cannot pick the right partner. Shared words do still tell a set from the others, and
     that is most of an AUC. So being above chance says little here: read each score beside spelling.
 speed:
+  seconds: 8
 provenance:
+  seconds: 8

@@ -39,7 +39,7 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
     if not (project / "book" / "runs.yml").is_file():
         raise RelinError(f"No book/runs.yml in {project.resolve()}. `relin init .` makes a book.")
     runs, generated = read_runs(project, shared), project / "book" / "generated"
-    steps = {INPUTS: Step(20), VECTORS: Step(60), SITE: Step(30)}
+    steps = {INPUTS: Step(5), VECTORS: Step(200), SITE: Step(30)}
     steps |= {run.name: Step(run.seconds, LANES if n else 1) for n, run in enumerate(runs)}
     with Schedule(steps) as schedule:
         with schedule.doing(INPUTS):

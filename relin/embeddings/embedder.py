@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -60,10 +61,13 @@ def checked_texts(texts: Sequence[str]) -> list[str]:
     return texts
 
 
+@lru_cache(4096)  # each measure of a relation asks for the same noise
 def random_vector(text: str, dim: int, seed: int = 0) -> np.ndarray:
     """A standard normal vector that depends only on the text and the seed."""
     entropy = int.from_bytes(hashlib.sha256(f"{seed}:{text}".encode()).digest()[:16])
-    return np.random.default_rng(entropy).standard_normal(dim, dtype=np.float32)
+    vector = np.random.default_rng(entropy).standard_normal(dim, dtype=np.float32)
+    vector.flags.writeable = False
+    return vector
 
 
 class Noise:

@@ -32,6 +32,8 @@ OUTCOMES = {
     "fails": "This claim does not hold for the data and models of this run: “{}”",
     "untested": "This claim cannot be checked on the data and models of this run: “{}”",
 }
+#: Marks an output as one that myst-nb keeps and does not show. Its own `glue` would import Sphinx.
+GLUE = "application/papermill.record/"
 
 
 def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name: str = "") -> None:
@@ -253,9 +255,8 @@ def quote(name: str, text: str) -> None:
         >>> page.quote("size", "There are 40 relations.")
     """
     if get_ipython():
-        from myst_nb import glue
-
-        glue(name, _Verbatim(text), display=False)
+        about = {"scrapbook": {"name": name, "mime_prefix": GLUE}}
+        display({f"{GLUE}text/plain": text}, metadata=about, raw=True)
 
 
 def escape(text: str) -> str:
@@ -281,12 +282,6 @@ def _outcome(holds: Any) -> str:
 
 def _suffix(path: str | os.PathLike, files: dict[str, Any]) -> str:
     return one_of("kind of file", Path(path).suffix.removeprefix("."), files)
-
-
-class _Verbatim(str):
-    """A text whose repr is itself, since `glue` keeps a value's repr."""
-
-    __repr__ = str.__str__
 
 
 def _note(study: Study | None) -> None:

@@ -79,7 +79,7 @@ def narrowed(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(float)
     if len(vectors) >= vectors.shape[1]:
         return vectors
-    return vectors @ np.linalg.qr(vectors.T)[0]
+    return np.ascontiguousarray(np.linalg.qr(vectors.T, mode="r").T)
 
 
 def splits(pairs: np.ndarray, folds: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

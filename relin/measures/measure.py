@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from types import MappingProxyType
 from typing import Any
@@ -111,7 +111,7 @@ class Measure:
     def holds_out(self) -> bool:
         return "folds" in self.settings
 
-    @property
+    @cached_property
     def seeded(self) -> bool:
         return takes_seed(self.function)
 

@@ -46,9 +46,10 @@ class Ridge:
     """Training pairs, to be fitted in any vectors. Each head counts once, with its mean tail."""
 
     def __init__(self, pairs: np.ndarray, words: int) -> None:
-        self._heads, row, count = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
-        shape = (len(self._heads), words)
-        self._mean = scipy.sparse.csr_array((1 / count[row], (row, pairs[:, 1])), shape=shape)
+        self._heads, count = np.unique(pairs[:, 0], return_counts=True)
+        tails = pairs[np.lexsort(pairs.T[::-1]), 1]
+        entries = (np.repeat(1 / count, count), tails, np.append(0, count.cumsum()))
+        self._mean = scipy.sparse.csr_array(entries, shape=(len(count), words))
 
     def predict(
         self, prepared: np.ndarray, new: np.ndarray, variants: Sequence[Variant]

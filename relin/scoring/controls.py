@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -57,7 +58,7 @@ class Control:
         object.__setattr__(self, "reads", one_of("input of a control", self.reads, READS))
         object.__setattr__(self, "paired", self.paired or not self.seeded)
 
-    @property
+    @cached_property
     def seeded(self) -> bool:
         return takes_seed(self.function)
 

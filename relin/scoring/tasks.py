@@ -1,6 +1,6 @@
 """The tasks of `sweep` and `diagnose`: one measure on a relation, in a model or a control."""
 
-import sys
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+import relin.measures
+import relin.scoring.controls
 from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import Embedded, Result
 from relin.measures.measure import Measure, Settings
@@ -88,11 +90,11 @@ def _record(result: Result) -> Record:
 
 def _code() -> str:
     """A digest of the code that computes scores, and of its constants as users may set them."""
+    modules = [relin.scoring.controls, *filter(inspect.ismodule, vars(relin.measures).values())]
     constants = {
-        f"{module}.{name}": repr(value)
-        for module in list(sys.modules)
-        if module.startswith(("relin.measures.", "relin.scoring.controls"))
-        for name, value in vars(sys.modules[module]).items()
+        f"{module.__name__}.{name}": repr(value)
+        for module in modules
+        for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
     sources = code_digest("measures/*.py", "scoring/*.py", "embeddings/embedder.py")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from helpers import HOSTILE, OFFLINE, run
+from warm_kernels import warm_kernels
 
 SMALL = {
     "relations": "I01,D02,E02,E09,L10",
@@ -20,7 +21,14 @@ SMALL = {
 
 
 @pytest.fixture(scope="session")
-def project(tmp_path_factory, tiny):
+def warm():
+    """An environment in which notebooks start fast."""
+    with warm_kernels() as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory, tiny, warm):
     """The whole book on a few small relations and three models, with no download to be had."""
     folder = tmp_path_factory.mktemp("site")
     run("relin", "init", folder)
@@ -41,6 +49,6 @@ def project(tmp_path_factory, tiny):
     command = ["relin", "book", "-m", f"glove,{words},tiny,random:8"]
     command += [word for parameter in SMALL.items() for word in ("-p", *parameter)]
     env = {"RELIN_CACHE": str(folder / "cache"), "RELIN_REPOSITORY": "https://example.org/a/relin"}
-    done = run(*command, cwd=folder, env=OFFLINE | env)
+    done = run(*command, cwd=folder, env=OFFLINE | warm | env)
     (folder / "log").write_text(done.stderr + done.stdout)
     return folder

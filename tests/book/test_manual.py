@@ -3,14 +3,18 @@
 import re
 import shutil
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import relin
 from helpers import OFFLINE, ROOT, lacking, run
+from relin.book.runs import read_runs
 from tools.record_manual import rerun
 
 pytestmark = pytest.mark.slow
@@ -44,6 +48,36 @@ def test_the_readme(tmp_path, hub):
     assert_as_recorded("README.md", tmp_path)
 
 
+def needed_by(name, extra="", found=None):
+    """The installed packages that this one declares that it needs, and those that they need."""
+    found = {} if found is None else found
+    for needed in map(Requirement, metadata.requires(name) or []):
+        if not needed.marker or needed.marker.evaluate({"extra": extra}):
+            for each in ["", *needed.extras]:
+                if (key := (canonicalize_name(needed.name), each)) not in found:
+                    found[key] = metadata.distribution(needed.name)
+                    needed_by(*key, found)
+    return found.values()
+
+
+def environment_without_relin(folder):
+    """A new one with only what relin declares, linked from here to save installing it again."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    (site,) = folder.glob("lib/*/site-packages")
+    for package in needed_by("relin"):
+        for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(package.locate_file(top))
+        for script in package.entry_points.select(group="console_scripts"):
+            text = Path(sys.executable).with_name(script.name).read_text().partition("\n")[2]
+            (folder / "bin" / script.name).write_text(f"#!{folder}/bin/python\n{text}")
+            (folder / "bin" / script.name).chmod(0o755)
+    for absent in ["relin", "pytest", "peft"]:
+        assert run(
+            folder / "bin/python", "-c", f"import {absent}", check=False, cwd=folder
+        ).returncode
+
+
 def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     hub("roberta")
     if not shutil.which("git"):
@@ -54,12 +88,13 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     for step in [["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]]:
         run(*git, *step)
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    pip, installed = tmp_path / "env/bin/pip", tmp_path / "env/bin/relin"
+    environment_without_relin(tmp_path / "env")
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python"]
+    installed = tmp_path / "env/bin/relin"
 
     for number, package in enumerate([f"git+{source.as_uri()}", *tmp_path.glob("dist/*.whl")]):
-        run(pip, "uninstall", "--yes", "relin")
-        run(pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", package)
+        run(*pip, "uninstall", "--yes", "relin")
+        run(*pip, "install", "--constraint", ROOT / "requirements.txt", package)
         score = "score extension -m roberta --relation E02 --relation I01"
         assert "country – language" in run(installed, *score.split(), cwd=tmp_path).stdout
         run(installed, "init", book := tmp_path / f"book{number}", cwd=tmp_path)
@@ -82,19 +117,28 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     (fork / "book/_toc.yml").write_text("{format: jb-book, root: api, parts: []}")
     run(installed, "book", "-m", "roberta", "-p", "source", "book/capitals.csv", cwd=fork)
     assert "spread" in (fork / "_build/html/generated/mine.html").read_text()
-    shutil.rmtree(tmp_path / "env")
 
 
-def test_a_project_of_the_last_release_still_builds(tmp_path, tiny):
-    """Its notebooks are as that release's `relin init` made them."""
-    shutil.unpack_archive(ROOT / "tests/book/project-0.1.0.zip", tmp_path)
-    (project,) = [path.parent for path in tmp_path.rglob("_config.yml")]
+@pytest.mark.parametrize(("release", "count"), [("0.1.0", 16), ("0.2.0", 19)])
+def test_a_project_of_each_release_still_builds(tmp_path, tiny, warm, release, count):
+    """Its notebooks are as that release's `relin init` made them, and every one is run."""
+    shutil.unpack_archive(ROOT / f"tests/book/project-{release}.zip", tmp_path)
     small = ["-p", "options", "{sample: 20, control_seeds: 2, jobs: 1}"]
     small += ["-p", "relations", "I01,D02,E02,E09,L06,L10"]
-    run("relin", "book", "-m", tiny, *small, cwd=project, env=OFFLINE)
-    pages = project / "_build/html/generated"
-    assert len(list(pages.glob("*.html"))) == 16
+    more = "-p seeds 1 -p sizes 20 -p noise_seeds 2 -p jobs 1 -p skip openai-community/gpt2"
+    more = more.split() if release == "0.2.0" else []
+    run("relin", "book", "-m", tiny, *small, *more, cwd=tmp_path, env=OFFLINE | warm)
+    pages = tmp_path / "_build/html/generated"
+    assert len(list(pages.glob("*.html"))) == count
     assert "tiny" in (pages / "table1.html").read_text()
-    assert '"hardest"' in (pages / "explorer.html").read_text()
-    for notebook in ["template", "case_study"]:
-        run("relin", "run", notebook, "-m", "random:8", cwd=project, env=OFFLINE)
+    assert (
+        "hardest"
+        in (pages / {"0.1.0": "explorer.html"}.get(release, "explorer/E09.html")).read_text()
+    )
+
+    in_book = {each.notebook.path for each in read_runs(tmp_path, {})}
+    for path in set(tmp_path.glob("notebooks/*.ipynb")) - in_book:
+        run("relin", "run", path.stem, "-m", tiny, *small[:3], cwd=tmp_path, env=OFFLINE | warm)
+    run(
+        "relin", "run", "case_study", "-m", "random:8", *small[:3], cwd=tmp_path, env=OFFLINE | warm
+    )

@@ -10,6 +10,7 @@ from helpers import OFFLINE, ROOT, random_relation, run
 from relin.book import build
 from relin.book.notebooks import Notebook, shown
 from relin.book.runs import Run, run_or_recall
+from relin.cli import main
 from relin.kit import Study
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -51,12 +52,12 @@ def test_one_command_gives_a_table_a_plot_and_a_notebook(folder):
 
 
 @pytest.mark.slow
-def test_a_rerun_removes_its_own_stale_files_and_no_other(folder):
+def test_a_rerun_removes_its_own_stale_files_and_no_other(folder, warm):
     command = "relin run case_study -p source p.csv -p relation r0 -m random:6 -o out"
-    run(*command.split(), "-p", "head", "h1", cwd=folder)
+    run(*command.split(), "-p", "head", "h1", cwd=folder, env=warm)
     (folder / "out/case_study-2.tex").write_text("edited")
     assert (folder / "out/case_study-2.csv").exists()
-    run(*command.split(), cwd=folder)
+    run(*command.split(), cwd=folder, env=warm)
     assert [path.name for path in folder.glob("out/case_study-2*")] == ["case_study-2.tex"]
 
 
@@ -103,33 +104,36 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-def test_a_failed_notebook_stops_the_build(folder):
-    run("relin", "init", folder / "mine")
+def test_a_failed_notebook_stops_the_build(folder, warm):
+    build.copy_project(folder / "mine")
     broken = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1 / 0")])
     broken.metadata = nbformat.read(NOTEBOOKS[0], 4).metadata
     nbformat.write(broken, folder / "mine/notebooks/broken.ipynb")
     (folder / "mine/book/runs.yml").write_text("broken:\n")
-    done = run("relin", "book", cwd=folder / "mine", check=False)
+    done = run("relin", "book", cwd=folder / "mine", env=warm, check=False)
     assert done.returncode == 1
     assert "broken.ipynb failed in cell 1. ZeroDivisionError" in done.stderr
     assert not (folder / "mine/_build/html").exists()
 
 
 @pytest.mark.slow
-def test_a_warning_of_the_book_is_an_error(folder):
-    run("relin", "init", folder / "mine")
+def test_a_warning_of_the_book_is_an_error(folder, warm):
+    build.copy_project(folder / "mine")
     shutil.copy(ROOT / "notebooks/speed.ipynb", folder / "mine/notebooks/only.ipynb")
     (folder / "mine/book/runs.yml").write_text("only:\n")
-    done = run("relin", "book", cwd=folder / "mine", check=False)
+    (folder / "mine/book/_toc.yml").write_text("{format: jb-book, root: lone, parts: []}")
+    (folder / "mine/book/lone.md").write_text("# Lone\n\nSee {doc}`generated/table1`.\n")
+    done = run("relin", "book", cwd=folder / "mine", env=warm, check=False)
     assert done.returncode == 1
     assert "generated/table1" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["book --strict -m glove", "run table1 -m glove"])
-def test_a_missing_download_can_be_a_failure(folder, cache, command):
-    run("relin", "init", folder / "mine")
-    arguments = [*command.split(), "-p", "source", "extension"]
-    done = run("relin", *arguments, cwd=folder / "mine", env=OFFLINE, check=False)
-    assert done.returncode == 1
-    assert "RELIN_GLOVE" in done.stderr
+def test_a_missing_download_can_be_a_failure(folder, cache, monkeypatch, capsys, command):
+    build.copy_project(folder / "mine")
+    monkeypatch.chdir(folder / "mine")
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
+    assert main([*command.split(), "-p", "source", "extension"]) == 1
+    assert "RELIN_GLOVE" in capsys.readouterr().err
     assert not list(folder.rglob("table1*.csv"))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 
@@ -118,12 +119,15 @@ def test_a_checkpoints_code_runs_only_when_asked(tiny, tmp_path):
     config = json.loads((folder / "config.json").read_text()) | {"model_type": "own"}
     config["auto_map"] = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     (folder / "config.json").write_text(json.dumps(config))
-    command = ["relin", "score", "sentences", "--relation", "negation", "-m", folder, "-j", "1"]
-    env = {"HF_MODULES_CACHE": str(tmp_path / "modules")}
-    assert "trust_remote_code" in run(*command, env=env, check=False).stderr
-    assert not mark.exists()
-    run(*command, "--trust-remote-code", env=env)
-    assert mark.exists()
+    code = (  # in one process, since importing torch takes long
+        "import os, sys, relin.cli\n"
+        "for more in [[], ['--trust-remote-code']]:\n"
+        f"    print('ran:', relin.cli.main(sys.argv[1:] + more), os.path.exists({str(mark)!r}))"
+    )
+    command = ["score", "sentences", "--relation", "negation", "-m", folder, "-j", "1"]
+    done = run(sys.executable, "-c", code, *command, env={"HF_MODULES_CACHE": str(tmp_path / "m")})
+    assert "trust_remote_code" in done.stderr
+    assert re.findall("ran: (.*)", done.stdout) == ["1 False", "0 True"]
 
 
 def test_a_rerun_imports_no_torch(tiny):
