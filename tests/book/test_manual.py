@@ -94,7 +94,7 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
 
     for number, package in enumerate([f"git+{source.as_uri()}", *tmp_path.glob("dist/*.whl")]):
         run(*pip, "uninstall", "--yes", "relin")
-        run(*pip, "install", "--constraint", ROOT / "requirements.txt", package)
+        run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", package)
         score = "score extension -m roberta --relation E02 --relation I01"
         assert "country – language" in run(installed, *score.split(), cwd=tmp_path).stdout
         run(installed, "init", book := tmp_path / f"book{number}", cwd=tmp_path)
