@@ -12,8 +12,9 @@ install: .venv/installed
 		"relin needs Python 3.11 to 3.13, and %s is %s. Run: rm -rf .venv; make PYTHON=python3.13" \
 		% (sys.executable, sys.version.split()[0]))'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@while sleep 20 >/dev/null 2>&1; do echo "Installing packages, which takes 2 to 5 min in all."; done & \
-		trap "kill $$!" EXIT; trap "exit 130" INT; set -x; \
+	@echo "Installing packages into .venv."
+	@while sleep 20 >/dev/null 2>&1; do echo "Still installing. It takes 2 to 5 min in all."; done & \
+		trap "kill $$!" EXIT; trap "exit 130" INT; \
 		$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable ".[dev]"
 	touch $@
 

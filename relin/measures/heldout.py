@@ -79,7 +79,7 @@ def narrowed(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(float)
     if len(vectors) >= vectors.shape[1]:
         return vectors
-    return np.ascontiguousarray(np.linalg.qr(vectors.T, mode="r").T)
+    return np.asarray(np.linalg.qr(vectors.T, mode="r")).T.copy()
 
 
 def splits(pairs: np.ndarray, folds: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
