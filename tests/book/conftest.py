@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from helpers import HOSTILE, OFFLINE, run
-from warm_kernels import warm_kernels
+from warm_start import warm_start
 
 SMALL = {
     "relations": "I01,D02,E02,E09,L10",
@@ -22,8 +22,8 @@ SMALL = {
 
 @pytest.fixture(scope="session")
 def warm():
-    """An environment in which notebooks start fast."""
-    with warm_kernels() as environment:
+    """An environment in which notebooks and the command `relin` start fast."""
+    with warm_start() as environment:
         yield environment
 
 

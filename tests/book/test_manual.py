@@ -32,13 +32,15 @@ def assert_as_recorded(page, folder, programs=Path(sys.executable).parent):
     assert numbers[0] == pytest.approx(numbers[1], abs=0.021)
 
 
-def test_the_how_to(tmp_path, hub, monkeypatch):
+def test_the_how_to(tmp_path, hub, warm, monkeypatch):
     from distributed import LocalCluster
 
     hub("roberta"), hub("openai-community/gpt2")
     with LocalCluster(n_workers=1, dashboard_address=None, host="127.0.0.1") as cluster:
         monkeypatch.setenv("SCHEDULER", cluster.scheduler_address)
-        assert_as_recorded("book/howto.md", tmp_path)
+        assert_as_recorded(
+            "book/howto.md", tmp_path, Path(shutil.which("relin", path=warm["PATH"])).parent
+        )
     assert len(pd.read_csv(tmp_path / "sweep.csv")) == 13 * (2 + 3)
     assert pd.read_csv(tmp_path / "cluster.csv")["layer"].nunique() == 13
 

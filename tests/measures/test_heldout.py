@@ -162,6 +162,6 @@ def test_the_ranker_finds_the_tail_of_a_new_head():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::relin.RelinWarning")
 def test_the_operator_keeps_up_with_its_baselines(bats, hub, glove100):
-    table = relin.score(bats, [hub("roberta"), glove100], ALL, controls=(), jobs=2)
+    table = relin.score(bats, [hub("roberta"), glove100], ALL, controls=())
     means = table.pivot_table("value", ["model", "group"], "measure")
     assert (means["heldout"] >= means[["cosine", "offset"]].max(axis=1) - 0.01).all()

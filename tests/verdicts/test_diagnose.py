@@ -30,7 +30,7 @@ def test_a_planted_form_gets_its_own_verdict(form):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_planted_form_gets_its_own_verdict_in_most_seeds(form):
-    share = (verdicts_of(form, range(50), jobs=2) == form).mean()
+    share = (verdicts_of(form, range(50)) == form).mean()
     print(f"{form}: {share:.0%}")
     assert share >= 0.9
 

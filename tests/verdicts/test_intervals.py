@@ -17,7 +17,7 @@ def on_noise(pairs, seeds, dim=48, **options):
 @pytest.mark.parametrize("heads", [20, 50, 100])
 @pytest.mark.parametrize("shape", ["one-to-one", "many-to-one"])
 def test_intervals_hold_chance_on_noise(shape, heads):
-    table = on_noise(SHAPES[shape](heads), range(400), jobs=2)
+    table = on_noise(SHAPES[shape](heads), range(400))
     covered = ((table["low"] <= 0.5) & (table["high"] >= 0.5)).mean()
     print(f"{shape}, {heads} heads: {covered:.1%}")
     assert 0.93 <= covered <= 0.98
