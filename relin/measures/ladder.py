@@ -163,9 +163,9 @@ def ladder_measure(layers: int) -> Measure:
     return Measure(function, name="ladder", version=version, settings=["folds", "standardise"])
 
 
-def estimate_of(plain: list[Any] | None) -> Estimate | None:
+def estimate_of(plain: list[Any]) -> Estimate:
     """Read an estimate back from the measure's result."""
-    return Estimate(plain[0], np.array(plain[1])) if plain else None
+    return Estimate(plain[0], np.array(plain[1]))
 
 
 def _climbed(data: Embedded, seed: int, folds: int, standardise: bool, layers: int) -> Result:

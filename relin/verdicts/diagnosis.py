@@ -93,7 +93,7 @@ def diagnose(
         >>> relin.diagnose(capitals, "random:8")["verdict"][0]
         'undetected'
     """
-    run = _Run(load_relations(relations), options)
+    run = _Run(load_relations(relations), options, details)
     reading = among(options, READING)
     fair = [
         _fair_reading(model, run.asked.layers, reading)
@@ -103,15 +103,15 @@ def diagnose(
     ]
     # One model at a time, since all its layers take much memory.
     rows = [row for embedders in fair for row in run.rows(embedders)]
-    return complete(run.table(rows, details), run.plan.failures)
+    return complete(run.table(rows), run.plan.failures)
 
 
 class _Run:
     """One call of `diagnose`."""
 
-    def __init__(self, relations: RelationSet, options: Mapping[str, Any]) -> None:
+    def __init__(self, relations: RelationSet, options: Mapping[str, Any], details: bool) -> None:
         self.asked, self.settings = Diagnosis.of(options), Settings.of(options)
-        self.seed = OneSeed.of(options).seed
+        self.seed, self.details = OneSeed.of(options).seed, details
         self.controls = controls_of(
             [*ALWAYS, *listed(self.asked.controls)], taken=[*ABOUT, *LADDER, *ORIGIN, *UNFOLDED]
         )
@@ -119,6 +119,7 @@ class _Run:
         sampled = (relation.sample(MOST_HEADS) for relation in self.whole.values())
         self.plan = Plan(RelationSet(sampled, self.whole.name), Workers.of(options))
         self._labeller = Labeller()
+        self._source: Record = {"source": self.whole.name, "checksum": self.whole.checksum[:12]}
 
     def rows(self, embedders: list[Embedder]) -> list[Record]:
         """For one model, each relation's row and a row for each draw of its controls."""
@@ -144,14 +145,14 @@ class _Run:
                 rows += self._relation_rows(subject, model.layers, {t: records[t] for t in tasks})
         return rows
 
-    def table(self, rows: list[Record], details: bool) -> pd.DataFrame:
+    def table(self, rows: list[Record]) -> pd.DataFrame:
         """The table of verdicts, with the controls as columns."""
         own = [*ABOUT, *LADDER, "direction"]
         columns = [*own, *ORIGIN, *VERDICT_DETAILS, *UNFOLDED]
         table = beside_controls(pd.DataFrame(rows, columns=columns, dtype=object), _lead)
         for name in (control.name for control in self.controls):
             own += [name, f"over_{name}_low", f"over_{name}_high"]
-        table = table.reindex(columns=[*own, *ORIGIN, *(VERDICT_DETAILS if details else [])])
+        table = table.reindex(columns=[*own, *ORIGIN, *(VERDICT_DETAILS if self.details else [])])
         return table.astype({"heads_needed": "Int64"}).infer_objects().assign(layer=table["layer"])
 
     def _tasks(self, subject: Subject, stacked: Lookup, layers: int) -> list[ScoreTask]:
@@ -170,7 +171,7 @@ class _Run:
     ) -> list[Record]:
         (own_task, own), *draws = records.items()
         heads, all_heads = len(subject.relation.heads), len(self.whole[subject.relation.name].heads)
-        origin = {"source": self.whole.name, "checksum": self.whole.checksum[:12], "heads": heads}
+        origin = self._source | {"heads": heads}
         row = row_of(replace(own_task, subject=subject), origin)
         if own["note"]:  # too few heads, or too few that the model knows
             needed = rules.heads_needed(0, None)
@@ -180,7 +181,7 @@ class _Run:
         by_control: dict[str, list[Record]] = {}
         control_rows = []
         for task, record in draws:
-            linear = _mean_rungs([record])["linear"]
+            linear = estimate_of(record["rungs"]["linear"]["auc"])
             drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
             control_rows.append(row_of(task, origin) | drawn)
             by_control.setdefault(str(control_rows[-1]["control"]), []).append(record)
@@ -188,15 +189,21 @@ class _Run:
         tokens, noise = by_control["tokens"], by_control["noise"][0]
         evidence = rules.Evidence(
             _mean_rungs([own]),
-            estimate_of(own["direction"]),
+            _direction(own),
             _mean_rungs(tokens) if _shares_tokens(subject) else None,
-            estimate_of(noise["direction"]),
+            _direction(noise),
         )
-        return [row | _judged(subject, layers, own, evidence, self.seed), *control_rows]
+        row |= _judged(subject, layers, own, evidence)
+        if self.details:
+            learns = RUNGS[row["shown"]].learns
+            row["resamples"] = (
+                row["estimate"].resamples(subject.embedded(), self.seed, learns).tolist()
+            )
+        return [row, *control_rows]
 
 
 def _judged(
-    subject: Subject, layers: Sequence[Any], own: Record, evidence: rules.Evidence, seed: int
+    subject: Subject, layers: Sequence[Any], own: Record, evidence: rules.Evidence
 ) -> Record:
     """The verdict, and the figures of the model's own ladder."""
     rungs, verdict = evidence.rungs, rules.verdict(evidence)
@@ -208,13 +215,13 @@ def _judged(
         "verdict": verdict,
         "layer": layers[own["rungs"][shown]["layer"]],
         "auc": auc.value,
+        "shown": shown,
         "estimate": auc,
         "direction": evidence.direction.value if evidence.direction else np.nan,
         "heads_needed": needed if verdict == "undetected" and heads < needed else None,
         "by_layer": {r: dict(zip(layers, own["rungs"][r]["by_layer"], strict=True)) for r in RUNGS},
         "pairs": subject.relation.pairs,
         "pair_values": own["rungs"][shown]["by_pair"],
-        "resamples": auc.resamples(subject.embedded(), seed, RUNGS[shown].learns).tolist(),
     }
     row["low"], row["high"] = auc.bounds()
     for rung, estimate in rungs.items():
@@ -267,11 +274,14 @@ def _fair_reading(
 
 def _mean_rungs(draws: list[Record]) -> dict[str, Estimate]:
     """Each rung's AUC, averaged over some draws."""
-    found = {}
-    for rung in RUNGS:
-        aucs = (draw["rungs"][rung]["auc"] for draw in draws)
-        found[rung] = Estimate.mean([Estimate(value, np.array(each)) for value, each in aucs])
-    return found
+    return {
+        rung: Estimate.mean([estimate_of(draw["rungs"][rung]["auc"]) for draw in draws])
+        for rung in RUNGS
+    }
+
+
+def _direction(record: Record) -> Estimate | None:
+    return estimate_of(record["direction"]) if record["direction"] else None
 
 
 def _shares_tokens(subject: Subject) -> bool:
