@@ -39,16 +39,6 @@ def load_embedder(
         seed: The seed of "random:DIM".
         name: What results call a mapping.
 
-    A sentence-transformers model, CLIP, SigLIP and DPR give their own embedding of a text, unless
-    a pooling is given, or a layer, leading space, special tokens or template other than the
-    default. Then their token states are pooled, as any other model's are.
-
-    Args:
-        model: "glove", "roberta", "modernbert", "random:DIM", a hub name, a model folder, a
-            vector file, or a mapping from text to vector.
-        seed: The seed of "random:DIM".
-        name: What results call a mapping.
-
     Example:
         >>> relin.load_embedder({"bee": [1, 0], "hive": [0, 2]}).embed(["hive"]).tolist()
         [[0.0, 2.0]]

@@ -47,14 +47,6 @@ def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name
         heading: Makes this claim the page's finding, and is the page's title if the claim holds.
         name: Lets other pages show its sentence, as `quote` does.
 
-    Args:
-        text: The conclusion, as a plain sentence.
-        holds: True or False, or an array or table of them that must all be true. Where it is not,
-            the page says that the claim does not hold; where it is empty, that it is unchecked.
-        numbers: The evidence to show below it: a table, a Series or a dict.
-        heading: Makes this claim the page's finding, and is the page's title if the claim holds.
-        name: Lets other pages show its sentence, as `quote` does.
-
     Example:
         >>> page.claim("All are above chance.", holds=[0.9 > 0.5, 0.4 > 0.5])
         This claim does not hold for the data and models of this run: “All are above chance.”
@@ -175,9 +167,6 @@ def table(
     `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
     columns. `save` names a .csv or .tex to write the table to now. That CSV is not rounded.
 
-    `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
-    columns. `save` names a .csv or .tex to write the table to now. That CSV is not rounded.
-
     Example:
         >>> import pandas as pd
         >>> page.table(pd.DataFrame({"p": [0.25, 0.0004]}, ["one", "two"]), "Two tests.")
@@ -215,8 +204,6 @@ def figure(
     save: str | os.PathLike | None = None,
 ) -> None:
     """Show a figure, or seaborn's axes or grid, with a description for readers who cannot see it.
-
-    `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
 
     `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
 

@@ -60,9 +60,6 @@ class Measure:
     The function is given `data`, an `Embedded`, and `seed` too if it has a parameter of that name.
     It returns a number or a `Result`, or raises `Undefined` where the relation has no value.
 
-    The function is given `data`, an `Embedded`, and `seed` too if it has a parameter of that name.
-    It returns a number or a `Result`, or raises `Undefined` where the relation has no value.
-
     Example:
         >>> words = relin.Measure(lambda data: len(data.vectors), name="words")
         >>> homes = relin.Relation("home", [("bee", "hive"), ("wasp", "nest")])

@@ -37,12 +37,6 @@ class Relation:
     up to a tail, each with one `{}` where the head goes; other braces are plain text. `spellings`
     are what `as_written` applies. Equality ignores these three.
 
-    Repeated pairs are dropped and the order is kept: a head's first tail is its main one. Accents
-    are composed (Unicode's NFC), so that two encodings of a word are one word. `aliases` are other
-    names that a `RelationSet` finds it by, such as that of its file. `prompts` are texts that lead
-    up to a tail, each with one `{}` where the head goes; other braces are plain text. `spellings`
-    are what `as_written` applies. Equality ignores these three.
-
     Example:
         >>> homes = relin.Relation("home", [("bee", "hive"), ("wasp", "nest"), ("bird", "nest")])
         >>> homes.tails, homes.n_unrelated, homes.shape

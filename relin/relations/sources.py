@@ -62,11 +62,6 @@ def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
             "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
             relations already in memory.
 
-    Args:
-        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets",
-            "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
-            relations already in memory.
-
     Example:
         >>> relations = relin.load_relations("extension")
         >>> len(relations), relations["E01"].title

@@ -27,9 +27,6 @@ class Control:
     The function is given `data`, an `Embedded`. If it also has a parameter `seed`, it is drawn
     `control_seeds` times, unless it is `paired`.
 
-    The function is given `data`, an `Embedded`. If it also has a parameter `seed`, it is drawn
-    `control_seeds` times, unless it is `paired`.
-
     Example:
         >>> mirror = relin.Control(lambda data: -data.vectors, name="mirror")
         >>> capitals = relin.load_relations("extension")["E01"]
