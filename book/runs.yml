@@ -5,8 +5,8 @@
 # All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
 # `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
-# those that need the same scores are kept apart. `seconds` is roughly how long a run takes with an
-# empty cache, from which the build says how long is left.
+# those that need the same scores are kept apart, and the short ones come last. `seconds` is roughly
+# how long a run takes with an empty cache, from which the build says how long is left.
 verdicts:
   seconds: 380
   intro: >-
@@ -31,6 +31,22 @@ scorecard:
     {doc}`Another chapter <controls>` shows why noise does so well.
 agreement:
   seconds: 55
+explorer:
+  seconds: 95
+extension:
+  seconds: 30
+  parameters: {relations: []}
+sentences:
+  seconds: 55
+  notebook: score
+  parameters: {source: sentence-sets}
+  intro: >-
+    The paper defines its measure for sentences too, and tries only words. relin ships three
+    model-labelled, one-to-one relations under the name `sentence-sets`: a word and its definition, an
+    active sentence and its passive, and a statement and its negation. They come in small sets with
+    the same words in other roles, such as "The dog chased the cat" and "The cat chased the dog", so
+    shared words cannot pick the right partner. Shared words do still tell a set from the others, and
+    that is most of an AUC. So being above chance says little here: read each score beside spelling.
 method:
   seconds: 20
 structure:
@@ -73,22 +89,6 @@ thing-colour:
   intro: >-
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.
-explorer:
-  seconds: 95
-extension:
-  seconds: 30
-  parameters: {relations: []}
-sentences:
-  seconds: 55
-  notebook: score
-  parameters: {source: sentence-sets}
-  intro: >-
-    The paper defines its measure for sentences too, and tries only words. relin ships three
-    model-labelled, one-to-one relations under the name `sentence-sets`: a word and its definition, an
-    active sentence and its passive, and a statement and its negation. They come in small sets with
-    the same words in other roles, such as "The dog chased the cat" and "The cat chased the dog", so
-    shared words cannot pick the right partner. Shared words do still tell a set from the others, and
-    that is most of an AUC. So being above chance says little here: read each score beside spelling.
 speed:
   seconds: 8
 provenance:
