@@ -28,7 +28,8 @@ def showing():
 def run_notebook(name, **parameters):
     """Its variables, with its `outputs`, `claims` and `finding`. Figures are made, not saved."""
     variables = {}
-    with showing() as shown, patch.object(formats, "image", lambda fig, suffix: b""):
+    unsaved = patch.object(formats, "images", lambda fig, suffixes: dict.fromkeys(suffixes, b""))
+    with showing() as shown, unsaved:
         try:
             for cell in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells:
                 if cell.cell_type == "code":

@@ -22,6 +22,17 @@ import traceback
 from contextlib import contextmanager
 from pathlib import Path
 
+PRELOADED = [
+    "transformers.models.roberta.modeling_roberta",
+    "relin.book.build",
+    "relin.cli",
+    "relin.embeddings.network",
+    "matplotlib.backends.backend_pdf",
+    "pandas.io.formats.style",
+    # These come last, or tqdm thinks that this is a notebook.
+    "ipykernel.kernelapp",
+    "ipykernel.debugger",
+]
 CLIENT = """#!{python} -S
 import json, os, signal, socket, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -58,13 +69,10 @@ def warm_start():
 
 
 def serve():
-    import transformers.models.roberta.modeling_roberta  # noqa: F401
-
-    import relin.book.build  # noqa: F401
-    import relin.embeddings.network  # noqa: F401
     from relin.runner import follow
 
-    importlib.import_module("ipykernel.kernelapp")  # last, or tqdm thinks that this is a notebook
+    for module in PRELOADED:
+        importlib.import_module(module)
     follow(os.getppid())
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

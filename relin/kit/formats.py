@@ -1,7 +1,7 @@
 """A table as HTML, text or LaTeX, and a figure as PNG or PDF. Users' text stays text in each."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 
 from relin import outputs
 from relin.kit import lettering
+
+DPI, MARGIN = 144, 0.1  #: of a figure: dots to an inch, and inches around it
 
 PROSE_LENGTH = 24  #: a table with a longer text than this may wrap its lines
 LATEX = str.maketrans(
@@ -72,19 +74,29 @@ def latex(texts: pd.DataFrame, caption: str) -> str:
 def save(fig: Figure, path: Path) -> None:
     """Write a figure as PNG or PDF, by the suffix of `path`, and close it."""
     lettering.finish(fig)
-    outputs.write(path, image(fig, path.suffix.removeprefix(".").lower()))
+    suffix = path.suffix.removeprefix(".").lower()
+    outputs.write(path, images(fig, [suffix])[suffix])
     plt.close(fig)
 
 
-def image(fig: Figure, suffix: str) -> bytes:
-    """A figure's bytes. A PDF embeds TrueType fonts, since publishers refuse the usual Type 3."""
-    file = io.BytesIO()
-    metadata = {"CreationDate": None} if suffix == "pdf" else None
-    with plt.rc_context({"pdf.fonttype": 42}):
-        fig.savefig(
-            file, format=suffix, dpi=144, bbox_inches="tight", facecolor="white", metadata=metadata
-        )
-    return file.getvalue()
+def images(fig: Figure, suffixes: Iterable[str]) -> dict[str, bytes]:
+    """A figure's bytes in each format. It is laid out once, since that takes most of the time.
+
+    A PDF embeds TrueType fonts, since publishers refuse the usual Type 3.
+    """
+    fig.set_dpi(DPI)
+    fig.draw_without_rendering()
+    box, engine = fig.get_tightbbox().padded(MARGIN), fig.get_layout_engine()
+    files = {suffix: io.BytesIO() for suffix in suffixes}
+    with plt.rc_context({"pdf.fonttype": 42, "figure.constrained_layout.use": False}):
+        fig.set_layout_engine(None)
+        for suffix, file in files.items():
+            metadata = {"CreationDate": None} if suffix == "pdf" else None
+            fig.savefig(
+                file, format=suffix, dpi=DPI, bbox_inches=box, facecolor="white", metadata=metadata
+            )
+        fig.set_layout_engine(engine)
+    return {suffix: file.getvalue() for suffix, file in files.items()}
 
 
 def _text(value: object, rounded: bool) -> str:

@@ -215,7 +215,7 @@ def figure(
     """
     fig = fig.figure
     lettering.finish(fig)
-    files = {suffix: formats.image(fig, suffix) for suffix in ("png", "pdf")}
+    files = formats.images(fig, ["png", "pdf"])
     plt.close(fig)
     if save:
         outputs.write(Path(save), files[_suffix(save, files)])

@@ -15,8 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
-import scipy.sparse
+import scipy.sparse  # SciPy imports `optimize`, which is slow, on its first use
 from scipy.sparse.csgraph import connected_components
 
 from relin.errors import RelinError

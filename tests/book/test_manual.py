@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 NUMBER = r"[-+]?\d+\.\d+"
 
 
-def assert_as_recorded(page, folder, programs=Path(sys.executable).parent):
+def assert_as_recorded(page, folder, programs):
     """Another processor may round otherwise."""
     found, recorded = rerun(page, folder, programs), (ROOT / page).read_text()
     assert "```text\n```" not in recorded
@@ -32,22 +32,24 @@ def assert_as_recorded(page, folder, programs=Path(sys.executable).parent):
     assert numbers[0] == pytest.approx(numbers[1], abs=0.021)
 
 
+def programs_of(environment):
+    return Path(shutil.which("relin", path=environment["PATH"])).parent
+
+
 def test_the_how_to(tmp_path, hub, warm, monkeypatch):
     from distributed import LocalCluster
 
     hub("roberta"), hub("openai-community/gpt2")
     with LocalCluster(n_workers=1, dashboard_address=None, host="127.0.0.1") as cluster:
         monkeypatch.setenv("SCHEDULER", cluster.scheduler_address)
-        assert_as_recorded(
-            "book/howto.md", tmp_path, Path(shutil.which("relin", path=warm["PATH"])).parent
-        )
+        assert_as_recorded("book/howto.md", tmp_path, programs_of(warm))
     assert len(pd.read_csv(tmp_path / "sweep.csv")) == 13 * (2 + 3)
     assert pd.read_csv(tmp_path / "cluster.csv")["layer"].nunique() == 13
 
 
-def test_the_readme(tmp_path, hub):
+def test_the_readme(tmp_path, hub, warm):
     hub("roberta")
-    assert_as_recorded("README.md", tmp_path)
+    assert_as_recorded("README.md", tmp_path, programs_of(warm))
 
 
 def needed_by(name, extra="", found=None):
@@ -95,12 +97,15 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     installed = tmp_path / "env/bin/relin"
 
     for number, package in enumerate([f"git+{source.as_uri()}", *tmp_path.glob("dist/*.whl")]):
-        run(*pip, "uninstall", "--yes", "relin")
-        run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", package)
+        # Resolving the dependencies is slow, and both declare the same.
+        needs = ["--constraint", ROOT / "requirements.txt"] if number else ["--no-deps"]
+        run(*pip, "install", "--no-compile", *needs, package)
         score = "score extension -m roberta --relation E02 --relation I01"
         assert "country – language" in run(installed, *score.split(), cwd=tmp_path).stdout
         run(installed, "init", book := tmp_path / f"book{number}", cwd=tmp_path)
         assert not (book / "book/generated").exists()
+        if not number:
+            run(*pip, "uninstall", "--yes", "relin")
     assert relin.__version__ in run(installed, "--version").stdout
 
     (fork := tmp_path / "fork").mkdir()

@@ -40,9 +40,9 @@ def test_plain_papermill_runs_one_from_any_folder(folder):
 
 
 @pytest.mark.slow
-def test_one_command_gives_a_table_a_plot_and_a_notebook(folder):
+def test_one_command_gives_a_table_a_plot_and_a_notebook(folder, warm):
     command = "relin run score -p source p.csv -m random:6 --head-column to --tail-column from"
-    assert "Held-out AUC" in run(*command.split(), "-o", "a {b}", cwd=folder).stdout
+    assert "Held-out AUC" in run(*command.split(), "-o", "a {b}", cwd=folder, env=warm).stdout
     output = folder / "a {b}"
     endings = [".csv", "-table.csv", "-scores.csv", ".tex", ".png", ".pdf"]
     assert {f"score-1{ending}" for ending in endings} < {path.name for path in output.iterdir()}

@@ -16,10 +16,14 @@ PLURALS = relin.load_relations("extension")["I01"]
 SUFFIXED = relin.Relation("suffixed", [(head, f"{head}zorp") for head in PLURALS.heads])
 
 
-def verdicts_of(form, seeds, **options):
-    relations, tables = zip(*(planted(form, seed) for seed in seeds), strict=True)
-    vectors = {word: vector for table in tables for word, vector in table.items()}
-    return relin.diagnose(relations, vectors, control_seeds=1, **options)["verdict"]
+def verdicts_of(form, seeds):
+    """Every seed has the same words, so that the controls are computed once."""
+    found, same = [], one_to_one(100)
+    for seed in seeds:
+        words = [word for pair in same.pairs for word in pair]
+        vectors = dict(zip(words, planted(form, seed)[1].values(), strict=True))
+        found.append(relin.diagnose(same, vectors, control_seeds=1)["verdict"][0])
+    return pd.Series(found)
 
 
 @pytest.mark.parametrize("form", FORMS)
