@@ -2,13 +2,14 @@
 
 from relin.relations.extension import check_extension, extend
 from relin.relations.relation import Relation, RelationSet
-from relin.relations.sources import Source, load_relations, source_files, would_read
+from relin.relations.sources import Source, decoys, load_relations, source_files, would_read
 
 __all__ = [
     "Relation",
     "RelationSet",
     "Source",
     "check_extension",
+    "decoys",
     "extend",
     "load_relations",
     "source_files",

@@ -28,10 +28,11 @@ SHIPPED = {
     "extension": DATA / "extension",
     "sentences": DATA / "sentences",
     "sentence-sets": DATA / "sentence-sets",
+    "decoys": DATA / "decoys",
     "extension-0.1": DATA / "extension-0.1.zip",
 }
-#: Release 0.1 read these names as paths, so a user's file or folder of that name comes first.
-YIELDING = ("sentence-sets", "extended-bats-0.1", "extension-0.1")
+#: An earlier release read these names as paths, so a user's file or folder comes first.
+YIELDING = ("sentence-sets", "decoys", "extended-bats-0.1", "extension-0.1")
 NAMED = ("extended-bats", "bats", "extension", "sentences", *YIELDING)
 DEFAULT = NAMED[0]
 #: The help of the option `as_written`, which is on by default where a model reads running text.
@@ -58,7 +59,7 @@ def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets",
+        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets", "decoys",
             "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
             relations already in memory.
 
@@ -75,6 +76,18 @@ def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
     if prompts:
         found = RelationSet((replace(r, prompts=prompts) for r in found.values()), found.name)
     return found.as_written() if wording.as_written else found
+
+
+def decoys() -> RelationSet:
+    """Load lists of word pairs that look like a relation and are none, to test a measure with.
+
+    An example is a capital with a neighbouring country. Each list's `group` is its kind.
+
+    Example:
+        >>> relin.decoys()["near-miss-fact-1"].pairs[0]
+        ('Paris', 'Belgium')
+    """
+    return _load_named("decoys", keep_underscores=False)
 
 
 def _load(source: Source, options: FileOptions) -> RelationSet:
@@ -142,6 +155,10 @@ def _load_named(name: str, keep_underscores: bool) -> RelationSet:
     if name == "bats":
         return _bats(options)
     found = files.load(SHIPPED[name], options)
+    if name == "decoys":  # each is named by its kind and a number
+        return RelationSet(
+            (replace(r, group=r.name.rpartition("-")[0]) for r in found.values()), name
+        )
     if name in EXTENDED.values():
         return RelationSet((bats.annotated(r, code) for code, r in found.items()), name)
     return RelationSet(found.values(), name)
