@@ -1,7 +1,7 @@
-"""A verdict from 13 layers and four rungs, beside one layer's `heldout` in relin 0.1.0.
+"""A verdict from 13 layers, beside that of relin 0.2.0 and beside one layer's `heldout` in 0.1.0.
 
-The baseline is that release's own code, taken from git. Both sides score all 40 relations in
-RoBERTa on one core, with their default controls, from cached vectors and no cached result.
+A baseline is that release's own code, taken from git. Each side scores all 40 relations in RoBERTa
+on one core, with its default controls, from cached vectors and neighbours, and no cached score.
 """
 
 import os
@@ -14,7 +14,13 @@ from pathlib import Path
 
 from benchmarks.cases import Result
 
-RELEASE = "007cf13"
+DIAGNOSE = "diagnose(relations, 'roberta')"
+#: By case, the release and the call. "alone" leaves out the noise that `score` runs by default.
+BASELINES = {
+    "with its noise": ("007cf13", "score(relations, 'roberta', 'heldout')"),
+    "alone": ("007cf13", "score(relations, 'roberta', 'heldout', controls=())"),
+    "by the AUC": ("cdc08da", DIAGNOSE),
+}
 ROOT = Path(__file__).parents[1]
 RESULTS = ("scores", "cells")  #: the cache's folder of finished work, now and then
 SCRIPT = """
@@ -29,16 +35,15 @@ print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_m
 
 
 def ladder() -> Iterator[Result]:
-    """The second baseline leaves out the three draws of noise that `score` runs by default."""
     with tempfile.TemporaryDirectory() as folder:
-        old, caches = Path(folder, "old"), Path(folder, "caches")
-        old.mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE, "relin", "data"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
-        ours = _measure(ROOT, caches / "new", "diagnose(relations, 'roberta')")
-        for case, controls in [("with its noise", "'noise'"), ("alone", "()")]:
-            call = f"score(relations, 'roberta', 'heldout', controls={controls})"
-            theirs = _measure(old, caches / "old", call)
+        ours = _measure(ROOT, Path(folder, "cache"), DIAGNOSE)
+        for case, (release, call) in BASELINES.items():
+            (old := Path(folder, release)).mkdir(exist_ok=True)
+            archive = subprocess.check_output(
+                ["git", "archive", release, "relin", "data"], cwd=ROOT
+            )
+            subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
+            theirs = _measure(old, old / "cache", call)
             baseline = {f"baseline_{key}": value for key, value in theirs.items()}
             yield {"work": "ladder", "case": case} | ours | baseline
 

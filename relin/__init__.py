@@ -7,11 +7,11 @@ from relin.measures.embedded import Embedded, Result, Undefined
 from relin.measures.measure import MEASURES, Measure
 from relin.measures.optimum import Structure
 from relin.outputs import to_csv
-from relin.relations import Relation, RelationSet, check_extension, extend, load_relations
+from relin.relations import Relation, RelationSet, check_extension, decoys, extend, load_relations
 from relin.runner import SweepError
-from relin.scoring import Fit, Ranker, compare, fit, score, sweep
+from relin.scoring import Fit, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
-from relin.verdicts import VERDICTS, describe, diagnose
+from relin.verdicts import VERDICTS, Ranker, describe, diagnose
 
 __version__ = "0.2.0"
 
@@ -37,6 +37,7 @@ __all__ = [
     "Undefined",
     "check_extension",
     "compare",
+    "decoys",
     "describe",
     "diagnose",
     "extend",

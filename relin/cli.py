@@ -27,8 +27,8 @@ from relin.relations.sources import DEFAULT, NAMED
 from relin.runner import SweepError
 from relin.scoring import score, sweep, tables
 from relin.study import StudyOptions, as_options
-from relin.verdicts import diagnose, rules
-from relin.verdicts.diagnosis import VERDICT_DETAILS
+from relin.verdicts import diagnose, sentences
+from relin.verdicts.evidence import VERDICT_DETAILS
 
 SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
 MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
@@ -51,7 +51,7 @@ class TableCommand(NamedTuple):
 
 TABLE_COMMANDS = {
     "diagnose": TableCommand(
-        "say in what form a model holds each relation", diagnose, rules.to_text
+        "say in what form a model holds each relation", diagnose, sentences.to_text
     ),
     "score": TableCommand("print scores with their controls", score, tables.to_text),
     "sweep": TableCommand("write a row for each layer and seed", sweep, None),
@@ -161,7 +161,7 @@ def _add_table_arguments(parser: ArgumentParser, command: TableCommand) -> None:
     if command.compute in (score, sweep):
         repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
     if command.compute is diagnose:
-        add("--figure", metavar="PATH", help="draw the ladder by layer, as .png or .pdf")
+        add("--figure", metavar="PATH", help="draw the hits by layer, as .png or .pdf")
     options = {each.name: each for each in (*RELATIONS, *options_of(command.compute))}
     options["jobs"] = replace(options["jobs"], default=command.jobs)
     options["prompt"] = replace(options["prompt"], repeatable=True)  # it is read with the relations
@@ -183,7 +183,8 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     keywords = _keywords(command, given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
-        keywords["details"] = True
+    if command.compute is diagnose:
+        keywords["details"] = True  # for its guesses and its figure
     if command.compute is score and csv is None and "controls" not in given:
         keywords["held_out_controls"] = ["spelling", "tokens"]  # a CSV keeps its columns
     try:
@@ -202,7 +203,7 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     if figure and len(table):
         from relin.kit import draw_ladder, formats
 
-        formats.save(draw_ladder(table), Path(figure))
+        formats.save(draw_ladder(table, "hits"), Path(figure))
     return 1 if failures else 0
 
 

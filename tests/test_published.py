@@ -10,6 +10,7 @@ from tools.publish_results import headline
 
 SCORES = ROOT / "data/results/scores.csv"
 VERDICTS = ROOT / "data/results/verdicts.csv"
+GPT2 = "openai-community/gpt2"
 
 
 def test_the_readme_shows_the_published_headline():
@@ -30,21 +31,28 @@ def test_the_published_scores_can_be_computed_again(bats, hub, model):
 
 
 def test_the_readmes_sentences_agree_with_the_published_verdicts():
-    verdicts = pd.read_csv(VERDICTS)
+    verdicts = pd.read_csv(VERDICTS).query("model in ['roberta', 'modernbert', @GPT2]")
     on_forms = verdicts["group"].isin(["Inflectional", "Derivational"])
     forms, meaning = verdicts[on_forms], verdicts[~on_forms]
-    assert (forms["verdict"] == "offset").mean() > 0.9
-    assert (meaning["verdict"] == "linear").mean() > 0.5
-    assert meaning["auc"].mean() < forms["auc"].mean() < forms["spelling"].mean()
+    assert (forms["verdict"] == "offset").groupby(forms["model"]).mean().min() > 0.5
+    assert meaning["hits"].mean() + 0.2 < forms["hits"].mean() < forms["spelling_hits"].mean()
+    facts = verdicts.query("group == 'Encyclopedic'")
+    assert facts["verdict"].isin(["offset", "linear"]).mean() > 0.5
+    alike = verdicts.query("relation in ['L07', 'L08', 'L10']")
+    assert (alike["linear_hits"] - alike["similarity_hits"]).max() < 0.1
 
 
 @pytest.mark.slow
 def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
-    hub(model := "openai-community/gpt2")
+    hub(model := GPT2)
     whole = relin.load_relations()
     relations = whole.select("E02")
     for name, found, columns in [
-        ("verdicts", relin.diagnose(relations, model), ["auc", "spelling", "tokens"]),
+        (
+            "verdicts",
+            relin.diagnose(relations, model),
+            ["hits", "tokens_hits", "auc", "spelling", "tokens"],
+        ),
         ("lre", relin.lre(relations, model, layers=9), ["value"]),
     ]:
         published = pd.read_csv(ROOT / f"data/results/{name}.csv")

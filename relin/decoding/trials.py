@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from relin.decoding.maps import (
     LOADING,
@@ -23,6 +22,7 @@ from relin.decoding.maps import (
     frame_of,
 )
 from relin.errors import RelinError, TextRefused
+from relin.measures.embedded import wilson
 from relin.options import Options, among, as_text, listed, option, takes
 from relin.relations import Relation, Source
 from relin.runner import Failure, Outcome, Record, Runner, Seeds, Work, Workers, complete
@@ -282,14 +282,12 @@ def rows_of(trial: Trial, layers: Sequence[int | str], task: MapTask) -> Iterato
 
 
 def share(successes: Sequence[bool]) -> dict[str, float]:
-    """The share of successes, with Wilson's 95% interval, which has a width even at 0 and at 1."""
+    """The share of successes, with its 95% interval."""
     count = len(successes)
     if not count:
         return {"value": np.nan, "low": np.nan, "high": np.nan, "heads": 0}
-    value, spread = sum(successes) / count, ndtri(0.975) ** 2 / count
-    middle = (value + spread / 2) / (1 + spread)
-    half = np.sqrt(spread * value * (1 - value) + spread**2 / 4) / (1 + spread)
-    low, high = np.clip(middle - half, 0, value), np.clip(middle + half, value, 1)
+    value = sum(successes) / count
+    low, high = wilson(value, count)
     return {"value": value, "low": low, "high": high, "heads": count}
 
 

@@ -22,7 +22,8 @@ class Embedder(Protocol):
 
     It may also have a `label` (a `Label`) or a `name`, and a method `knows(text)` if it makes up
     vectors for texts that it does not know. With a method `tokens(texts)`, which lists the pieces
-    of each text, the control `tokens` has something to go on.
+    of each text, the control `tokens` has something to go on. With a method `vocabulary()`, which
+    lists its words, a verdict makes its rules find each tail among those.
     """
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:

@@ -202,6 +202,21 @@ class TextReader:
             result.append(Tokens(text, ids, pooled))
         return result
 
+    def whole_words(self) -> list[str]:
+        """The texts with a letter or a digit that are one token where they follow another word."""
+        tokens = [[token] for token in range(len(self.tokenizer))]
+        pieces = self.tokenizer.batch_decode(tokens, clean_up_tokenization_spaces=False)
+        words = list(dict.fromkeys(p.strip() for p in pieces if any(map(str.isalnum, p))))
+        if not words:
+            return []
+        first = self._ids("a")
+        encoded = self._encode([f"a {word}" for word in words], special=False)["input_ids"]
+        return [
+            word
+            for word, ids in zip(words, encoded, strict=True)
+            if ids[:-1] == first and ids[-1] not in self._special
+        ]
+
     def _in_template(self, texts: Sequence[str], extraction: Extraction) -> Iterator[Tokens]:
         """Each text in its template, where special tokens are special. In the text they are not."""
         before, after = extraction.context

@@ -16,6 +16,7 @@ from relin.errors import RelinError
 
 SCALE_SAMPLE = 10_000
 EXAMPLES = 5
+MOST_WORDS = 200_000  #: of a vocabulary. A file lists its frequent words first.
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,10 @@ class Static:
         rows = [self._vector(_composed(text)) for text in checked_texts(texts)]
         return np.array(rows).reshape(-1, self.dim)
 
+    def vocabulary(self) -> list[str]:
+        """The table's first words, less any without a sound vector."""
+        return list(filter(self._is_sound, islice(self._words(), MOST_WORDS)))
+
     def examples(self) -> list[str]:
         """The first few keys, to show how this table spells its words."""
         return [str(key) for key in islice(self._keys, EXAMPLES)]
@@ -166,6 +171,12 @@ class Static:
 
     def _words(self) -> Iterator[str]:
         return (key for key in self._keys if isinstance(key, str))
+
+    def _is_sound(self, word: str) -> bool:
+        try:
+            return bool(word.strip() and np.isfinite(self._vector(_composed(word))).all())
+        except RelinError:
+            return False
 
     @cached_property
     def _decomposed_keys(self) -> dict[str, str]:

@@ -162,6 +162,23 @@ class Transformer:
             remember("tokens", key, known)
         return [known[text][self._settled.pooler.tokens] for text in texts]
 
+    def vocabulary(self) -> list[str]:
+        """The words that are one token. A rerun loads no model for them."""
+        return remembered(
+            "vocabularies", self.checkpoint.key, lambda: self.weights.network.reader.whole_words()
+        )
+
+    @property
+    def is_last_layer(self) -> bool:
+        return self.layer == -1 or self.layer == self.weights.traits.depth - 1
+
+    @property
+    def input_table(self) -> "Transformer":
+        """The same model, read from its table of token vectors."""
+        return Transformer(
+            self.weights, Extraction(pooling="mean", leading_space=True), "input", []
+        )
+
     def _cache(self, layer: Layer) -> VectorCache:
         key = [self.checkpoint.key, asdict(self._settled), layer]
         return VectorCache(key, self.weights.unsaved.setdefault(digest(key), {}))

@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from relin.errors import RelinError
+from relin.errors import RelinError, one_of
 from relin.kit import palette
 from relin.measures.ladder import RUNGS
 
@@ -12,17 +12,20 @@ STYLES = {name: f"{rung.marker}-" for name, rung in RUNGS.items()}
 CONTROLS = {"spelling": ("spelling", "--"), "tokens": ("untrained", "-.")}
 
 
-def draw_ladder(verdicts: pd.DataFrame) -> Figure:
-    """Draw each rung's AUC by layer, beside the controls, with a panel for each row of the table.
+def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
+    """Draw each rung's score by layer, beside the controls, with a panel for each row of the table.
 
-    The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`.
+    The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`. The score is
+    "hits", on which the verdict rests, or "auc".
 
     Example:
         >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
         >>> len(relin.kit.draw_ladder(verdicts).axes)
         1
     """
-    if "by_layer" not in verdicts:
+    is_hits = one_of("score", score, ["auc", "hits"]) == "hits"
+    by_layer, ending = ("hits_by_layer", "_hits") if is_hits else ("by_layer", "")
+    if by_layer not in verdicts:
         raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")
     verdicts = verdicts.dropna(subset="auc")
     if verdicts.empty:
@@ -33,13 +36,14 @@ def draw_ladder(verdicts: pd.DataFrame) -> Figure:
     size = (palette.WIDTH, 0.6 + 2.4 * rows)
     fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
     for ax, (_, row) in zip(grid.flat, verdicts.iterrows(), strict=False):
-        layers = ["all" if layer is None else str(layer) for layer in row["by_layer"]["linear"]]
+        layers = ["all" if layer is None else str(layer) for layer in row[by_layer]["linear"]]
         for rung, style in STYLES.items():
-            values, colour = list(row["by_layer"][rung].values()), palette.VERDICTS[rung]
+            values, colour = list(row[by_layer][rung].values()), palette.VERDICTS[rung]
             ax.plot(layers, values, style, color=colour, label=rung, markersize=4, linewidth=1.2)
         for control, (name, dashes) in CONTROLS.items():
-            ax.axhline(row[control], color=palette.GREY, linestyle=dashes, label=name)
-        ax.axhline(0.5, **palette.CHANCE, label="chance")
+            ax.axhline(row[control + ending], color=palette.GREY, linestyle=dashes, label=name)
+        level, name = (row["blind_hits"], "blind guess") if is_hits else (0.5, "chance")
+        ax.axhline(level, **palette.CHANCE, label=name)
         step = -(-len(layers) // 8)
         ax.set_xticks(
             range(0, len(layers), step), ["" if n == "all" else n for n in layers[::step]]
@@ -50,7 +54,7 @@ def draw_ladder(verdicts: pd.DataFrame) -> Figure:
             title = f"{row['title']}\n{title}"
         ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
     for ax in grid[:, 0]:
-        ax.set_ylabel("Held-out AUC")
+        ax.set_ylabel("Hits" if is_hits else "Held-out AUC")
     for ax in grid.flat[len(verdicts) :]:
         ax.set_visible(False)
     palette.legend_above(fig, *grid[0, 0].get_legend_handles_labels())

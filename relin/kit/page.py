@@ -27,6 +27,7 @@ from relin.scoring.tables import DETAILS, LINKS
 from relin.storage import digest
 from relin.study import Study
 
+LISTS = [*DETAILS, "hits_by_layer", "guesses"]  #: columns that a download leaves out
 OUTCOMES = {
     "holds": "{}",
     "fails": "This claim does not hold for the data and models of this run: “{}”",
@@ -176,7 +177,7 @@ def table(
         Two tests.
     """
     texts = formats.as_texts(frame)
-    rows = frame.reset_index() if data is None else data.drop(columns=DETAILS, errors="ignore")
+    rows = frame.reset_index() if data is None else data.drop(columns=LISTS, errors="ignore")
     files = {
         "csv": to_csv(downloads.as_numbers(formats.as_texts(frame, keep_names=True))),
         "tex": formats.latex(texts, f"{caption} {study.note}" if study else caption),

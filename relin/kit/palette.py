@@ -16,11 +16,12 @@ from relin.measures.ladder import RUNGS
 COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00", "GPT-2": "#CC79A7"}
 SPARE, GREY = ["#E69F00", "#56B4E9", "#000000"], "#808080"
 MODEL_MARKERS, CONTROL_MARKERS = "osD^vP", "X<>*hp"
-#: The verdicts that name a form have a colour, and the others a grey.
+#: The verdicts that name a form have a colour, and the others a grey or a beige.
 VERDICTS = {
     "too few": "#FFFFFF",
     "undetected": "#E8E8E8",
     "tokens": "#B8B8B8",
+    "associated": "#D9CBA3",
 } | {name: rung.colour for name, rung in RUNGS.items()}
 WIDTH = 7.2  #: of a figure, in inches
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 Z95 = 1.96  #: standard errors on each side of a 95% interval
 #: A dimension that varies less than this share of the widest one holds only rounding.
@@ -91,6 +92,14 @@ def interval(resamples: ArrayLike) -> tuple[float, float]:
     draws = np.asarray(resamples)
     centre, error = np.nanmean(draws), np.nanstd(draws)
     return float(centre - Z95 * error), float(centre + Z95 * error)
+
+
+def wilson(share: float, count: float) -> tuple[float, float]:
+    """Wilson's 95% interval of a share of `count` trials, which has a width even at 0 and at 1."""
+    spread = ndtri(0.975) ** 2 / count
+    middle = (share + spread / 2) / (1 + spread)
+    half = np.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
+    return float(np.clip(middle - half, 0, share)), float(np.clip(middle + half, share, 1))
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,12 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)
 
+    def redrawn(self, counts: np.ndarray) -> "Estimate":
+        """Roughly what it would be if each head counted that many times."""
+        return Estimate(
+            self.value + (counts - 1) @ self.influence, np.sqrt(counts) * self.influence
+        )
+
     def resamples(self, data: Embedded, seed: int, learns: bool) -> np.ndarray:
         """Normal draws with just this mean and error.
 

@@ -14,14 +14,26 @@ from relin.measures import heldout
 from relin.measures.embedded import Embedded, Result, Scaling
 from relin.measures.heldout import TIE, Counts, Estimate, Fold, by_head
 from relin.measures.measure import Measure
-from relin.measures.ridge import COSINE, LINEAR, OFFSET, WITH_KERNEL, InnerFolds, Ridge, Variant
+from relin.measures.ridge import (
+    COSINE,
+    KERNELS,
+    LINEAR,
+    MATRICES,
+    OFFSET,
+    STEPS,
+    WITH_KERNEL,
+    InnerFolds,
+    Ridge,
+    Variant,
+)
 
 
 class Rung(NamedTuple):
     """A kind of rule. Verdicts, tables and figures take all that they know of it from here."""
 
     phrase: str  #: as a verdict's sentence names it
-    variants: tuple[Variant, ...]  #: those among which the inner folds choose
+    variants: tuple[Variant, ...]  #: those among which its AUC chooses
+    searches: tuple[Variant, ...]  #: those among which its hits choose
     learns: bool  #: whether it fits more than a mean, which widens its interval
     colour: str
     marker: str
@@ -29,10 +41,12 @@ class Rung(NamedTuple):
 
 #: The plainest comes first.
 RUNGS = {
-    "similarity": Rung("similarity", (COSINE,), learns=False, colour="#E69F00", marker="o"),
-    "offset": Rung("an offset", (OFFSET,), learns=False, colour="#56B4E9", marker="s"),
-    "linear": Rung("a linear map", LINEAR, learns=True, colour="#009E73", marker="D"),
-    "nonlinear": Rung("a nonlinear map", WITH_KERNEL, learns=True, colour="#CC79A7", marker="^"),
+    "similarity": Rung("similarity", (COSINE,), (COSINE,), False, "#E69F00", "o"),
+    "offset": Rung("an offset", (OFFSET,), STEPS, False, "#56B4E9", "s"),
+    "linear": Rung("a matrix", LINEAR, (COSINE, *STEPS, *MATRICES), True, "#009E73", "D"),
+    "nonlinear": Rung(
+        "a curve", WITH_KERNEL, (COSINE, *STEPS, *MATRICES, *KERNELS), True, "#CC79A7", "^"
+    ),
 }
 VARIANTS = tuple(dict.fromkeys(each for rung in RUNGS.values() for each in rung.variants))
 

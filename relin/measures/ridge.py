@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     ridge: float = np.inf  #: The penalty on W. Infinity makes W zero.
     gamma: float | None = None  #: With a number, the kernel exp(−γ‖a − b‖²) stands in for W.
     bias: bool = True
+    stretch: float = 1  #: The step from the head to the guess is made this many times as long.
 
 
 COSINE, OFFSET = Variant(1.0, bias=False), Variant(1.0)
@@ -41,6 +42,17 @@ WITH_KERNEL = WITHOUT_MATRIX + tuple(
     for alpha in (1.0, "fitted")
 )
 
+# To find a word, a guess must leave the head behind, and a mean step falls short of the tail.
+STEPS = (OFFSET, *(Variant(1.0, stretch=stretch) for stretch in (1.5, 2, 3)))
+MATRICES = tuple(
+    Variant(alpha, ridge, stretch=stretch)
+    for ridge in (3, 1, 0.3)
+    for alpha, stretch in [(1.0, 1), (1.0, 2), (0.0, 1)]
+)
+KERNELS = tuple(
+    Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
+)
+
 
 class Ridge:
     """Training pairs, to be fitted in any vectors. Each head counts once, with its mean tail."""
@@ -51,6 +63,10 @@ class Ridge:
         entries = (np.repeat(1 / count, count), tails, np.append(0, count.cumsum()))
         self._mean = scipy.sparse.csr_array(entries, shape=(len(count), words))
 
+    def mean_tails(self, vectors: np.ndarray) -> np.ndarray:
+        """The mean of each head's tails, with the heads in ascending order."""
+        return self._mean @ vectors
+
     def predict(
         self, prepared: np.ndarray, new: np.ndarray, variants: Sequence[Variant]
     ) -> np.ndarray:
@@ -58,7 +74,7 @@ class Ridge:
 
         Variants that differ only in α share a fit, since the ladder asks for thousands.
         """
-        heads, tails = prepared[self._heads], self._mean @ prepared
+        heads, tails = prepared[self._heads], self.mean_tails(prepared)
         head_mean, tail_mean = heads.mean(axis=0), tails.mean(axis=0)
         problem = _Centred(heads - head_mean, tails - tail_mean, new - head_mean)
         fits = problem.fits([variant for variant in variants if variant.ridge < np.inf])
@@ -70,6 +86,8 @@ class Ridge:
             left_over, learnt = fits.get((variant.gamma, variant.ridge), (problem.new, 0))
             result[:] = alpha * left_over + learnt
             result += tail_mean if variant.bias else alpha * head_mean
+            if variant.stretch != 1:
+                result += (variant.stretch - 1) * (result - new)
         return expected
 
 

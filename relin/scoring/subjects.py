@@ -106,7 +106,12 @@ class Lookup:
         known = [word for word in candidates if self.knows(word)]
         self.fetch([*words, *known])
         own = {self._vectors[word].tobytes() for word in words}
-        return [word for word in known if self._vectors[word].tobytes() not in own]
+        firsts = {self._vectors[word][0] for word in words}  # which rule most words out quickly
+        return [
+            word
+            for word in known
+            if self._vectors[word][0] not in firsts or self._vectors[word].tobytes() not in own
+        ]
 
 
 class Labeller:

@@ -72,6 +72,9 @@ class ScoreTask:
         return partial(_measured, self.measure, data, self.seed, self.settings)
 
 
+Done = tuple[ScoreTask, Record]  #: a task with its result
+
+
 def _measured(measure: Measure, data: Embedded, seed: int, settings: Settings) -> Outcome:
     try:
         return _record(measure.run(data, seed, settings))

@@ -1,6 +1,8 @@
 """The verdict: in what form, if any, a model holds a relation, beyond noise and its tokens."""
 
 from relin.verdicts.diagnosis import diagnose
-from relin.verdicts.rules import VERDICTS, describe
+from relin.verdicts.ranker import Ranker
+from relin.verdicts.rules import VERDICTS
+from relin.verdicts.sentences import describe
 
-__all__ = ["VERDICTS", "describe", "diagnose"]
+__all__ = ["VERDICTS", "Ranker", "describe", "diagnose"]

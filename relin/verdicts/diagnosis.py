@@ -1,7 +1,7 @@
-"""`diagnose`: read a model fairly, climb the ladder in it and its controls, and give a verdict."""
+"""`diagnose`: read a model fairly, run the ladder in it and its controls, and give a verdict."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,28 +17,40 @@ from relin.embeddings import (
     load_embedder,
     load_layers,
 )
+from relin.embeddings.embedder import Label, checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
 from relin.embeddings.transformer import Transformer
+from relin.errors import RelinError, TextRefused
 from relin.measures.heldout import Estimate
-from relin.measures.ladder import RUNGS, estimate_of, ladder_measure
-from relin.measures.measure import Settings
+from relin.measures.hits import hits_measure
+from relin.measures.ladder import estimate_of, ladder_measure
+from relin.measures.measure import Measure, Settings
 from relin.options import Options, among, listed, option, takes
-from relin.relations import RelationSet, Source, load_relations
+from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.sources import AS_WRITTEN
 from relin.runner import OneSeed, Record, Workers, complete
+from relin.scoring.controls import Control
 from relin.scoring.subjects import Labeller, Lookup, Subject, with_options
 from relin.scoring.sweeps import Controls, controls_of
 from relin.scoring.tables import LINKS, beside_controls, row_of
-from relin.scoring.tasks import Plan, ScoreTask
+from relin.scoring.tasks import Done, Plan, ScoreTask
 from relin.verdicts import rules
+from relin.verdicts.candidates import Candidates, without_repeats
+from relin.verdicts.evidence import (
+    AUCS,
+    HITS,
+    SEARCHED_CONTROLS,
+    VERDICT_DETAILS,
+    Judgement,
+    Searches,
+)
 
 ABOUT = ["relation", "title", "group", "model", "verdict", "layer", "auc", "low", "high"]
-LADDER = [f"{rung}{end}" for rung in RUNGS for end in ("", "_low", "_high", "_top1", "_rr")]
 
 ORIGIN = ["heads", "heads_needed", "note", "unknown", "dim", "options", "settings", "seed"]
 ORIGIN += ["revision", "source", "checksum"]
-VERDICT_DETAILS = ["by_layer", "pairs", "pair_values", "resamples"]
+TYPES = dict.fromkeys(["heads_needed", "heads_asked", "candidates"], "Int64") | {"easy": "boolean"}
 #: What a row holds until its controls are folded beside it.
 UNFOLDED = ["control", "draw", "value", "estimate", *LINKS]
 
@@ -70,6 +82,12 @@ class Diagnosis(Options):
     control_seeds: int = option(
         3, "How many draws of the tokens control are averaged.", least=1, metavar="N"
     )
+    candidates: Sequence[str] = option(
+        (),
+        "More words that a rule could mistake for a tail. The flag takes a file with one on each "
+        "line.",
+        metavar="FILE",
+    )
 
 
 @takes(OneSeed, Diagnosis, Settings.declared("folds", "standardise"), Workers, READING)
@@ -78,22 +96,25 @@ def diagnose(
 ) -> pd.DataFrame:
     """Give each relation in each model a `verdict`, in a row with the evidence for it.
 
+    The verdict names the plainest rule that finds the right tail for heads that it has not seen,
+    among their neighbours in the model's vocabulary. The share that it finds is its `hits`.
+
     A transformer reads each word as it is written, after a space and its start token, and the
-    layer is chosen on training heads alone. Any option that you give overrides that.
+    layer for each fold is chosen on the other heads. Any option that you give overrides that.
 
     Args:
         relations: Anything that `load_relations` takes. Past 1,000 heads, a sample is scored.
         models: Anything that `load_embedder` takes, or several. The options of `load_embedder`
             go to the transformers among them.
-        details: Add `by_layer`, each rung's AUC by layer; the `pairs` and their `pair_values`;
-            and `resamples` of the AUC.
+        details: Add each head's answer as `guesses`; each rung's `hits_by_layer`, and its AUC
+            `by_layer`; the `pairs` and their `pair_values`; and `resamples` of the AUC.
 
     Example:
         >>> capitals = relin.load_relations("extension")["E01"]
         >>> relin.diagnose(capitals, "random:8")["verdict"][0]
         'undetected'
     """
-    run = _Run(load_relations(relations), options, details)
+    run = Diagnoser(load_relations(relations), options, details)
     reading = among(options, READING)
     fair = [
         _fair_reading(model, run.asked.layers, reading)
@@ -106,15 +127,17 @@ def diagnose(
     return complete(run.table(rows), run.plan.failures)
 
 
-class _Run:
+class Diagnoser:
     """One call of `diagnose`."""
 
     def __init__(self, relations: RelationSet, options: Mapping[str, Any], details: bool) -> None:
         self.asked, self.settings = Diagnosis.of(options), Settings.of(options)
         self.seed, self.details = OneSeed.of(options).seed, details
         self.controls = controls_of(
-            [*ALWAYS, *listed(self.asked.controls)], taken=[*ABOUT, *LADDER, *ORIGIN, *UNFOLDED]
+            [*ALWAYS, *listed(self.asked.controls)],
+            taken=[*ABOUT, *AUCS, *HITS, *ORIGIN, *UNFOLDED],
         )
+        self.candidates = checked_texts(self.asked.candidates)
         self.whole = relations.as_written() if self.asked.as_written else relations
         sampled = (relation.sample(MOST_HEADS) for relation in self.whole.values())
         self.plan = Plan(RelationSet(sampled, self.whole.name), Workers.of(options))
@@ -123,113 +146,136 @@ class _Run:
 
     def rows(self, embedders: list[Embedder]) -> list[Record]:
         """For one model, each relation's row and a row for each draw of its controls."""
-        model = Layers(embedders)
-        label = self._labeller.label(model.first)
+        label = self._labeller.label(embedders[0])
         if label is None:
             return []
-        label, first = replace(label, layer=None), model.first
-        if isinstance(first, Noise):
-            first = Noise(first.dim, first.seed + self.seed)
-        lookup = Lookup(first, label)
-        # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
-        dominance = len(embedders) == 1 and not self.settings.standardise
-        subjects = [s for s, _ in self.plan.subjects(lookup, self.controls, dominance=dominance)]
-        stacked = lookup if len(embedders) == 1 else Lookup(model, label)
-        stacked.fetch(word for subject in subjects for word in subject.words)
+        label = replace(label, layer=None)
+        layers = [label_of(embedder).layer for embedder in embedders]
+        if isinstance(noise := embedders[0], Noise):
+            embedders = [Noise(noise.dim, noise.seed + self.seed)]
 
-        cases = {subject: self._tasks(subject, stacked, len(embedders)) for subject in subjects}
-        records = self.plan.run([task for tasks in cases.values() for task in tasks])
+        ladders = self._ladders(embedders, label)
+        scored = [subject.relation for subject, (own, *_) in ladders.items() if not own[1]["note"]]
+        searches = self._searches(scored, embedders, label)
         rows = []
-        for subject, tasks in cases.items():
-            if all(task in records for task in tasks):
-                rows += self._relation_rows(subject, model.layers, {t: records[t] for t in tasks})
+        for subject, ((task, ladder), *draws) in ladders.items():
+            name = subject.relation.name
+            origin = self._source | {"heads": len(subject.relation.heads)}
+            if ladder["note"] or name in searches:
+                row = row_of(replace(task, subject=subject), origin)
+                rows.append(row | self._judged(subject, layers, ladder, searches.get(name)))
+                rows += [_control_row(*draw, origin) for draw in draws if not ladder["note"]]
         return rows
 
     def table(self, rows: list[Record]) -> pd.DataFrame:
         """The table of verdicts, with the controls as columns."""
-        own = [*ABOUT, *LADDER, "direction"]
-        columns = [*own, *ORIGIN, *VERDICT_DETAILS, *UNFOLDED]
+        own = [*ABOUT, *AUCS, "direction"]
+        columns = [*own, *ORIGIN, *HITS, *VERDICT_DETAILS, *UNFOLDED]
         table = beside_controls(pd.DataFrame(rows, columns=columns, dtype=object), _lead)
         for name in (control.name for control in self.controls):
             own += [name, f"over_{name}_low", f"over_{name}_high"]
-        table = table.reindex(columns=[*own, *ORIGIN, *(VERDICT_DETAILS if self.details else [])])
-        return table.astype({"heads_needed": "Int64"}).infer_objects().assign(layer=table["layer"])
+        details = VERDICT_DETAILS if self.details else []
+        table = table.reindex(columns=[*own, *ORIGIN, *HITS, *details])
+        return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
 
-    def _tasks(self, subject: Subject, stacked: Lookup, layers: int) -> list[ScoreTask]:
-        """The model's ladder, and then that of each draw of each control, on the same folds."""
-        seed, settings = self.seed, self.settings
-        own = Subject(subject.relation, stacked)
-        tasks = [ScoreTask(own, ladder_measure(layers), seed, settings)]
-        for control in [] if subject.mismatch else self.controls:
+    def _ladders(self, embedders: list[Embedder], label: Label) -> dict[Subject, list[Done]]:
+        """Each relation's AUCs: in the model, and then in each draw of each control."""
+        lookup, layers = Lookup(embedders[0], label), len(embedders)
+        # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
+        dominance = layers == 1 and not self.settings.standardise
+        readable = [s for s, _ in self.plan.subjects(lookup, self.controls, dominance=dominance)]
+        stacked = lookup if layers == 1 else Lookup(Layers(embedders), label)
+        stacked.fetch(word for subject in readable for word in subject.words)
+
+        cases = {}
+        for relation in (without_repeats(each.relation, stacked) for each in readable):
+            subject, own = Subject(relation, lookup), Subject(relation, stacked)
+            cases[subject] = [ScoreTask(own, ladder_measure(layers), self.seed, self.settings)]
+            if not subject.mismatch:
+                cases[subject] += self._control_tasks(subject, ladder_measure(1), self.controls)
+        return self._finished(cases)
+
+    def _searches(
+        self, relations: list[Relation], embedders: list[Embedder], label: Label
+    ) -> dict[str, Searches]:
+        """Each relation's searches, unless one failed. Memory holds one layer at a time."""
+        if not relations:
+            return {}
+        candidates = Candidates(embedders[0], relations, self.candidates)
+        found = {r.name: Searches(easy=candidates.are_easy(r)) for r in relations}
+        controls = [control for control in self.controls if control.name in SEARCHED_CONTROLS]
+        for embedder in embedders:
+            lookup, cases = Lookup(embedder, label), {}
+            rivals = {relation.name: candidates.of(relation, embedder) for relation in relations}
+            texts = [text for r in relations for text in (*r.words, *rivals[r.name])]
+            with suppress(TextRefused):  # it is raised again below, for its own relation alone
+                lookup.fetch(texts)
+                if embedder is embedders[0]:
+                    lookup.tokens(texts)
+            for relation in relations:
+                try:
+                    subject = Subject(relation, lookup, rivals[relation.name])
+                except RelinError as error:
+                    self.plan.failures.append(str(error))
+                    continue
+                measure = hits_measure(candidates.background(relation))
+                cases[subject] = [ScoreTask(subject, measure, self.seed, self.settings)]
+                if embedder is embedders[0]:
+                    cases[subject] += self._control_tasks(subject, measure, controls)
+            finished = self._finished(cases)
+            for subject, done in finished.items():
+                found[subject.relation.name].add(done)
+            relations = [subject.relation for subject in finished]
+        return {relation.name: found[relation.name] for relation in relations}
+
+    def _control_tasks(
+        self, subject: Subject, measure: Measure, controls: Sequence[Control]
+    ) -> list[ScoreTask]:
+        """Each draw of each control, on the model's folds."""
+        tasks = []
+        for control in controls:
             count = self.asked.control_seeds if control.name == "tokens" else 1
-            for draw in range(FIRST_DRAW + seed * count, FIRST_DRAW + (seed + 1) * count):
-                tasks.append(ScoreTask(subject, ladder_measure(1), seed, settings, control, draw))
+            for draw in range(FIRST_DRAW + self.seed * count, FIRST_DRAW + (self.seed + 1) * count):
+                tasks.append(ScoreTask(subject, measure, self.seed, self.settings, control, draw))
         return tasks
 
-    def _relation_rows(
-        self, subject: Subject, layers: list[Any], records: dict[ScoreTask, Record]
-    ) -> list[Record]:
-        (own_task, own), *draws = records.items()
-        heads, all_heads = len(subject.relation.heads), len(self.whole[subject.relation.name].heads)
-        origin = self._source | {"heads": heads}
-        row = row_of(replace(own_task, subject=subject), origin)
-        if own["note"]:  # too few heads, or too few that the model knows
-            needed = rules.heads_needed(0, None)
-            unscored = {"verdict": "too few", "note": own["note"]}
-            return [row | unscored | {"heads_needed": needed if heads < needed else None}]
+    def _finished(self, cases: dict[Subject, list[ScoreTask]]) -> dict[Subject, list[Done]]:
+        """Run the tasks, and keep the cases in which none failed."""
+        records = self.plan.run([task for tasks in cases.values() for task in tasks])
+        return {
+            subject: [(task, records[task]) for task in tasks]
+            for subject, tasks in cases.items()
+            if all(task in records for task in tasks)
+        }
 
-        by_control: dict[str, list[Record]] = {}
-        control_rows = []
-        for task, record in draws:
-            linear = estimate_of(record["rungs"]["linear"]["auc"])
-            drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
-            control_rows.append(row_of(task, origin) | drawn)
-            by_control.setdefault(str(control_rows[-1]["control"]), []).append(record)
-        row["note"] = f"a sample of its {all_heads:,} heads" if all_heads > MOST_HEADS else ""
-        tokens, noise = by_control["tokens"], by_control["noise"][0]
-        evidence = rules.Evidence(
-            _mean_rungs([own]),
-            _direction(own),
-            _mean_rungs(tokens) if _shares_tokens(subject) else None,
-            _direction(noise),
-        )
-        row |= _judged(subject, layers, own, evidence)
-        if self.details:
-            learns = RUNGS[row["shown"]].learns
-            row["resamples"] = (
-                row["estimate"].resamples(subject.embedded(), self.seed, learns).tolist()
+    def _judged(
+        self, subject: Subject, layers: list[Any], ladder: Record, searches: Searches | None
+    ) -> Record:
+        """The verdict's own columns."""
+        relation = subject.relation
+        notes = [ladder["note"] or (searches.own[0]["note"] if searches else "")]
+        has_verdict = not notes[0]
+        if (heads := len(self.whole[relation.name].heads)) > MOST_HEADS:
+            notes.append(f"a sample of its {heads:,} heads")
+        if repeats := len(self.plan.relations[relation.name].pairs) - len(relation.pairs):
+            notes.append(
+                f"left out {repeats:,} of its pairs, which repeat others in another spelling"
             )
-        return [row, *control_rows]
+        row: Record = {"note": "; ".join(filter(None, notes))}
+        if not (searches and has_verdict):  # too few heads, or too few that the model knows
+            needed = rules.heads_needed(0, None)
+            is_small = len(relation.heads) < needed
+            return row | {"verdict": "too few", "heads_needed": needed if is_small else None}
+        judgement = Judgement(subject.embedded(), ladder, searches, self.settings.folds, self.seed)
+        row |= judgement.columns(layers) | {"estimate": judgement.auc, "judgement": judgement}
+        return row | (judgement.details(layers) if self.details else {})
 
 
-def _judged(
-    subject: Subject, layers: Sequence[Any], own: Record, evidence: rules.Evidence
-) -> Record:
-    """The verdict, and the figures of the model's own ladder."""
-    rungs, verdict = evidence.rungs, rules.verdict(evidence)
-    # With no form to name, the rung that came nearest is the one to show.
-    shown = verdict if verdict in RUNGS else max(rungs, key=lambda rung: rungs[rung].value)
-    auc, heads = rungs[shown], len(subject.relation.heads)
-    needed = rules.heads_needed(heads, rungs["linear"])
-    row: Record = {
-        "verdict": verdict,
-        "layer": layers[own["rungs"][shown]["layer"]],
-        "auc": auc.value,
-        "shown": shown,
-        "estimate": auc,
-        "direction": evidence.direction.value if evidence.direction else np.nan,
-        "heads_needed": needed if verdict == "undetected" and heads < needed else None,
-        "by_layer": {r: dict(zip(layers, own["rungs"][r]["by_layer"], strict=True)) for r in RUNGS},
-        "pairs": subject.relation.pairs,
-        "pair_values": own["rungs"][shown]["by_pair"],
-    }
-    row["low"], row["high"] = auc.bounds()
-    for rung, estimate in rungs.items():
-        row[rung] = estimate.value
-        row[f"{rung}_low"], row[f"{rung}_high"] = estimate.bounds()
-        row[f"{rung}_top1"] = own["rungs"][rung]["top1"]
-        row[f"{rung}_rr"] = own["rungs"][rung]["reciprocal_rank"]
-    return row
+def _control_row(task: ScoreTask, record: Record, origin: Record) -> Record:
+    """A draw of a control, with the AUC of its linear rung."""
+    linear = estimate_of(record["rungs"]["linear"]["auc"])
+    drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
+    return row_of(task, origin) | drawn
 
 
 def _lead(own: Record, draws: list[Record]) -> tuple[float, float]:
@@ -244,7 +290,6 @@ class Layers:
 
     def __init__(self, embedders: Sequence[Embedder]) -> None:
         self.embedders, self.first = embedders, embedders[0]
-        self.layers = [label_of(embedder).layer for embedder in embedders]
         self.label = replace(label_of(self.first), layer=None)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
@@ -270,21 +315,3 @@ def _fair_reading(
     if "template" not in options:
         options = {"leading_space": True} | options
     return load_layers(model, layers or ([] if "layer" in options else ["all"]), **options)
-
-
-def _mean_rungs(draws: list[Record]) -> dict[str, Estimate]:
-    """Each rung's AUC, averaged over some draws."""
-    return {
-        rung: Estimate.mean([estimate_of(draw["rungs"][rung]["auc"]) for draw in draws])
-        for rung in RUNGS
-    }
-
-
-def _direction(record: Record) -> Estimate | None:
-    return estimate_of(record["direction"]) if record["direction"] else None
-
-
-def _shares_tokens(subject: Subject) -> bool:
-    """Whether any two words share a token. If not, the tokens control is only noise."""
-    uses = Counter(token for word in subject.tokens for token in set(word))
-    return max(uses.values()) > 1

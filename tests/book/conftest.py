@@ -13,6 +13,7 @@ SMALL = {
     "options": "{sample: 20, control_seeds: 2, jobs: 1}",
     "skip": "openai-community/gpt2",
     "dimensions": "4,16",
+    "decoys": "near-miss-fact-1,one-common-tail-1",
     "seeds": "2",
     "sizes": "20",
     "noise_seeds": "5",

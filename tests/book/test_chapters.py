@@ -1,6 +1,7 @@
 """On planted data, the notebooks give the right numbers, and claim only what is there."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -173,15 +174,28 @@ def test_a_relations_page_names_its_hardest_pair():
 
 @pytest.mark.parametrize(
     ("forms", "outcome"),
-    [(["offset", "linear", "similarity"], "holds"), (["offset", "linear", "nonlinear"], "fails")],
+    [(["offset", "similarity"], "holds"), (["nonlinear", "linear"], "fails")],
 )
 def test_the_map_has_each_relations_verdict(forms, outcome):
+    """The first stands for the word forms, and the second for meaning."""
     relations, tables = zip(*map(planted_form, forms), strict=True)
+    groups = ["Inflectional", "Encyclopedic"]
+    relations = [replace(r, group=group) for r, group in zip(relations, groups, strict=True)]
     vectors = {word: vector for table in tables for word, vector in table.items()}
     ran = run_notebook("verdicts", source=relations, models=[vectors], options=HERE)
     assert [text.split()[0] for text in ran.texts["vectors"]] == forms
     assert list(ran.texts.index) == [relation.name for relation in relations]
     assert ran.finding.outcome == outcome
+
+
+def test_the_trust_chapter_notices_a_decoy_that_passes():
+    """In these vectors one decoy is a true offset, and the relation is noise."""
+    decoy, relation = relin.decoys()["associated-verb-2"], one_to_one(30)
+    vectors = planted([decoy], [0.05], shift=2 * np.eye(8)[0]) | random_vectors(relation, 8, 1)
+    small = {"seeds": 1, "sizes": [10], "noise_seeds": 2, "jobs": 1, "options": HERE}
+    ran = run_notebook("trust", source=relation, models=[vectors], decoys=decoy.name, **small)
+    assert ran.finding.outcome == "fails"
+    assert list(ran.telling.loc["Lead of the hits"]) == [0, 0, 1]
 
 
 def test_the_scorecard_tells_its_four_verdicts_apart():
@@ -222,6 +236,7 @@ def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path)
     given = {"source": str(tmp_path / "p.csv"), "models": "random:4,random:6", "relation": "p"}
     given |= {"options": "{jobs: 1, sample: 12}", "exact_limit": "500", "dimensions": "[4, 8]"}
     given |= {"seeds": "1", "sizes": "10,20", "noise_seeds": "2", "jobs": "1"}
+    given |= {"decoys": "near-miss-fact"}
     given |= {
         "relations": "[]" if "source" in parameters else "E02",
         "skip": "bats,openai-community/gpt2",

@@ -24,11 +24,12 @@ def test_what_could_not_be_had_is_said_first_and_once_on_each_page(project):
     assert max(log.index("RELIN_BATS"), log.index("RELIN_GLOVE")) < log.index("[1/")
     assert "GloVe, quoted from the paper" in log
     names = ["verdicts", "table1", "scorecard", "heldout", "controls", "explorer", "explorer/E09"]
+    names.append("trust")
     for name in ["index", *(f"generated/{name}" for name in names)]:
         text = article(project, name).get_text()
         assert text.count("this is the extension alone") == 1, name
         assert text.count("could not be downloaded: GloVe") == 1, name
-    assert "GloVe" not in article(project, "generated/trust").get_text()
+    assert "GloVe" not in article(project, "generated/speed").get_text()
 
 
 def test_no_page_or_download_has_a_local_path_or_log_noise(project):

@@ -138,7 +138,7 @@ def test_the_explorer_shows_the_verdicts_of_the_download(project, site, tab):
     expect(rows_of(tab)).to_have_count(5 * 3)
     shown = {tuple(text.split("\t")[:4]) for text in rows_of(tab).all_inner_texts()}
     table = pd.read_csv(project / "book/generated/verdicts-1-scores.csv")
-    assert shown == {(r.name, r.series, r.verdict, f"{r.auc:.3f}") for r in table.itertuples()}
+    assert shown == {(r.name, r.series, r.verdict, f"{r.hits:.3f}") for r in table.itertuples()}
     expect(rows_of(tab).filter(has_text="I01").first).to_contain_text("0*")
 
 
@@ -149,7 +149,7 @@ def test_filters_and_order_survive_reload_and_back(site, tab):
     expect(rows_of(tab)).to_have_count(2)
     orders = []
     for direction in ("asc", "desc"):
-        tab.locator("#explorer-table th", has_text="AUC").click()
+        tab.locator("#explorer-table th", has_text="hits").click()
         tab.wait_for_function(f"location.search.includes('.{direction}')")
         orders.append(rows_of(tab).locator("td:nth-child(4)").all_inner_texts())
     assert sorted(orders[0]) == orders[0] == orders[1][::-1] != orders[1]

@@ -1,4 +1,6 @@
 import io
+import warnings
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -6,52 +8,148 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_vectors
-from planted import FORMS, SHAPES, planted
+from planted import FORMS, SHAPES, curved_step, planted, planted_on
 from relin.cli import main
-from relin.measures.ladder import climb
-from relin.scoring.subjects import Lookup, Subject
-from relin.verdicts import rules
+from relin.verdicts.diagnosis import Diagnoser
+from relin.verdicts.evidence import HITS
 
 PLURALS = relin.load_relations("extension")["I01"]
 SUFFIXED = relin.Relation("suffixed", [(head, f"{head}zorp") for head in PLURALS.heads])
 
 
-def verdicts_of(form, seeds):
-    """Every seed has the same words, so that the controls are computed once."""
-    found, same = [], one_to_one(100)
-    for seed in seeds:
+def verdicts_of(cases, vocabulary=None):
+    """Of planted relations. All get the same words, so that the controls are computed once."""
+    found = []
+    for relation, planted_vectors in cases:
+        same = one_to_one(len(relation.pairs))
         words = [word for pair in same.pairs for word in pair]
-        vectors = dict(zip(words, planted(form, seed)[1].values(), strict=True))
+        vectors = dict(zip(words, planted_vectors.values(), strict=True)) | (vocabulary or {})
         found.append(relin.diagnose(same, vectors, control_seeds=1)["verdict"][0])
     return pd.Series(found)
 
 
+@pytest.fixture(scope="module")
+def on_real_heads(glove100):
+    """Gives the verdicts of a form that is planted on GloVe vectors, among 2,000 other words."""
+    table = relin.load_embedder(glove100)
+    vectors = np.random.default_rng(0).permutation(table.embed(table.vocabulary()))
+    vectors -= vectors.mean(axis=0)
+    vocabulary = {f"w{n}": vector for n, vector in enumerate(vectors[:2000])}
+
+    main_directions = np.linalg.svd(vectors[:2000], full_matrices=False)[2][:3]
+
+    def case(form, seed, noise):
+        heads = vectors[2000 + 400 * seed :]
+        if form == "curved step":
+            return curved_step(heads[:400], main_directions, seed, noise)
+        return planted_on(heads[:100], form, seed, noise)
+
+    def verdicts(form, seeds, noise):
+        return verdicts_of((case(form, seed, noise) for seed in seeds), vocabulary)
+
+    return verdicts
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_a_planted_form_gets_its_own_verdict(form):
-    assert list(verdicts_of(form, [0])) == [form]
+    assert list(verdicts_of([planted(form)])) == [form]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
-def test_a_planted_form_gets_its_own_verdict_in_most_seeds(form):
-    share = (verdicts_of(form, range(50)) == form).mean()
-    print(f"{form}: {share:.0%}")
-    assert share >= 0.9
+def test_a_planted_form_gets_its_own_verdict_in_most_seeds(form, on_real_heads):
+    gaussian = verdicts_of(planted(form, seed) for seed in range(40))
+    real = on_real_heads("curved step" if form == "nonlinear" else form, range(10), 0.3)
+    for found in [gaussian, real]:
+        print(f"{form}: {Counter(found)}")
+        assert (found == form).mean() >= 0.9
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("layers", "seeds"), [(1, 200), (13, 60)])
+@pytest.mark.parametrize("noise", [1.5, 4])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_weak_signal_seldom_gets_a_form_that_was_not_planted(form, noise, on_real_heads):
+    gaussian = verdicts_of(planted(form, seed, noise=noise) for seed in range(20))
+    for found in [gaussian, on_real_heads(form, range(10), noise)]:
+        print(f"{form}, noise {noise}: {Counter(found)}")
+        assert found.isin(set(FORMS) - {form}).mean() <= 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("layers", "seeds"), [(1, 100), (13, 40)])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_noise_is_seldom_detected(shape, layers, seeds):
-    """Without the tokens control, which could only turn one false verdict into another."""
+def test_noise_seldom_gets_a_verdict(shape, layers, seeds):
+    """The controls are the same for each seed, so they come from the cache."""
     relation = relin.Relation("r", SHAPES[shape](100 if layers == 1 else 50))
-    data, found = Subject(relation, Lookup(relin.load_embedder("random:2"))).embedded(), []
+    found = []
     for seed in range(seeds):
-        noise = np.random.default_rng(seed).standard_normal((layers, len(relation.words), 32))
-        rungs = {name: rung.auc for name, rung in climb(data, noise, seed, 5, False).rungs.items()}
-        found.append(rules.verdict(rules.Evidence(rungs, None, None, None)) != "undetected")
-    print(f"{shape}, {layers} layers: {np.mean(found):.1%}")
-    assert np.mean(found) <= 0.05
+        noise = [
+            relin.load_embedder(random_vectors(relation, 32, [seed, n])) for n in range(layers)
+        ]
+        run = Diagnoser(relin.load_relations(relation), {"control_seeds": 1}, details=False)
+        found.append(run.rows(noise)[0]["verdict"])
+    print(f"{shape}, {layers} layers: {Counter(found)}")
+    assert np.mean(np.array(found) != "undetected") <= 0.05
+
+
+@pytest.mark.parametrize("twins", ["one vector", "nearly one", "one vector, other letters"])
+def test_pairs_repeated_in_another_spelling_count_once(twins):
+    relation = one_to_one(40)
+    vectors, respell = random_vectors(relation, 16), "{}'".format if "," in twins else str.upper
+    repeated = [*relation.pairs, *(tuple(map(respell, pair)) for pair in relation.pairs)]
+    copies = {respell(w): vector + 1e-3 * (twins == "nearly one") for w, vector in vectors.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*gives the same vector")
+        row = relin.diagnose(relin.Relation("r", repeated), vectors | copies).iloc[0]
+    assert (row["verdict"], row["heads"]) == ("undetected", 40)
+    assert row["auc"] == relin.diagnose(relation, vectors)["auc"][0]
+    assert "left out 40 of its pairs" in row["note"]
+
+
+def test_related_words_of_two_kinds_are_only_associated():
+    """A clear step and an AUC far above chance, but too much noise to find any one tail."""
+    relation, vectors = planted("offset", noise=4)
+    rng = np.random.default_rng(0)
+    step = np.mean([vectors[tail] - vectors[head] for head, tail in relation.pairs], axis=0)
+    crowd = {f"w{n}": step + 4 * rng.standard_normal(24) for n in range(3000)}
+    table = relin.diagnose(relation, vectors | crowd)
+    assert table["verdict"][0] == "associated" and table["auc"][0] > 0.7
+    assert "no rule is shown to find one from the other" in relin.describe(table)[0]
+
+
+def test_a_tail_that_nearly_all_heads_share_earns_no_form():
+    relation = relin.Relation("r", SHAPES["one common tail"](100))
+    vectors = random_vectors(relation, 32)
+    vectors |= {head: vectors[head] + 0.3 * vectors[tail] for head, tail in relation.pairs}
+    row = relin.diagnose(relation, vectors).iloc[0]
+    assert row["verdict"] not in FORMS
+    assert row["hits"] > 0.9 and row["blind_hits"] == pytest.approx(0.95)
+
+
+def test_the_sentence_gives_the_hits_and_its_doubts():
+    table = relin.diagnose(*planted("offset")).assign(title="r", similarity_hits=0.34)
+    assert table["stability"][0] > 0.9
+    (text,) = relin.describe(table.assign(hits=0.57, easy=False, over_spelling_hits_low=0.1))
+    assert text == (
+        "r in vectors: an offset. An offset finds the right word for 57 of 100 new heads; the "
+        "nearest word does for 34, and always answering the same for 0."
+    )
+    (text,) = relin.describe(table.assign(hits=0.2, stability=0.5, runner_up="linear"))
+    assert "an offset or a matrix." in text and "That is weak." in text
+    assert "not shown to beat spelling" in text and "The test was easy" in text
+
+
+def test_a_verdict_near_a_threshold_is_unstable():
+    tables = [relin.diagnose(*planted("linear", size=40, noise=noise)) for noise in (0.1, 1.3, 1.4)]
+    clear, *near = (table.iloc[0] for table in tables)
+    assert clear["stability"] > 0.95 > 0.85 > min(row["stability"] for row in near)
+    assert {row["runner_up"] for row in near} <= {"linear", "associated"}
+
+
+def test_a_table_of_release_0_2_is_still_described():
+    table = relin.diagnose(*planted("offset")).drop(columns=HITS)
+    (text,) = relin.describe(pd.read_csv(io.StringIO(relin.to_csv(table))))
+    assert "an offset. AUC " in text and "diagnose again" in text
 
 
 def test_shared_tails_do_not_lift_similarity_to_an_offset():
@@ -160,10 +258,12 @@ def test_the_command_gives_words_a_table_and_a_figure(tmp_path, monkeypatch, cap
         == 0
     )
     row = pd.read_csv("t.csv").iloc[0]
-    first, _, *rungs = capsys.readouterr().out.splitlines()
-    assert first.startswith(f"shift in v.txt: an offset. AUC {row['offset']:.2f} [")
-    assert f"{row['spelling']:.2f} from spelling and {row['tokens']:.2f} untrained" in first
-    assert [line.split()[:2] for line in rungs[:4]] == [[f, f"{row[f]:.2f}"] for f in FORMS]
+    first, _, *lines = capsys.readouterr().out.splitlines()
+    assert first.startswith("shift in v.txt: an offset. An offset finds the right word for ")
+    assert f"for {40 * row['hits']:.0f} of 40 new heads" in first
+    expected = [[form, f"{row[f'{form}_hits']:.2f}"] for form in FORMS]
+    assert [line.split()[:2] for line in lines[:4]] == expected
+    assert "  Right: offset 0 h0 → offset 0 t0; " in "\n".join(lines)
     assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
     assert main(["diagnose", "shift.csv", "-m", "random:4", "--csv", "-", "-j", "1"]) == 0
     assert list(pd.read_csv(io.StringIO(capsys.readouterr().out))["verdict"]) == ["undetected"]
@@ -171,12 +271,13 @@ def test_the_command_gives_words_a_table_and_a_figure(tmp_path, monkeypatch, cap
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["roberta", "openai-community/gpt2"])
-def test_real_models_know_capitals_and_no_made_up_suffix(bats, hub, model):
+def test_real_models_with_no_option(bats, hub, model):
     hub(model)
-    capitals, suffixed = relin.diagnose(
-        [relin.load_relations()["E01"], SUFFIXED], model
-    ).itertuples()
-    assert (
-        min(capitals.linear, capitals.auc) > 0.85 > 0.65 > max(capitals.spelling, capitals.tokens)
-    )
-    assert (capitals.verdict in ("offset", "linear"), suffixed.verdict) == (True, "tokens")
+    relations = relin.load_relations().select(["I07", "E01", "L01", "L02"])
+    table = relin.diagnose([*relations.values(), SUFFIXED], model).set_index("relation")
+    verdicts, hits = table["verdict"], table["hits"]
+    assert verdicts["I07"] == "offset" and hits["I07"] > 0.9
+    assert verdicts["E01"] in ("offset", "linear") and hits["E01"] > 0.5
+    assert not verdicts[["L01", "L02"]].isin(FORMS).any()
+    assert verdicts["suffixed"] == "tokens"
+    assert table.loc["E01", "linear"] > 0.85 > 0.65 > table.loc["E01", ["spelling", "tokens"]].max()

@@ -43,7 +43,7 @@ def test_the_nonlinear_rung_is_scikit_learns_kernel_ridge():
     stack = Ridge(pairs, 50).predict(words, new, variants)
     with_kernel = [(n, v) for n, v in enumerate(variants) if v.gamma and v.alpha == 1]
     assert len(with_kernel) == 4
-    for form, (_, ridge, gamma, _) in with_kernel:
+    for form, (_, ridge, gamma, *_) in with_kernel:
         centre, left = KernelCenterer().fit(rbf_kernel(heads, gamma=gamma)), tails - heads
         model = KernelRidge(alpha=ridge, kernel="precomputed")
         model.fit(centre.transform(rbf_kernel(heads, gamma=gamma)), left - left.mean(axis=0))

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import relin
-from planted import planted
+from helpers import THREE
+from planted import FORMS, planted
 
 
 def halves(form, **options):
@@ -15,10 +16,31 @@ def halves(form, **options):
     )
 
 
-@pytest.mark.parametrize("form", ["offset", "linear"])
-def test_it_says_which_form_won(form):
-    first, _, vectors = halves(form, noise=0.05)
-    assert relin.Ranker(first, vectors).form == form
+@pytest.mark.parametrize("form", FORMS)
+def test_it_fits_the_rule_that_the_verdict_names(form, tmp_path):
+    relation, vectors = planted(form, size=140, noise=0.1)
+    seen, new = relin.Relation("seen", relation.pairs[:100]), relation.pairs[100:]
+    ranker = relin.Ranker(seen, vectors)
+    row = relin.diagnose(seen, vectors).iloc[0]
+    assert ranker.form == ranker.verdict == row["verdict"] == form
+    ranker.save(tmp_path / "r")
+    for each in [ranker, relin.Ranker.load(tmp_path / "r", vectors)]:
+        hits = np.mean([each.nearest(head)["tail"][0] == tail for head, tail in new])
+        assert hits == pytest.approx(row["hits"], abs=0.2) and hits > row["similarity_hits"] - 0.05
+        assert each.verdict == form
+
+
+def test_a_form_can_be_chosen_and_a_curve_has_no_operator():
+    relation, vectors = planted("nonlinear")
+    with pytest.warns(relin.RelinWarning, match="is a curve"):
+        operator = relin.Ranker(relation, vectors).operator
+    np.testing.assert_allclose(operator, relin.Ranker(relation, vectors, form="linear").operator)
+    offset = relin.Ranker(relation, vectors, form="offset")
+    np.testing.assert_allclose(offset.operator[:, :24], np.eye(24), atol=1e-9)
+    with pytest.raises(relin.RelinError, match="too few heads"):
+        relin.Ranker(THREE, "random:4", form="offset")
+    with pytest.raises(relin.RelinError, match="lists no vocabulary"):
+        relin.Ranker(THREE, "random:4").nearest("a")
 
 
 def test_it_transfers_to_the_same_map_and_not_to_another():

@@ -1,0 +1,82 @@
+"""The words of a verdict: a relation's own without repeats, and those to mistake for a tail."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import median
+
+from relin.embeddings import Embedder
+from relin.embeddings.vocabulary import Vocabulary
+from relin.relations import Relation
+from relin.scoring.subjects import Lookup
+
+NEIGHBOURS = 10  #: of each of a relation's words
+#: A transformer's last layer is the least like the table in which neighbours are found.
+NEIGHBOURS_AT_LAST = 100
+BACKGROUND = 500  #: random words of the vocabulary, whose mean is the centre
+ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy.
+LONGEST_PHRASE = 3  #: Tails that mostly have more words are sentences, and no word is near them.
+
+
+class Candidates:
+    """For each relation, the words among which a rule must find the tail, besides its own."""
+
+    def __init__(
+        self, embedder: Embedder, relations: Iterable[Relation], given: Sequence[str] = ()
+    ) -> None:
+        self._vocabulary, self._given = Vocabulary(embedder), list(given)
+        self._listed = set(self._vocabulary.words)
+        words = {word for r in relations if not _has_sentences(r) for word in r.words}
+        most = NEIGHBOURS_AT_LAST + 1
+        self._neighbours = self._vocabulary.neighbours(sorted(words), most) if words else {}
+        self._background = self._vocabulary.sample(BACKGROUND)
+        self._lists: dict[tuple[str, int], list[str]] = {}
+
+    def background(self, relation: Relation) -> list[str]:
+        """The words on whose mean the relation's vectors are centred."""
+        return [] if _has_sentences(relation) else self._background
+
+    def of(self, relation: Relation, layer: Embedder) -> list[str]:
+        """The candidates in one layer. A word of the relation in another letter case is none."""
+        count = NEIGHBOURS_AT_LAST if getattr(layer, "is_last_layer", False) else NEIGHBOURS
+        if (relation.name, count) not in self._lists:
+            self._lists[relation.name, count] = self._with_neighbours(relation, count)
+        return self._lists[relation.name, count]
+
+    def _with_neighbours(self, relation: Relation, count: int) -> list[str]:
+        found = {*self._given, *self.background(relation)}
+        if not _has_sentences(relation):
+            found.update(*(self._neighbours[word][: count + 1] for word in relation.words))
+        own = {word.casefold() for word in relation.words}
+        return sorted(word for word in found if word.casefold() not in own)
+
+    def are_easy(self, relation: Relation) -> bool:
+        """Whether there were too few words to draw the candidates from."""
+        listed = set() if _has_sentences(relation) else self._listed
+        others = len(listed) - len(listed.intersection(relation.words))
+        return others + len(set(self._given) - listed - set(relation.words)) < ENOUGH_WORDS
+
+
+def _has_sentences(relation: Relation) -> bool:
+    return median(len(tail.split()) for tail in relation.tails) > LONGEST_PHRASE
+
+
+def without_repeats(relation: Relation, lookup: Lookup) -> Relation:
+    """The relation with words that share a vector made one, and no pair again in another case.
+
+    Otherwise a held-out pair could stand among the training pairs, under another spelling.
+    """
+    words = list(dict.fromkeys([*relation.heads, *relation.tails]))
+    by_vector: dict[bytes, str] = {}
+    first = {
+        word: by_vector.setdefault(vector.tobytes(), word)
+        for word, vector in zip(words, lookup.rows(words), strict=True)
+    }
+    head_of: dict[tuple[str, str], str] = {}
+    pairs = []
+    for given_head, given_tail in relation.pairs:
+        head, tail = first[given_head], first[given_tail]
+        if head == tail and given_head != given_tail:  # it is still a question, if an easy one
+            tail = given_tail
+        if head_of.setdefault((head.casefold(), tail.casefold()), head) == head:
+            pairs.append((head, tail))
+    return replace(relation, pairs=tuple(pairs))

@@ -1,0 +1,45 @@
+"""Lists that look like a relation and are none get no rule, and real relations do."""
+
+import pandas as pd
+import pytest
+
+import relin
+from tools.draw_decoys import drawn
+
+RULES = ["offset", "linear", "nonlinear"]
+
+
+def test_the_shipped_decoys():
+    decoys = relin.decoys()
+    assert decoys.checksum == relin.load_relations("decoys").checksum
+    assert len({decoy.group for decoy in decoys.values()}) >= 10
+    assert min(len(decoy.heads) for decoy in decoys.values()) >= 40
+    for kind, lists in drawn().items():
+        assert [list(decoy.pairs) for decoy in decoys.select(kind).values()] == lists
+
+
+def test_a_users_folder_of_that_name_is_still_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "decoys").mkdir()
+    (tmp_path / "decoys/mine.csv").write_text("head,tail\na,b\n")
+    with pytest.warns(relin.RelinWarning, match="from this folder"):
+        assert list(relin.load_relations("decoys")) == ["mine"]
+    assert "mine" not in relin.decoys()
+
+
+@pytest.mark.slow
+def test_decoys_that_others_made_get_no_rule(reference, hub):
+    """The book checks relin's own, in all three models."""
+    hub("roberta")
+    verdicts = relin.diagnose(reference / "decoys", "roberta")
+    assert len(verdicts) == 12 and not verdicts["verdict"].isin(RULES).any()
+
+
+@pytest.mark.slow
+def test_robertas_hits_meet_an_independent_prototypes(reference, bats, hub):
+    hub("roberta")
+    expected = pd.read_csv(reference / "hits_reference.csv", index_col="relation")
+    relations = relin.load_relations().select(["I07", "D03", "E01", "E02", "E09", "L01", "L10"])
+    found = relin.diagnose(relations, "roberta", layer="input").set_index("relation")
+    for name in ["blind", "similarity", "offset"]:
+        assert (found[f"{name}_hits"] - expected[name]).abs().max() < 0.08, name
