@@ -8,20 +8,20 @@
 # those that need the same scores are kept apart, and the short ones come last. `seconds` is roughly
 # how long a run takes with an empty cache, from which the build says how long is left.
 verdicts:
-  seconds: 380
+  seconds: 850
   intro: >-
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
+trust:
+  seconds: 650
 table1:
   seconds: 50
   print: true
 lre:
   seconds: 190
   parameters: {source: extended-bats}
-trust:
-  seconds: 70
 heldout:
-  seconds: 95
+  seconds: 150
 controls:
   seconds: 100
 scorecard:
@@ -32,7 +32,7 @@ scorecard:
 agreement:
   seconds: 55
 explorer:
-  seconds: 95
+  seconds: 180
 extension:
   seconds: 30
   parameters: {relations: []}

@@ -21,15 +21,16 @@ DECODERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 
 def headline(scores: pd.DataFrame, verdicts: pd.DataFrame) -> str:
-    """Markdown: the groups' mean error and AUC in RoBERTa, each beside its controls."""
+    """Markdown: the groups' mean hits, and their error in RoBERTa, each beside its controls."""
     errors = scores[(scores["measure"] == "error") & (scores["model"] == "roberta")]
     rows = {}
     for model in [model for model in BOOK_NAMES if model in set(verdicts["model"])]:
-        rows[f"AUC, {BOOK_NAMES[model]}"] = verdicts[verdicts["model"] == model], "auc"
+        rows[f"Hits, {BOOK_NAMES[model]}"] = verdicts[verdicts["model"] == model], "hits"
     roberta = verdicts[verdicts["model"] == "roberta"]
     rows |= {
-        "AUC, *spelling alone*": (roberta, "spelling"),
-        "AUC, *RoBERTa's tokens, untrained*": (roberta, "tokens"),
+        "Hits, *the nearest word in RoBERTa*": (roberta, "similarity_hits"),
+        "Hits, *always the commonest tail*": (roberta, "blind_hits"),
+        "Hits, *spelling alone*": (roberta, "spelling_hits"),
         "Paper's error, RoBERTa": (errors, "value"),
         "Paper's error, *random vectors*": (errors, "noise"),
     }
