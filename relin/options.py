@@ -187,8 +187,8 @@ def _with_arguments(docstring: str, options: Iterable[Option]) -> str:
 
 def listed(value: Any) -> list[Any]:
     """Several things as a list, and one thing as a list of one."""
-    several = isinstance(value, list | tuple | range | set | np.ndarray) and not is_table(value)
-    return list(value) if several else [value]
+    several = isinstance(value, list | tuple | range | set | np.ndarray)
+    return list(value) if several and not is_table(value) and not is_in_memory(value) else [value]
 
 
 def as_list(value: Any) -> list[Any]:
@@ -216,6 +216,15 @@ def as_number(value: Any) -> Any:
     return float(value) if is_exponent else value
 
 
+def is_in_memory(value: Any) -> bool:
+    """Whether this is a transformers model with its tokenizer, and so one model and not two."""
+    match value:
+        case (model, tokenizer):
+            has_tokens = hasattr(tokenizer, "convert_tokens_to_ids")
+            return has_tokens and hasattr(model, "get_input_embeddings")
+    return False
+
+
 def is_table(value: Any) -> bool:
     """Whether this object holds vectors by word, and so is one model and not a list of them."""
     if isinstance(value, pd.Series):
@@ -233,7 +242,7 @@ def _is_matrix(value: Any) -> bool:
         return False
     if isinstance(value, tuple | list):
         return bool(value) and _is_row(value[-1])
-    return getattr(value, "ndim", 0) == 2
+    return getattr(value, "ndim", 0) in (2, 3)
 
 
 def _is_row(value: Any) -> bool:

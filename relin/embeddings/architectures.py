@@ -44,6 +44,26 @@ def model_class(config: Any, name: str) -> Any:
     return transformers.AutoModel
 
 
+def predicting_class(config: Any, name: str, causal: bool) -> Any:
+    """The class that has the model's unembedding."""
+    import transformers
+
+    if causal:
+        return transformers.AutoModelForCausalLM
+    if getattr(config, "is_encoder_decoder", False):
+        return transformers.AutoModelForSeq2SeqLM
+    if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        return transformers.AutoModelForMaskedLM
+    raise no_unembedding(name)
+
+
+def no_unembedding(name: str) -> RelinError:
+    return RelinError(
+        f"{name!r} has no unembedding for the layer 'output'. Expected a model with the head that "
+        "predicts tokens. Try the layer 'input'."
+    )
+
+
 def text_side(model: Any) -> TextSide:
     kind = model.config.model_type
     if kind == "dpr":
@@ -54,6 +74,7 @@ def text_side(model: Any) -> TextSide:
         project = getattr(model, "text_projection", _unchanged)
         tower = getattr(model, "text_model", model)
         return TextSide(tower, lambda output: project(output.pooler_output), kind in SIGLIP)
+    model = model.base_model  # one in memory may have a task's head
     return TextSide(model.encoder if _is_encoder_decoder(model) else model)
 
 

@@ -1,6 +1,8 @@
 """Identify a transformer checkpoint exactly, without importing torch or loading it."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,7 +18,7 @@ from relin.embeddings.hub import (
 )
 from relin.errors import RelinError, warn
 from relin.options import Options, option
-from relin.storage import code_digest
+from relin.storage import code_digest, remembered
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -47,6 +49,9 @@ class Loading(Options):
 
 
 class Checkpoint:
+    cacheable = True  #: whether what it computes may be kept on disk, under its `key`
+    is_untrained = False  #: whether its weights are random
+
     def __init__(self, model: str, loading: Loading) -> None:
         """Identify `model`, which is an alias, a folder or a hub name."""
         self.loading, revision = loading, loading.revision
@@ -76,7 +81,27 @@ class Checkpoint:
     def key(self) -> list[Any]:
         """All that decides a vector but the reading: the weights, and the code that runs them."""
         loading, code = self.loading, code_digest("embeddings/*.py")
-        return [code, self.revision, loading.trust_remote_code, loading.dtype, self.unchecked]
+        key = [code, self.revision, loading.trust_remote_code, loading.dtype, self.unchecked]
+        return [*key, "untrained"] if self.is_untrained else key
+
+    def untrained(self) -> "Checkpoint":
+        """The same architecture and tokenizer, with the random weights of before training."""
+        other = copy.copy(self)
+        other.is_untrained, other.name = True, f"{self.name}, untrained"
+        return other
+
+    def remembered(self, kind: str, what: Any, compute: Callable[[], Any]) -> Any:
+        """A JSON value that this model and `what` decide."""
+        key = self.key if what is None else [self.key, what]
+        return remembered(kind, key, compute) if self.cacheable else compute()
+
+    def fingerprint(self) -> str:
+        """What tells these weights from all others."""
+        return self.revision
+
+    def borrowed(self) -> AbstractContextManager[None]:
+        """The context in which its model runs."""
+        return nullcontext()
 
     def has(self, file: str) -> bool:
         """Whether the transformer has this file."""

@@ -12,6 +12,8 @@ from relin.options import Options, option
 
 Layer = int | str
 Item = TypeVar("Item")
+#: The layers that are tables with a row for each token, and take no forward pass.
+TABLES = ("input", "output")
 TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
 
 
@@ -59,7 +61,10 @@ class OneLayer(Options):
     """Reading a transformer."""
 
     layer: Layer = option(
-        -1, 'An index into the hidden states, or "input" for the table of token vectors.', flags=()
+        -1,
+        'An index into the hidden states, "input" for the table of token vectors, or "output" for '
+        "the unembedding.",
+        flags=(),
     )
 
 
@@ -70,7 +75,7 @@ class Extraction(Options):
     pooling: str | None = option(
         None,
         "How the tokens' states become one vector. By default the model's own embedding if it has "
-        "one, and else the mean.",
+        "one, the first token in the unembedding, and else the mean.",
         choices=POOLINGS,
     )
     leading_space: bool = option(False, "Put a space before the text, as it has inside a sentence.")
@@ -107,6 +112,8 @@ class Extraction(Options):
         """With the pooling decided: a model's own if it has one and no option is given."""
         if self.pooling is not None:
             return self
+        if layer == "output":  # a model puts out a word's first token first
+            return replace(self, pooling="first")
         own = has_own_embedding and layer == -1 and self == Extraction()
         return replace(self, pooling="own" if own else "mean")
 
@@ -126,12 +133,13 @@ class Extraction(Options):
 
 
 def parse_layer(layer: Layer) -> Layer:
-    if str(layer).strip().lower() == "input":
-        return "input"
+    if (name := str(layer).strip().lower()) in TABLES:
+        return name
     try:
         return int(str(layer))
     except ValueError:
-        raise RelinError(f"Expected a whole number or 'input' for a layer: {layer!r}.") from None
+        expected = "a whole number or 'input' or 'output'"
+        raise RelinError(f"Expected {expected} for a layer: {layer!r}.") from None
 
 
 class Tokens(NamedTuple):

@@ -1,7 +1,8 @@
 """Load a checkpoint's weights, adapter and tokenizer, or say why they cannot be had."""
 
+import copy
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,31 +16,68 @@ from transformers.utils import logging
 from relin import progress
 from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
+from relin.embeddings.in_memory import InMemory
 from relin.errors import RelinError
 
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 PEFT_PREFIX = "base_model.model."
 
+#: From a model's config and name, to the class of transformers that loads it.
+ChooseClass = Callable[[Any, str], Any]
 
-def load_model(checkpoint: Checkpoint) -> Any:
+
+def load_model(checkpoint: Checkpoint, choose: ChooseClass = architectures.model_class) -> Any:
     """Load the whole model, with its adapter, on its devices."""
-    options, base = weight_options(checkpoint), checkpoint.base
+    model, missing = load_unchecked(checkpoint, choose)
+    refuse_missing(missing, model, checkpoint)
+    return model
+
+
+def load_unchecked(
+    checkpoint: Checkpoint, choose: ChooseClass, **more: Any
+) -> tuple[Any, list[str]]:
+    """The model in the class that `choose` gives, and the weights that the checkpoint lacks."""
+    if checkpoint.is_untrained:
+        return _untrained(checkpoint, choose), []
+    if isinstance(checkpoint, InMemory):
+        return checkpoint.model, []
+    options, base = weight_options(checkpoint) | more, checkpoint.base
     device = chosen_device(checkpoint)
     with reading(checkpoint, base) as where, bare_base(checkpoint) as location:
         config = AutoConfig.from_pretrained(location, **where)
-        model, report = architectures.model_class(config, checkpoint.name).from_pretrained(
+        model, report = choose(config, checkpoint.name).from_pretrained(
             location, output_loading_info=True, **options, **where
         )
-    refuse_missing(report["missing_keys"], model, checkpoint)
     if checkpoint.has_adapter:
         with reading(checkpoint, checkpoint.origin):
             apply_adapter(model, checkpoint)
     with running(checkpoint):
-        return (model if device is None else model.to(device)).eval()
+        model = model if device is None else model.to(device)
+        return model.eval().requires_grad_(False), report["missing_keys"]
+
+
+def _untrained(checkpoint: Checkpoint, choose: ChooseClass) -> Any:
+    """The same random weights each time. An adapter starts as no change, so there is none."""
+    options: dict[str, Any] = {"dtype": getattr(torch, checkpoint.loading.dtype)}
+    if isinstance(checkpoint, InMemory):
+        config, device = copy.deepcopy(checkpoint.model.config), checkpoint.model.device
+        make = type(checkpoint.model)._from_config
+    else:
+        with reading(checkpoint, checkpoint.base) as where, bare_base(checkpoint) as location:
+            config = AutoConfig.from_pretrained(location, **where)
+        kind, device = choose(config, checkpoint.name), chosen_device(checkpoint)
+        make = getattr(kind, "from_config", None) or kind._from_config
+        if checkpoint.loading.trust_remote_code:
+            options["trust_remote_code"] = True
+    with running(checkpoint), torch.random.fork_rng(devices=[]), _quiet():
+        torch.default_generator.manual_seed(0)
+        return make(config, **options).to(device).eval()
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """Load an adapter's own tokenizer, if it has one, or else its base's."""
+    if isinstance(checkpoint, InMemory):
+        return copy.deepcopy(checkpoint.tokenizer)  # a call changes its padding and truncation
     origin = checkpoint.base
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         origin = checkpoint.origin
@@ -114,7 +152,8 @@ def reading(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
 def running(checkpoint: Checkpoint) -> Iterator[None]:
     """Explain a model's failure to run."""
     try:
-        yield
+        with checkpoint.borrowed():
+            yield
     except RelinError:
         raise
     except (MemoryError, torch.OutOfMemoryError):

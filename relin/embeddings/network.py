@@ -1,6 +1,8 @@
 """Run a transformer and pool its states, or run a sentence-transformers model by that library."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from relin.embeddings import architectures, loading
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import (
+    TABLES,
     Extraction,
     Layer,
     Pooling,
@@ -20,10 +23,11 @@ from relin.embeddings.extraction import (
     too_long,
 )
 from relin.embeddings.hub import read_settings
+from relin.embeddings.in_memory import has_hooks
+from relin.embeddings.prefixes import ROUNDING, Prefix, alike, configured, window
 from relin.errors import RelinError
 
-#: A smaller relative change in a float32 state is rounding.
-ROUNDING = 1e-4
+WORTH_SHARING = 10  #: A prefix is shared by texts of up to this many times its length.
 SENTENCE_SETTINGS = "config_sentence_transformers.json"
 
 
@@ -34,7 +38,6 @@ class Network:
         self.tokenizer = loading.load_tokenizer(checkpoint)
         with loading.running(checkpoint):
             self.model, self._own_embedding, self._padded = architectures.text_side(whole)
-            self.model.config.use_cache = False
             # A device map leaves weights that wait on disk or in memory on no real device.
             self.device = torch.device("cpu") if whole.device.type == "meta" else whole.device
             limit = self.tokenizer.model_max_length
@@ -56,23 +59,61 @@ class Network:
             if isinstance(layer, int) and not -self.depth <= layer < self.depth:
                 raise RelinError(
                     f"The model {self.name!r} has no layer {layer}. Expected 0 to "
-                    f"{self.depth - 1}, a negative number to count from the end, or 'input'."
+                    f"{self.depth - 1}, a negative number to count from the end, 'input' or "
+                    "'output'."
                 )
-        tokens = self.tokenize(texts, extraction)
+        tokens, prefix = self.tokenize(texts, extraction), Prefix()
+        if extraction.pooler.pool and set(layers) - set(TABLES) and self._has_shortcuts():
+            tokens, prefix = self._shortened(tokens, extraction.pooler)
         for batch in batches(tokens, lambda item: len(item.ids), self.device):
             with loading.running(self.checkpoint):
-                vectors = self._vectors(batch, extraction.pooler, layers)
+                vectors = self._vectors(batch, prefix, extraction.pooler, layers)
             yield [item.text for item in batch], [each.float().cpu().numpy() for each in vectors]
 
     def tokenize(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
         return self.reader.read(texts, extraction)
 
-    @torch.inference_mode()
-    def _probe(self) -> Traits:
-        """Tell a decoder from an encoder by running two texts that start alike. No setting does."""
+    def _has_shortcuts(self) -> bool:
+        return self.traits.causal and not has_hooks(self.model) and self._prefix_keeps_states
+
+    @cached_property
+    def _prefix_keeps_states(self) -> bool:
+        ids = self._test_texts()
+        with torch.inference_mode(), loading.running(self.checkpoint):
+            whole = architectures.hidden_states(self._forward(ids, every=True))
+            try:
+                prefix = Prefix.of(self.model, ids[:1, :2])
+                rest = architectures.hidden_states(self._forward(ids[:, 2:], True, prefix))
+                same = all(alike(a, b[:, 2:]) for a, b in zip(rest, whole, strict=True))
+            except Exception:  # a model with its own kind of attention fails in its own way
+                return False
+        return same and len(prefix.seen) == self.depth - 1
+
+    def _shortened(self, texts: list[Tokens], pooling: Pooling) -> tuple[list[Tokens], Prefix]:
+        """A decoder's texts without what follows their pooled tokens, or starts them all."""
+        ends = [len(item.ids) - item.pooled[::-1].index(True) for item in texts]
+        firsts = [item.pooled.index(True) for item in texts]
+        unread = min(ends) - 1 if pooling.reads == "template" else min(firsts)
+        shared = commonprefix([item.ids[:unread] for item in texts])
+        prefix = Prefix()
+        if 0 < max(ends) <= min(window(self.model.config), WORTH_SHARING * len(shared)):
+            with loading.running(self.checkpoint):
+                prefix = Prefix.of(self.model, torch.tensor([shared], device=self.device))
+        kept = [slice(prefix.length, end) for end in ends]
+        pairs = zip(texts, kept, strict=True)
+        return [Tokens(item.text, item.ids[own], item.pooled[own]) for item, own in pairs], prefix
+
+    def _test_texts(self) -> torch.Tensor:
+        """Two texts with the same first two tokens."""
         size = min(len(self.tokenizer), getattr(self.model.config, "vocab_size", None) or 10**9)
         ids = torch.linspace(size // 4, 3 * size // 4, 12, device=self.device).long().view(2, 6)
         ids[1, :2] = ids[0, :2]
+        return ids
+
+    @torch.inference_mode()
+    def _probe(self) -> Traits:
+        """Tell a decoder from an encoder by running two texts that start alike. No setting does."""
+        ids = self._test_texts()
         states = architectures.hidden_states(self._forward(ids, every=True))
         one, other = self._of_tokens(states[-1], ids, -1)[:, 1]
         if not one.isfinite().all() or not other.isfinite().all():
@@ -82,43 +123,66 @@ class Network:
             rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)  # in half precision
         return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
 
-    def _forward(self, ids: torch.Tensor, every: bool) -> Any:
+    def _forward(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> Any:
+        if prefix and prefix.length:
+            return prefix.run(self.model, ids, output_hidden_states=every)
         mask = torch.ones_like(ids)
         if self._padded:
             gap = (0, self.max_tokens - ids.shape[1])
             ids = torch.nn.functional.pad(ids, gap, value=self.tokenizer.pad_token_id)
             sees_padding = "attention_mask" not in self.tokenizer.model_input_names
             mask = torch.nn.functional.pad(mask, gap, value=int(sees_padding))
-        return self.model(input_ids=ids, attention_mask=mask, output_hidden_states=every)
+        with configured(self.model.config, "use_cache", False):
+            return self.model(input_ids=ids, attention_mask=mask, output_hidden_states=every)
 
     @torch.inference_mode()
     def _vectors(
-        self, batch: list[Tokens], pooling: Pooling, layers: Sequence[Layer]
+        self, batch: list[Tokens], prefix: Prefix, pooling: Pooling, layers: Sequence[Layer]
     ) -> list[torch.Tensor]:
         ids = torch.tensor([item.ids for item in batch], device=self.device)
         if pooling.pool is None:
             assert self._own_embedding, "`Transformer` refuses this pooling for any other model"
             return [self._own_embedding(self._forward(ids, every=False))]
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
-        hidden = set(layers) - {"input"}
-        states = architectures.hidden_states(self._forward(ids, hidden != {-1})) if hidden else []
+        states = []
+        if hidden := set(layers) - set(TABLES):
+            states = architectures.hidden_states(self._forward(ids, hidden != {-1}, prefix))
         if hidden - {-1} and len(states) == 1:  # layer 0 would pass for the last
             raise RelinError(f"The model {self.name!r} reports only its last layer. Expected -1.")
         vectors = []
         for layer in layers:
-            state = states[layer] if isinstance(layer, int) else self._look_up(ids)
+            state = states[layer] if isinstance(layer, int) else self._look_up(layer, ids)
             vectors.append(pooling.pool(self._of_tokens(state, ids, layer), mask))
         return vectors
 
-    def _look_up(self, ids: torch.Tensor) -> torch.Tensor:
-        """Rows of the embedding table, without the scaling that some models apply to them."""
-        table = self.model.get_input_embeddings()
+    def _look_up(self, layer: str, ids: torch.Tensor) -> torch.Tensor:
+        """Rows of a table of tokens, without the scaling that some models apply to them."""
+        table = self.model.get_input_embeddings() if layer == "input" else self._unembedding
+        if getattr(table, "lora_embedding_A", None) and not table.merged:  # a model in memory
+            return table(ids.to(table.weight.device))
         if table.weight.is_meta:
             from accelerate.utils import align_module_device
 
             with align_module_device(table, self.device):
                 return table.weight[ids]
         return table.weight[ids.to(table.weight.device)]
+
+    @cached_property
+    def _unembedding(self) -> Any:
+        """The module whose row for a token gives that token's logit."""
+        choose = partial(architectures.predicting_class, causal=self.traits.causal)
+        with torch.inference_mode(False):
+            model, missing = loading.load_unchecked(self.checkpoint, choose)
+        table = model.get_output_embeddings()
+        names = [name for name, module in model.named_modules() if module is table]
+        if not names or f"{names[0]}.weight" in missing:
+            raise architectures.no_unembedding(self.name)
+        if type(table) is not torch.nn.Linear:
+            raise RelinError(
+                f"The unembedding of {self.name!r} is a {type(table).__module__} layer, whose rows "
+                "relin cannot read. If an adapter changes it, merge that adapter first."
+            )
+        return table
 
     def _of_tokens(self, state: torch.Tensor, ids: torch.Tensor, layer: Layer) -> torch.Tensor:
         """A layer's state of each token, in float32."""

@@ -1,5 +1,6 @@
 """Word vectors in a table: a matrix with its words, a mapping, a DataFrame or gensim's vectors."""
 
+import copy
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -86,16 +87,17 @@ def paired(words: Any, vectors: Any, source: object) -> VectorTable:
 
 
 def from_archive(archive: Mapping[str, np.ndarray], source: object) -> VectorTable:
-    """An archive holds an array of words and a matrix, or one vector under each word."""
+    """An archive holds an array of words and one of their vectors, or an array under each word."""
     try:
         arrays = {name: np.asarray(array) for name, array in archive.items()}
     except ValueError as error:
         raise unreadable_array(source, error) from None
     texts = [array for array in arrays.values() if array.ndim == 1 and array.dtype.kind in "US"]
-    matrices = [array for array in arrays.values() if array.ndim == 2]
+    matrices = [array for array in arrays.values() if array.ndim in (2, 3)]
     if len(texts) == len(matrices) == 1:
         return paired(texts[0].tolist(), matrices[0], source)
-    if not texts and not matrices:
+    layered = len(arrays) > 2 and len({array.shape for array in arrays.values()}) == 1
+    if not texts and (layered or not matrices):
         return VectorTable(list(arrays), list(arrays.values()))
     held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:10])
     raise RelinError(
@@ -123,6 +125,8 @@ class Static:
 
     An unknown text gets its own fixed random vector. One vector shared by all unknown words would
     make them collide, and raise the error.
+
+    Where each word has an array of shape (layers, d), it reads the last layer, and `at` any other.
     """
 
     def __init__(
@@ -132,7 +136,28 @@ class Static:
         self._keys = getattr(table, "key_to_index", table)  # gensim's KeyedVectors has the former
         if not len(self._keys):
             raise RelinError(f"{label} holds no vectors.")
-        self.dim = len(self._numbers(next(iter(self._keys))))
+        self.layer, self.depth = -1, 0  #: `depth` is 0 for a table without layers
+        first = self._array(next(iter(self._keys)))
+        self.dim = first.shape[-1]
+        if first.ndim == 2:
+            self.depth, self.label = len(first), replace(label, layer=-1)
+
+    def at(self, layer: int | str) -> "Static":
+        """Another of its layers."""
+        if not isinstance(layer, int) or not -self.depth <= layer < self.depth:
+            raise RelinError(
+                f"{self.label.model} has no layer {layer!r}. Expected 0 to {self.depth - 1}, or a "
+                "negative number to count from the end."
+            )
+        other = copy.copy(self)
+        other.layer, other.label = layer, replace(self.label, layer=layer)
+        vars(other).pop("_scale", None)
+        return other
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those with which `load_embedder` gives these vectors again, from the same table."""
+        return {"layer": self.layer} if self.depth else {}
 
     def knows(self, text: str) -> bool:
         """Whether the text's vector comes from the table, as a row or from its subwords."""
@@ -210,9 +235,19 @@ class Static:
         return vector
 
     def _numbers(self, key: str) -> np.ndarray:
+        array = self._array(key)
+        if array.shape[:-1] != ((self.depth,) if self.depth else ()):
+            expected = f"{self.depth} layers" if self.depth else "one row"
+            raise RelinError(
+                f"{self.label}: expected {expected} of numbers for {key!r}, got the shape "
+                f"{array.shape}."
+            )
+        return array[self.layer] if self.depth else array
+
+    def _array(self, key: str) -> np.ndarray:
         value = self.table[key]
         try:
-            return _as_vector(value)
+            return _as_floats(value)
         except (TypeError, ValueError, RuntimeError):
             raise RelinError(
                 f"{self.label}: expected one row of numbers for {key!r}, got {value!r:.80}."
@@ -229,8 +264,8 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _as_vector(value: Any) -> np.ndarray:
-    """A list, array or tensor as one row of floats, wide enough that no square overflows."""
+def _as_floats(value: Any) -> np.ndarray:
+    """A list, array or tensor as a row, or a row for each layer. No square of it overflows."""
     if hasattr(value, "detach"):  # a torch tensor; NumPy has no bfloat16
         value = value.detach().cpu()
         value = value.float() if value.element_size() < 4 else value
@@ -239,7 +274,7 @@ def _as_vector(value: Any) -> np.ndarray:
         vector = vector.astype(float)
     if vector.ndim == 2 and len(vector) == 1:  # a batch of one, as models return it
         vector = vector[0]
-    if vector.ndim != 1 or not vector.size or vector.dtype.kind not in "fiub":
+    if vector.ndim not in (1, 2) or not vector.size or vector.dtype.kind not in "fiub":
         raise ValueError("not a row of numbers")
     return vector.astype(np.promote_types(vector.dtype, np.float32), copy=False)
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
 from relin.embeddings.extraction import Extraction, Layer
+from relin.embeddings.hub import Repository
 from relin.errors import RelinError, warn
 from relin.storage import (
     atomic,
@@ -25,7 +26,6 @@ from relin.storage import (
     digest,
     recall,
     remember,
-    remembered,
 )
 
 TEXTS_PER_SHARD = 2048
@@ -97,6 +97,22 @@ class VectorCache:
         return digest([self.folder.name, list(texts), vectors.shape, vectors.dtype.str])
 
 
+class Unsaved:
+    """Stands in for a `VectorCache`, for vectors that must not reach the disk."""
+
+    def __init__(self, vectors: dict[str, np.ndarray] | None) -> None:
+        """With no dictionary to keep them in, none is kept."""
+        self._vectors = vectors
+
+    def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        held = self._vectors or {}
+        return {text: held[text] for text in texts if text in held}
+
+    def write(self, texts: Sequence[str], vectors: np.ndarray) -> None:
+        if self._vectors is not None:
+            self._vectors.update(zip(texts, vectors, strict=True))
+
+
 class Weights:
     """A checkpoint's model, which is loaded when it is first needed. Its layers share one."""
 
@@ -120,7 +136,11 @@ class Weights:
     @cached_property
     def traits(self) -> Traits:
         """The model's depth and kind. They are remembered, so that a rerun loads no model."""
-        return Traits(*remembered("traits", self.checkpoint.key, lambda: self.network.traits))
+        return Traits(*self.checkpoint.remembered("traits", None, lambda: self.network.traits))
+
+    @cached_property
+    def untrained(self) -> "Weights":
+        return Weights(self.checkpoint.untrained())
 
 
 class Transformer:
@@ -128,7 +148,7 @@ class Transformer:
         self, weights: Weights, extraction: Extraction, layer: Layer, kept: Sequence[Layer]
     ) -> None:
         """Read one layer. Every forward pass also caches those in `kept`, for their embedders."""
-        self.weights, self.extraction, self.layer = weights, extraction, layer
+        self.weights, self.extraction, self.layer, self._kept = weights, extraction, layer, kept
         self.checkpoint = checkpoint = weights.checkpoint
         has_own = checkpoint.has_own_embedding
         self._settled = extraction.settled(layer, has_own)
@@ -159,29 +179,55 @@ class Transformer:
         if missing := [text for text in texts if text not in known]:
             for item in self.weights.network.tokenize(missing, reading):
                 known[item.text] = list(compress(item.ids, item.pooled))
-            remember("tokens", key, known)
+            if self.checkpoint.cacheable:
+                remember("tokens", key, known)
         return [known[text][self._settled.pooler.tokens] for text in texts]
 
     def vocabulary(self) -> list[str]:
         """The words that are one token. A rerun loads no model for them."""
-        return remembered(
-            "vocabularies", self.checkpoint.key, lambda: self.weights.network.reader.whole_words()
+        return self.checkpoint.remembered(
+            "vocabularies", None, lambda: self.weights.network.reader.whole_words()
         )
+
+    def untrained(self) -> "Transformer | None":
+        """The same reading of the same architecture with random weights, if relin can build it."""
+        if self._settled.pooling == "own" and self.checkpoint.is_sentence_model:
+            return None
+        return Transformer(self.weights.untrained, self.extraction, self.layer, self._kept)
+
+    def with_template(self, template: str) -> "Transformer":
+        extraction = replace(self.extraction, template=template)
+        return Transformer(self.weights, extraction, self.layer, self._kept)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those with which `load_embedder` gives these vectors again, as JSON values."""
+        checkpoint, found = self.checkpoint, {"layer": self.layer, **self.extraction.changed()}
+        if checkpoint.location:
+            found |= {"model": checkpoint.location, **checkpoint.loading.changed(["dtype"])}
+            if isinstance(checkpoint.origin, Repository):
+                found["revision"] = checkpoint.origin.revision
+        return found
 
     @property
     def is_last_layer(self) -> bool:
-        return self.layer == -1 or self.layer == self.weights.traits.depth - 1
+        """Whether it reads the last hidden state, or the unembedding that follows it."""
+        return self.layer in (-1, "output") or self.layer == self.weights.traits.depth - 1
 
     @property
-    def input_table(self) -> "Transformer":
-        """The same model, read from its table of token vectors."""
-        return Transformer(
-            self.weights, Extraction(pooling="mean", leading_space=True), "input", []
-        )
+    def token_table(self) -> "Transformer":
+        """The same model, read from its table of token vectors, or from its unembedding."""
+        layer = "output" if self.layer == "output" else "input"
+        return Transformer(self.weights, Extraction(leading_space=True), layer, [])
 
-    def _cache(self, layer: Layer) -> VectorCache:
+    def _cache(self, layer: Layer) -> VectorCache | Unsaved:
         key = [self.checkpoint.key, asdict(self._settled), layer]
-        return VectorCache(key, self.weights.unsaved.setdefault(digest(key), {}))
+        unsaved = self.weights.unsaved.setdefault(digest(key), {})
+        if self.checkpoint.cacheable:
+            return VectorCache(key, unsaved)
+        # Layers that are read together last for one call. An embedder that the user holds may
+        # outlast a change of the weights.
+        return Unsaved(unsaved if self._kept else None)
 
     def _check_own(self) -> None:
         if not self.checkpoint.has_own_embedding:

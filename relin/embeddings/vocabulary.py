@@ -20,12 +20,12 @@ def words_of(embedder: Embedder) -> list[str]:
 class Vocabulary:
     """An embedder's words, ready to be searched.
 
-    Nearness is the cosine in a transformer's table of token vectors, which takes no forward pass,
-    and in any other embedder's own vectors.
+    Nearness is the cosine in a transformer's table of token vectors or its unembedding, which take
+    no forward pass, and in any other embedder's own vectors.
     """
 
     def __init__(self, embedder: Embedder) -> None:
-        self._table: Embedder = getattr(embedder, "input_table", embedder)
+        self._table: Embedder = getattr(embedder, "token_table", embedder)
         self.words = words_of(embedder)
         if self.words:
             vectors = self._embed(self.words)

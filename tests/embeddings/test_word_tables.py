@@ -87,7 +87,7 @@ def test_several_models_are_not_one_table(models):
         ({"paris": [1, 2], "wv": None}, "row of numbers for 'wv'"),
         ({"paris": [1, [2]]}, "row of numbers"),
         ({"paris": ["1", "2"]}, "row of numbers"),
-        ({"paris": TENSOR}, "row of numbers"),
+        ({"paris": TENSOR[None]}, "row of numbers"),
         ((WORDS[:2], VECTORS), "2 words and 3 rows"),
         ((set(WORDS), VECTORS), "words in a list"),
         ((by_word([1, 2, 3]), VECTORS), "row numbers"),
