@@ -23,6 +23,8 @@ EXPLAINED = 0.05
 #: Where similarity or the offset has the first share of hits, there is little room to show a lead,
 #: and the second share explained will do instead.
 NO_ROOM, EXPLAINED_ALONE = 0.8, 0.1
+#: A rule is far ahead of another if the whole interval of its lead lies above this.
+FAR = 0.1
 #: With fewer hits a rung is not named, since lists of associated words get a few. A curve needs no
 #: such floor: it must beat the rungs that get those.
 LEAST_HITS = 0.15
@@ -45,9 +47,20 @@ class Evidence(NamedTuple):
     aucs: Mapping[str, Estimate]  #: of each rung
     differing: int  #: heads whose tails are not the usual ones. An AUC rests on these.
 
+    @property
+    def forms(self) -> list[str]:
+        """Those that were tried. Between two spaces, the first is the linear one."""
+        return [form for form in FORMS if form in self.hits]
+
     def beats(self, rule: str, *others: str) -> bool:
         leads = (self.hits[rule] - self.hits[other] for other in others)
         return all(round(lead.value, 9) >= LEAD and lead.above(0) for lead in leads)
+
+    def is_far_ahead(self, rule: str) -> bool:
+        """Of both answers that need no rule: the blind guess and the nearest word."""
+        rivals = self.hits.keys() & {"blind", "similarity"}
+        leads = (self.hits[rule] - self.hits[rival] for rival in rivals)
+        return self.hits[rule].value >= LEAST_HITS and all(lead.above(FAR) for lead in leads)
 
     def redrawn(self, counts: np.ndarray) -> "Evidence":
         return Evidence(
@@ -60,7 +73,8 @@ class Evidence(NamedTuple):
 
 def verdict(evidence: Evidence) -> str:
     """Decide the verdict."""
-    if evidence.beats("tokens", "blind") and not any(evidence.beats(r, "tokens") for r in RUNGS):
+    forms = evidence.forms
+    if evidence.beats("tokens", "blind") and not any(evidence.beats(f, "tokens") for f in forms):
         return "tokens"
     if form := _form(evidence):
         return form
@@ -70,14 +84,26 @@ def verdict(evidence: Evidence) -> str:
 
 
 def _form(evidence: Evidence) -> str | None:
-    """The highest rung with enough hits that beats the blind guess and all the rungs below it."""
-    for position, rung in reversed(list(enumerate(FORMS))):
-        too_few = rung != "nonlinear" and evidence.hits[rung].value < LEAST_HITS
-        if too_few or not evidence.beats(rung, "blind"):
-            continue
-        if _is_offset(evidence) if rung == "offset" else evidence.beats(rung, *FORMS[:position]):
-            return rung
-    return None
+    """The highest rung that earns its place, or else a linear one that is far ahead.
+
+    Without the second, a short step that finds most tails would be no offset, and would also keep
+    the matrix from being named.
+    """
+    forms = evidence.forms
+    earned = next((rung for rung in reversed(forms) if _earns(evidence, rung)), None)
+    if earned in (None, "similarity"):
+        linear = (rung for rung in forms if rung in ("offset", "linear"))
+        return next(filter(evidence.is_far_ahead, linear), earned)
+    return earned
+
+
+def _earns(evidence: Evidence, rung: str) -> bool:
+    """Whether it has enough hits, and beats the blind guess and all the rungs below it."""
+    too_few = rung != "nonlinear" and evidence.hits[rung].value < LEAST_HITS
+    if too_few or not evidence.beats(rung, "blind"):
+        return False
+    below = evidence.forms[: evidence.forms.index(rung)]
+    return _is_offset(evidence) if rung == "offset" else evidence.beats(rung, *below)
 
 
 def _is_offset(evidence: Evidence) -> bool:

@@ -8,10 +8,11 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_vectors
-from planted import FORMS, SHAPES, curved_step, planted, planted_on
+from planted import FORMS, SHAPES, curved_step, named, planted, planted_on
 from relin.cli import main
 from relin.verdicts.diagnosis import Diagnoser
 from relin.verdicts.evidence import HITS
+from relin.verdicts.reading import Reading
 
 PLURALS = relin.load_relations("extension")["I01"]
 SUFFIXED = relin.Relation("suffixed", [(head, f"{head}zorp") for head in PLURALS.heads])
@@ -87,7 +88,7 @@ def test_noise_seldom_gets_a_verdict(shape, layers, seeds):
             relin.load_embedder(random_vectors(relation, 32, [seed, n])) for n in range(layers)
         ]
         run = Diagnoser(relin.load_relations(relation), {"control_seeds": 1}, details=False)
-        found.append(run.rows(noise)[0]["verdict"])
+        found.append(run.rows(Reading(noise))[0]["verdict"])
     print(f"{shape}, {layers} layers: {Counter(found)}")
     assert np.mean(np.array(found) != "undetected") <= 0.05
 
@@ -115,6 +116,18 @@ def test_related_words_of_two_kinds_are_only_associated():
     table = relin.diagnose(relation, vectors | crowd)
     assert table["verdict"][0] == "associated" and table["auc"][0] > 0.7
     assert "no rule is shown to find one from the other" in relin.describe(table)[0]
+
+
+def test_a_short_step_that_finds_most_tails_is_an_offset():
+    """Each head has a rival word as near as its tail, and only the step tells the two apart."""
+    rng = np.random.default_rng(0)
+    heads, blur, rivals_blur = rng.standard_normal((3, 100, 200))
+    step = 0.18 * rng.standard_normal(200)
+    relation, vectors = named("r", heads, heads + step + blur)
+    rivals = {f"w{n}": vector for n, vector in enumerate(heads - step + rivals_blur)}
+    row = relin.diagnose(relation, vectors | rivals).iloc[0]
+    assert row["explained"] < 0.05 and row["offset_hits"] > row["similarity_hits"] + 0.2
+    assert row["verdict"] == "offset"
 
 
 def test_a_tail_that_nearly_all_heads_share_earns_no_form():
@@ -159,7 +172,7 @@ def test_shared_tails_do_not_lift_similarity_to_an_offset():
     assert relin.diagnose(relation, vectors)["verdict"][0] == "similarity"
 
 
-class Untrained:
+class RandomPieces:
     """The mean of a random vector for each three letters. It knows nothing but its tokens."""
 
     def tokens(self, texts):
@@ -171,7 +184,7 @@ class Untrained:
 
 
 def test_what_the_tokens_give_away_gets_the_verdict_tokens():
-    row = relin.diagnose(SUFFIXED, Untrained()).iloc[0]
+    row = relin.diagnose(SUFFIXED, RandomPieces()).iloc[0]
     assert row["verdict"] == "tokens"
     assert min(row["linear"], row["tokens"], row["spelling"]) > 0.9
 
