@@ -11,7 +11,7 @@ from relin.relations import Relation, RelationSet, check_extension, decoys, exte
 from relin.runner import SweepError
 from relin.scoring import Fit, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
-from relin.verdicts import VERDICTS, Ranker, describe, diagnose
+from relin.verdicts import VERDICTS, Ranker, compare_hits, describe, diagnose
 
 __version__ = "0.2.0"
 
@@ -37,6 +37,7 @@ __all__ = [
     "Undefined",
     "check_extension",
     "compare",
+    "compare_hits",
     "decoys",
     "describe",
     "diagnose",

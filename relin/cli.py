@@ -17,6 +17,7 @@ import pandas as pd
 
 from relin import __version__, outputs
 from relin.decoding import lre, trials
+from relin.embeddings.models import READING
 from relin.errors import RelinError, RelinWarning, one_of, warn
 from relin.measures.measure import MEASURES
 from relin.options import Option, among, as_list, options_of
@@ -27,14 +28,22 @@ from relin.relations.sources import DEFAULT, NAMED
 from relin.runner import SweepError
 from relin.scoring import score, sweep, tables
 from relin.study import StudyOptions, as_options
-from relin.verdicts import diagnose, sentences
+from relin.verdicts import compare_hits, comparison, diagnose, sentences
 from relin.verdicts.evidence import VERDICT_DETAILS
+from relin.verdicts.reading import Sides
 
 SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
 MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
 
 #: The options of every command that reads relations.
 RELATIONS = (*options_of(load_relations), *StudyOptions.declared())
+
+#: Those of one side, which follow --head- and --tail-.
+SIDE = (
+    Option(name="model", default=None, about=""),
+    Option(name="layers", default=(), about="", flags=("--layer",), repeatable=True, commas=True),
+    *(each for each in READING if each.name not in ("layer", "trust_remote_code")),
+)
 
 Arguments = dict[str, Any]  #: what was given on the command line, by its name in Python
 
@@ -104,6 +113,12 @@ def parsers() -> dict[str, ArgumentParser]:
     for name, each in TABLE_COMMANDS.items():
         _add_table_arguments(command(name, each.about, partial(_tabulate, each)), each)
 
+    compare = command("compare", "compare the hits of two models or readings", _compare)
+    _add_table_arguments(compare, TABLE_COMMANDS["diagnose"], figure=False)
+    for name in ("first", "second"):
+        about = f"options of diagnose for the {name} alone, such as '{{layer: 8}}'"
+        compare.add_argument(f"--{name}", metavar="YAML", help=about)
+
     run = command("run", "run one notebook; save its tables and plots", _run)
     run.add_argument("notebook", help="a name, such as score, or a path")
     run.add_argument(
@@ -152,7 +167,9 @@ def _add_flags(parser: ArgumentParser, options: Iterable[Option]) -> None:
             add(action=action, type=each.kind, metavar=each.metavar or metavar, help=about)
 
 
-def _add_table_arguments(parser: ArgumentParser, command: TableCommand) -> None:
+def _add_table_arguments(
+    parser: ArgumentParser, command: TableCommand, figure: bool = True
+) -> None:
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append")
     add("source", nargs="?", default=DEFAULT, help=f"{SOURCE} (default {DEFAULT})")
     repeated("-m", "--model", required=True, help=f"{command.model}; repeatable")
@@ -160,12 +177,31 @@ def _add_table_arguments(parser: ArgumentParser, command: TableCommand) -> None:
     add("--csv", metavar="PATH", help="write the tidy table; - is standard output")
     if command.compute in (score, sweep):
         repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
-    if command.compute is diagnose:
+    if command.compute is diagnose and figure:
         add("--figure", metavar="PATH", help="draw the hits by layer, as .png or .pdf")
     options = {each.name: each for each in (*RELATIONS, *options_of(command.compute))}
     options["jobs"] = replace(options["jobs"], default=command.jobs)
     options["prompt"] = replace(options["prompt"], repeatable=True)  # it is read with the relations
     _add_flags(parser, options.values())
+    if command.compute is diagnose:
+        _add_flags(parser, (each for side in Sides.declared() for each in _of_side(side)))
+
+
+def _of_side(side: Option) -> list[Option]:
+    """The flags that make up the option `head`, or `tail`."""
+    return [
+        replace(
+            each,
+            name=f"{side.name}.{each.name}",
+            flags=(each.flag_names[0].replace("--", f"--{side.name}-"),),
+            about=f"As {each.flag_names[0]}, for {side.name}s alone.",
+            metavar=each.metavar or each.flag_names[0][2:].upper(),
+            group=side.group,
+            default=None,
+            choices=(),
+        )
+        for each in SIDE
+    ]
 
 
 def _add_parameters(parser: ArgumentParser) -> None:
@@ -179,7 +215,7 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     csv, figure = given.get("csv", None if command.to_text else "-"), given.get("figure")
     models = _split(given["model"])
     for target in filter(None, {csv, figure} - {"-"}):
-        outputs.check(Path(target), given["source"], [models, given.get("candidates")])
+        outputs.check(Path(target), given["source"], _inputs(given))
     keywords = _keywords(command, given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
@@ -207,6 +243,41 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     return 1 if failures else 0
 
 
+def _compare(given: Arguments) -> int:
+    command, models, csv = TABLE_COMMANDS["diagnose"], _split(given["model"]), given.get("csv")
+    own = [as_options(given.get(name), options_of(diagnose)) for name in ("first", "second")]
+    if len(models) > 2 or (len(set(models)) == 1 and own[0] == own[1]):
+        raise RelinError("Expected two models, or one that --first and --second read in two ways.")
+    if csv not in (None, "-"):
+        outputs.check(Path(csv), given["source"], [_inputs(given), own])
+    relations, common = _relations(command, given), _keywords(command, given)
+    verdicts, failures = [], []
+    for model, options in zip([models[0], models[-1]], own, strict=True):
+        keywords = common | options
+        if "layer" in options:
+            keywords["layers"] = as_list(keywords.pop("layer"))
+        for side in common.keys() & options.keys() & {"head", "tail"}:
+            if isinstance(options[side], dict):
+                keywords[side] = common[side] | options[side]
+        try:
+            verdicts.append(diagnose(relations, model, details=True, **keywords))
+        except SweepError as error:
+            verdicts.append(error.table)
+            failures += error.failures
+    for failure in failures:
+        say(f"error: {failure}")
+    table = compare_hits(*verdicts)
+    sys.stdout.write(outputs.to_csv(table) if csv == "-" else comparison.to_text(table) + "\n")
+    if csv not in (None, "-"):
+        outputs.to_csv(table, csv)
+    return 1 if failures else 0
+
+
+def _inputs(given: Arguments) -> list[Any]:
+    """All that may name a file to be read, besides the source."""
+    return [_split(given["model"]), *map(given.get, ["candidates", "head.model", "tail.model"])]
+
+
 def _relations(command: TableCommand, given: Arguments) -> RelationSet:
     # The spelling decides which heads a sample holds, so `diagnose` settles it first.
     reading: Arguments = {"as_written": command.compute is diagnose}
@@ -218,8 +289,12 @@ def _relations(command: TableCommand, given: Arguments) -> RelationSet:
 def _keywords(command: TableCommand, given: Arguments) -> Arguments:
     """The arguments of the command's function, in the form that it takes."""
     options = [each for each in options_of(command.compute) if each.name != "prompt"]
-    keywords = {"jobs": command.jobs} | among(given, options)
+    keywords: Arguments = {"jobs": command.jobs} | among(given, options)
     keywords |= {o.name: _split(given[o.name]) for o in options if o.commas and o.name in given}
+    for name in (name for name in given if "." in name):
+        side, option = name.split(".")
+        value = _split(given[name]) if option == "layers" else given[name]
+        keywords.setdefault(side, {})[option] = value
     if "measure" in given:
         keywords["measures"] = _split(given["measure"])
     if keywords.get("controls") == ["none"]:

@@ -16,7 +16,7 @@ from relin.embeddings.models import READING
 from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, warn
 from relin.measures import measure
 from relin.measures.measure import MEASURES, Measure
-from relin.options import Options, as_list, as_number, as_text, option, options_of
+from relin.options import Option, Options, as_list, as_number, as_text, option, options_of
 from relin.relations import RelationSet, bats, load_relations
 from relin.relations.sources import EXTENDED
 from relin.runner import complete
@@ -26,6 +26,7 @@ from relin.scoring.subjects import with_options
 from relin.scoring.sweeps import SCORING, controls_of, measures_of, scored_rows
 from relin.scoring.tables import DETAILS, beside_controls, labels
 from relin.verdicts import diagnose
+from relin.verdicts.reading import OWN_PROMPT, Sides
 
 GROUPS = list(bats.GROUPS.values())  #: Those of BATS, in the paper's order.
 WORD_FORMS, MEANING = ["Inflectional", "Derivational"], ["Encyclopedic", "Lexicographic"]
@@ -49,6 +50,7 @@ NOTEBOOK_OPTIONS = (
     *options_of(load_relations),
     *StudyOptions.declared(),
     *(each for each in SCORING if each.name != "layers"),
+    *Sides.declared(),
 )
 #: Their names, by what they are passed on to.
 READER = [each.name for each in options_of(load_relations)]
@@ -56,7 +58,7 @@ EMBEDDER = [each.name for each in READING]
 SWEEP = [each.name for each in SCORING if each.name not in ["layers", *EMBEDDER]]
 
 
-def as_options(value: Any) -> dict[str, Any]:
+def as_options(value: Any, declared: Sequence[Option] = NOTEBOOK_OPTIONS) -> dict[str, Any]:
     """Read a notebook's `options`: a mapping, or its YAML such as `{pooling: last}`."""
     try:
         options = (yaml.safe_load(value) if isinstance(value, str) else value) or {}
@@ -64,7 +66,7 @@ def as_options(value: Any) -> dict[str, Any]:
         options = None
     if not isinstance(options, dict):
         raise RelinError(f"Expected options such as '{{pooling: last}}', got {value!r}.")
-    known = [each.name for each in NOTEBOOK_OPTIONS]
+    known = [each.name for each in declared]
     if unknown := [name for name in options if name not in known]:
         raise UnknownName("option", unknown[0], known)
     return {name: as_number(given) if name in SWEEP else given for name, given in options.items()}
@@ -156,7 +158,12 @@ class Inputs:
         for relation in self.relations.values():
             relation.check_size()
 
+        Sides.of(self.options)  # which refuses wrong ones
         self.extraction = {"layer": parse_layer(layer)} | self._chosen(EMBEDDER)
+        if self.extraction.get("template") == OWN_PROMPT:
+            raise RelinError(
+                "In a notebook, give that template to heads: {head: {template: prompt}}."
+            )
         self.models: list[Any] = []  #: Those that could be had, as they were given.
         self.embedders: list[Embedder] = []  #: The same models, loaded.
         for model, has_options in with_options(as_list(models)):
@@ -174,6 +181,11 @@ class Inputs:
     def transformers(self) -> list[Any]:
         """The models that have layers."""
         return [model for model in self.models if is_transformer(model)]
+
+    @property
+    def side_models(self) -> list[Any]:
+        """The models that the options give to heads or to tails alone."""
+        return Sides.of(self.options).models
 
     @property
     def missing_models(self) -> list[str]:
@@ -340,6 +352,8 @@ class Study(Inputs):
     ) -> pd.DataFrame:
         """A sweep with the study's options, in which every model has its own controls' rows."""
         arguments = _with_lists(sweep, {"jobs": -1} | self._chosen(SWEEP) | given)
+        if self._chosen(["head", "tail"]):
+            warn("Only verdicts read head and tail apart. The other scores read both alike.")
         hidden = [] if arguments.pop("details", True) else DETAILS
         chosen = measures_of(as_list(measures))
         self._measures.update({measure.name: measure for measure in chosen})

@@ -77,11 +77,12 @@ def run_or_recall(run: Run, study: Study | None, output: Path) -> NotebookNode:
     """Execute a notebook or take it from the cache, and write it to `output`.
 
     A run is cached only if all that it can read is known: relin's files, the installed packages,
-    the pairs and the models. A notebook that was changed, or is given a file, is run every time.
+    the pairs and the models. A notebook that was changed, or is given a file or a side's own
+    model, is run every time.
     """
     shipped = PROJECT / "notebooks" / run.notebook.path.name
     is_shipped = shipped.is_file() and shipped.read_bytes() == run.notebook.path.read_bytes()
-    if not is_shipped or _names_a_file(run.values):
+    if not is_shipped or _names_a_file(run.values) or (study and study.side_models):
         return run.notebook.run(run.values, study, output)
     inputs = digest(
         [_installation(), file_digest(shipped), repr(run.values), study and _inputs(study)]

@@ -9,7 +9,11 @@ from relin.kit import palette
 from relin.measures.ladder import RUNGS
 
 STYLES = {name: f"{rung.marker}-" for name, rung in RUNGS.items()}
-CONTROLS = {"spelling": ("spelling", "--"), "tokens": ("untrained", "-.")}
+CONTROLS = {
+    "spelling": "--",
+    "tokens": "-.",
+    "untrained": (0, (5, 2, 1, 2, 1, 2)),
+}  #: with their dashes
 
 
 def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
@@ -37,11 +41,12 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
     fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
     for ax, (_, row) in zip(grid.flat, verdicts.iterrows(), strict=False):
         layers = ["all" if layer is None else str(layer) for layer in row[by_layer]["linear"]]
-        for rung, style in STYLES.items():
-            values, colour = list(row[by_layer][rung].values()), palette.VERDICTS[rung]
+        for rung, scores in row[by_layer].items():
+            values, style, colour = list(scores.values()), STYLES[rung], palette.VERDICTS[rung]
             ax.plot(layers, values, style, color=colour, label=rung, markersize=4, linewidth=1.2)
-        for control, (name, dashes) in CONTROLS.items():
-            ax.axhline(row[control + ending], color=palette.GREY, linestyle=dashes, label=name)
+        for control, dashes in CONTROLS.items():
+            if not pd.isna(level := row.get(control + ending)):
+                ax.axhline(level, color=palette.GREY, linestyle=dashes, label=control)
         level, name = (row["blind_hits"], "blind guess") if is_hits else (0.5, "chance")
         ax.axhline(level, **palette.CHANCE, label=name)
         step = -(-len(layers) // 8)

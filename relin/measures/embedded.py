@@ -28,6 +28,10 @@ class Embedded:
     words: Sequence[str] = ()  #: (words,) the text of each row
     #: Each word's tokens, for a control that reads them.
     tokens: Sequence[Sequence[int | str]] = ()
+    #: Where a verdict reads heads in another way than tails: a row for each word of the pairs, as a
+    #: head. `vectors` then has the words as tails.
+    head_side: np.ndarray | None = None
+    two_spaces: bool = False  #: Whether those two sides share no axes.
 
     @cached_property
     def heads(self) -> np.ndarray:
@@ -71,6 +75,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A row of zeros stays as it is."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def same_width(*arrays: np.ndarray) -> list[np.ndarray]:
+    """The arrays, with columns of zeros added to the narrower. That changes no distance."""
+    width = max(array.shape[1] for array in arrays)
+    return [np.pad(array, [(0, 0), (0, width - array.shape[1])]) for array in arrays]
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,19 @@ heads the layer and the variant that did best on the other folds, so that no hea
 """
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from relin.measures import heldout
-from relin.measures.embedded import Embedded, Result, Scaling, Undefined, unit, wilson
+from relin.measures.embedded import Embedded, Result, Scaling, Undefined, same_width, unit, wilson
 from relin.measures.heldout import Estimate
-from relin.measures.ladder import RUNGS
+from relin.measures.ladder import rungs_of
 from relin.measures.measure import Measure
 from relin.measures.ridge import OFFSET, Ridge, Variant
 from relin.storage import digest
 
-SEARCHED = tuple(dict.fromkeys(each for rung in RUNGS.values() for each in rung.searches))
 ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
 SAME_COSINE = 1e-6  #: A wrong word that is within this of the right one wins.
 BLOCK = 2**22  #: cosines held at a time
@@ -31,51 +30,82 @@ def hits_measure(background: Collection[str]) -> Measure:
     return Measure(function, name="hits", version=version, settings=settings)
 
 
-def scaling_of(data: Embedded, background: Collection[str], standardise: bool) -> Scaling:
-    """The centre and the scale of the background's words, or with none of all the words."""
+def searched(two_spaces: bool) -> list[Variant]:
+    """The variants of all the rungs."""
+    rungs = rungs_of(two_spaces).values()
+    return list(dict.fromkeys(each for rung in rungs for each in rung.searches))
+
+
+def scalings_of(
+    data: Embedded, background: Collection[str], standardise: bool
+) -> tuple[Scaling, Scaling]:
+    """The centre and the scale of heads, and those of tails.
+
+    They come from the background's words, or with none from all the words. Where the sides are read
+    apart, each is standardised alone, and heads on the heads: a prompt's states are much alike.
+    """
     rows = np.flatnonzero([word in background for word in data.words])
-    return Scaling.fit(data.vectors, rows if len(rows) else np.arange(len(data.words)), standardise)
+    if not len(rows):
+        rows = np.arange(len(data.words))
+        if data.two_spaces:  # where a head has no vector among the tails'
+            rows = np.setdiff1d(rows, np.setdiff1d(data.heads, data.tails))
+    if data.head_side is None:
+        return (both := Scaling.fit(data.vectors, rows, standardise)), both
+    return Scaling.fit(data.head_side, data.heads, True), Scaling.fit(data.vectors, rows, True)
 
 
 def search(
     data: Embedded, seed: int, folds: int, standardise: bool, background: Collection[str]
 ) -> Result:
     """Where each variant puts each held-out head's tail, among all the words of `data`."""
-    quiz = Quiz(data, folds, seed)
-    scaling = scaling_of(data, background, standardise)
-    # Single precision halves the time, and a cosine needs no more.
-    prepared = unit((data.vectors - scaling.centre.astype("f4")) / scaling.scale.astype("f4"))
-    candidates = _within_reach(prepared.astype("f4", copy=False), quiz)
-    own = candidates[: quiz.words].astype(float)
+    quiz, variants = Quiz(data, folds, seed), searched(data.two_spaces)
+    of_heads, of_tails = scalings_of(data, background, standardise)
+    prepared = _in_single_precision(data.vectors, of_tails)
+    sides = [prepared]
+    if data.head_side is not None:
+        sides = same_width(_in_single_precision(data.head_side, of_heads), prepared)
+    sides = _within_reach(sides, quiz)
+    as_heads, own = (side[: quiz.words].astype(float) for side in (sides[0], sides[-1]))
+    candidates = sides[-1]
 
-    ranks, guesses = np.zeros((2, ROUNDS, len(SEARCHED), len(quiz.heads)), dtype=int)
+    ranks, guesses = np.zeros((2, ROUNDS, len(variants), len(quiz.heads)), dtype=int)
     gains = np.zeros((ROUNDS, len(quiz.heads)))
-    steps = quiz.all.mean_tails(own) - own[quiz.heads]
+    heads, tails = as_heads[quiz.heads], quiz.all.mean_tails(own)
     for turn, held, training in quiz.folds:
-        expected = Ridge(training, quiz.words).predict(own, own[quiz.heads[held]], SEARCHED)
-        offset = expected[SEARCHED.index(OFFSET), 0] - own[quiz.heads[held[0]]]
-        gains[turn, held] = 2 * steps[held] @ offset - offset @ offset
-        size = max(BLOCK // (len(SEARCHED) * len(candidates)), 1)
+        expected = Ridge(training, quiz.words).predict(own, heads[held], variants, as_heads)
+        if OFFSET in variants:
+            offset = expected[variants.index(OFFSET), 0] - heads[held[0]]
+            gains[turn, held] = 2 * (tails - heads)[held] @ offset - offset @ offset
+        size = max(BLOCK // (len(variants) * len(candidates)), 1)
         for start in range(0, len(held), size):
             rows, part = held[start : start + size], expected[:, start : start + size]
             ranks[turn][:, rows], guesses[turn][:, rows] = quiz.mark(rows, part, candidates)
 
-    cosines = np.einsum("ij,ij->i", quiz.all.mean_tails(own), own[quiz.heads])
-    columns = {"ranks": ranks, "guesses": guesses[0], "gains": gains, "lengths": 2 - 2 * cosines}
-    return Result(np.nan, columns={name: each.round(6).tolist() for name, each in columns.items()})
+    lengths = 2 - 2 * np.einsum("ij,ij->i", tails, heads)
+    arrays = {"ranks": ranks, "guesses": guesses[0], "gains": gains, "lengths": lengths}
+    columns = {name: each.round(6).tolist() for name, each in arrays.items()}
+    return Result(np.nan, columns=columns | {"two_spaces": data.two_spaces})
 
 
-def _within_reach(prepared: np.ndarray, quiz: "Quiz") -> np.ndarray:
+def _in_single_precision(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Prepared vectors. Single precision halves the time, and a cosine needs no more."""
+    scaled = (vectors - scaling.centre.astype("f4")) / scaling.scale.astype("f4")
+    return unit(scaled).astype("f4", copy=False)
+
+
+def _within_reach(sides: list[np.ndarray], quiz: "Quiz") -> list[np.ndarray]:
     """All words, in a basis of the heads and their mean tails, if that is narrower.
 
     Every guess is made of those, so its product with a word is the same in that basis. That holds
-    where a fold's heads are taken out of the training tails too.
+    where a fold's heads are taken out of the training tails too. Of two sides, the heads' is first.
     """
-    own = prepared[: quiz.words]
-    spanning = np.vstack([own[quiz.heads], quiz.all.mean_tails(own)])
-    if len(spanning) >= prepared.shape[1]:
-        return prepared
-    return prepared @ np.linalg.qr(spanning.T.astype("f4"))[0]
+    spanning = [sides[0][quiz.heads], quiz.all.mean_tails(sides[-1][: quiz.words])]
+    if len(sides) == 2:  # what is taken out is then not the head's own vector
+        spanning.append(sides[-1][np.intersect1d(quiz.heads, quiz.data.tails)])
+    if sum(map(len, spanning)) >= sides[0].shape[1]:
+        return sides
+    basis = np.linalg.qr(np.vstack(spanning).T.astype("f4"))[0]
+    return [side @ basis for side in sides]
 
 
 class Quiz:
@@ -101,10 +131,22 @@ class Quiz:
         self.right[asked.cells[0], self.pairs[:, 1]] = True
         #: Whether each head has a pair that also holds in reverse.
         self.mutual = np.bincount(asked.cells[0], asked.mutual) > 0
-        _, spelling = np.unique(
-            [w.casefold() for w in data.words[: self.words]], return_inverse=True
-        )
-        self._itself = spelling == spelling[self.heads, None]
+
+    @cached_property
+    def _no_answer(self) -> np.ndarray:
+        """(heads, words): the head itself, and words that are no candidates on the tails' side."""
+        data, words = self.data, self.words
+        _, spelling = np.unique([w.casefold() for w in data.words[:words]], return_inverse=True)
+        itself = spelling == spelling[self.heads, None]
+        if data.head_side is None:
+            return itself
+        no_tail = ~np.isin(np.arange(words), data.tails)
+        if data.two_spaces:
+            return np.broadcast_to(no_tail, itself.shape)
+        # In an unembedding, words with the same first token have one vector.
+        _, vector = np.unique([row.tobytes() for row in data.vectors[:words]], return_inverse=True)
+        twins_of_tails = no_tail & np.isin(vector, vector[data.tails])
+        return itself | (vector == vector[self.heads, None]) | twins_of_tails
 
     def mark(
         self, rows: np.ndarray, expected: np.ndarray, candidates: np.ndarray
@@ -117,7 +159,7 @@ class Quiz:
         cosines = (flat @ candidates.T).reshape(*expected.shape[:2], -1)
         of_own = cosines[:, :, : self.words]
         of_right = np.where(self.right[rows], of_own, -np.inf)
-        of_own[:, self.right[rows] | self._itself[rows]] = -np.inf
+        of_own[:, self.right[rows] | self._no_answer[rows]] = -np.inf
         to_beat = of_right.max(axis=2, keepdims=True) - SAME_COSINE
         ranks = 1 + (cosines >= to_beat).sum(axis=2, dtype=np.int32)
         return ranks, np.where(ranks == 1, of_right.argmax(axis=2), cosines.argmax(axis=2))
@@ -179,7 +221,7 @@ class Retrieval:
 
     def __init__(self, quiz: Quiz, searches: Sequence[dict[str, Any]]) -> None:
         """Of equally good layers, the first is chosen."""
-        self.quiz = quiz
+        self.quiz, self._two_spaces = quiz, searches[0]["two_spaces"]
         self._ranks, self._guesses, self._gains, self._lengths = (
             np.array([each[name] for each in searches])
             for name in ("ranks", "guesses", "gains", "lengths")
@@ -187,8 +229,8 @@ class Retrieval:
 
     def rung(self, name: str) -> Found:
         """How one rung did."""
-        variants = RUNGS[name].searches
-        own = [SEARCHED.index(variant) for variant in variants]
+        variants = rungs_of(self._two_spaces)[name].searches
+        own = [searched(self._two_spaces).index(variant) for variant in variants]
         return self._chosen(self._ranks[:, :, own], self._guesses[:, own], variants)
 
     def explained(self, offset: Found) -> Estimate:

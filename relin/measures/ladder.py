@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relin.measures import heldout
-from relin.measures.embedded import Embedded, Result, Scaling
+from relin.measures.embedded import Embedded, Result, Scaling, same_width
 from relin.measures.heldout import TIE, Counts, Estimate, Fold, by_head
 from relin.measures.measure import Measure
 from relin.measures.ridge import (
     COSINE,
     KERNELS,
+    KERNELS_ACROSS,
     LINEAR,
     MATRICES,
+    MATRICES_ACROSS,
     OFFSET,
     STEPS,
     WITH_KERNEL,
@@ -26,6 +28,9 @@ from relin.measures.ridge import (
     Ridge,
     Variant,
 )
+
+#: The words' vectors in one layer. Where the sides are read apart: as heads, and as tails.
+Layer = np.ndarray | tuple[np.ndarray, np.ndarray]
 
 
 class Rung(NamedTuple):
@@ -48,7 +53,25 @@ RUNGS = {
         "a curve", WITH_KERNEL, (COSINE, *STEPS, *MATRICES, *KERNELS), True, "#CC79A7", "^"
     ),
 }
-VARIANTS = tuple(dict.fromkeys(each for rung in RUNGS.values() for each in rung.variants))
+#: Between two spaces there is no similarity, and no offset.
+RUNGS_ACROSS = {
+    name: RUNGS[name]._replace(variants=variants, searches=variants)
+    for name, variants in [
+        ("linear", MATRICES_ACROSS),
+        ("nonlinear", (*MATRICES_ACROSS, *KERNELS_ACROSS)),
+    ]
+}
+
+
+def rungs_of(two_spaces: bool) -> dict[str, Rung]:
+    return RUNGS_ACROSS if two_spaces else RUNGS
+
+
+def paired_layers(heads: int, tails: int) -> list[tuple[int, int]]:
+    """Pair the positions of each side's layers, by their share of its depth."""
+    count = max(heads, tails)
+    positions = (np.linspace(0, side - 1, count).round().astype(int) for side in (heads, tails))
+    return list(zip(*(each.tolist() for each in positions), strict=True))
 
 
 @dataclass(frozen=True)
@@ -86,32 +109,41 @@ class _Split:
         self.ridge, self.fold = Ridge(self.seen, words), Fold(data.pairs[held])
         self.inner = InnerFolds(self.seen, words, seed)
 
-    def choices(self, vectors: np.ndarray, standardise: bool) -> dict[str, _Choice]:
+    def choices(
+        self, layer: Layer, standardise: bool, rungs: dict[str, Rung]
+    ) -> dict[str, _Choice]:
         """Each rung's choice in one layer."""
-        prepared = Scaling.fit(vectors, self.seen, standardise).prepare(vectors)
-        wins = dict(zip(VARIANTS, self.inner.wins(prepared, VARIANTS), strict=True))
-        best = [max(rung.variants, key=wins.__getitem__) for rung in RUNGS.values()]
-        guesses = self.ridge.predict(prepared, prepared[self.fold.heads], best)
+        as_heads, prepared = self._prepared(layer, standardise)
+        variants = list(dict.fromkeys(each for rung in rungs.values() for each in rung.variants))
+        wins = dict(zip(variants, self.inner.wins(prepared, as_heads, variants), strict=True))
+        best = [max(rung.variants, key=wins.__getitem__) for rung in rungs.values()]
+        guesses = self.ridge.predict(prepared, as_heads[self.fold.heads], best, as_heads)
         return {
             name: _Choice(wins[variant], prepared, expected)
-            for name, variant, expected in zip(RUNGS, best, guesses, strict=True)
+            for name, variant, expected in zip(rungs, best, guesses, strict=True)
         }
+
+    def _prepared(self, layer: Layer, standardise: bool) -> list[np.ndarray]:
+        """The words as heads and as tails. Sides that are apart are each standardised alone."""
+        if isinstance(layer, np.ndarray):
+            return [Scaling.fit(layer, self.seen, standardise).prepare(layer)] * 2
+        sides = zip(layer, self.seen.T, strict=True)
+        return same_width(*(Scaling.fit(side, rows, True).prepare(side) for side, rows in sides))
 
 
 def climb(
-    data: Embedded, layers: Sequence[np.ndarray], seed: int, folds: int, standardise: bool
+    data: Embedded, layers: Sequence[Layer], seed: int, folds: int, standardise: bool
 ) -> Ladder:
-    """Score every rung.
-
-    `layers` has the words' vectors in each layer. Of equally good ones, the first is chosen.
-    """
+    """Score every rung. Of equally good layers, the first is chosen."""
     outer = [_Split(data, *masks, seed) for masks in heldout.outer_splits(data, folds, seed)]
-    chosen: dict[str, dict[_Split, _Choice]] = {rung: {} for rung in RUNGS}
-    inner_wins, outer_wins = np.zeros((2, len(RUNGS), len(layers)))
+    tried = rungs_of(data.two_spaces)
+    chosen: dict[str, dict[_Split, _Choice]] = {rung: {} for rung in tried}
+    inner_wins, outer_wins = np.zeros((2, len(tried), len(layers)))
     for number, layer in enumerate(layers):
-        vectors = layer.astype(float) if standardise else heldout.narrowed(layer)
+        if isinstance(layer, np.ndarray):
+            layer = layer.astype(float) if standardise else heldout.narrowed(layer)
         for split in outer:
-            choices = split.choices(vectors, standardise)
+            choices = split.choices(layer, standardise, tried)
             for rung, choice in choices.items():
                 if split not in chosen[rung] or choice.inner_wins > chosen[rung][split].inner_wins:
                     chosen[rung][split] = choice
@@ -120,7 +152,7 @@ def climb(
             outer_wins[:, number] += split.fold.wins(choices["linear"].prepared, expected)
 
     rungs = {}
-    for position, rung in enumerate(RUNGS):
+    for position, rung in enumerate(tried):
         counts = Counts(data)
         for split, choice in chosen[rung].items():
             tallies = split.fold.tally(choice.prepared, choice.expected)
@@ -135,7 +167,7 @@ def climb(
             reciprocal_rank=float((1 / ranks).mean()),
             by_pair=counts.by_pair(),
         )
-    return Ladder(rungs, _direction(data, chosen["offset"]))
+    return Ladder(rungs, _direction(data, chosen["offset"]) if data.head_side is None else None)
 
 
 def _ranks(data: Embedded, split: _Split, choice: _Choice) -> np.ndarray:
@@ -147,7 +179,7 @@ def _ranks(data: Embedded, split: _Split, choice: _Choice) -> np.ndarray:
     related = data.related[np.searchsorted(data.heads, heads)]
     right = np.hstack([related & ~itself, np.zeros((len(heads), len(heads)), dtype=bool)])
     # The head is a candidate once, whether or not it is among the tails.
-    wrong = np.hstack([~related, np.diag(~itself.any(axis=1))])
+    wrong = np.hstack([~related, np.diag(~(itself.any(axis=1) | data.two_spaces))])
     nearest = np.where(right, distances, np.inf).min(axis=1, keepdims=True)
     lead = distances - nearest
     ahead = wrong * np.where(abs(lead) <= TIE, 0.5, lead < 0)
@@ -170,10 +202,10 @@ def _direction(data: Embedded, chosen: dict[_Split, _Choice]) -> Estimate | None
     )
 
 
-def ladder_measure(layers: int) -> Measure:
-    """The ladder as a measure, for vectors that hold this many layers end to end."""
-    function = partial(_climbed, layers=layers)
-    version = f"{layers} layers"
+def ladder_measure(layers: int, head_layers: int = 1) -> Measure:
+    """The ladder as a measure, for vectors and a head side that hold so many layers end to end."""
+    function = partial(_climbed, layers=layers, head_layers=head_layers)
+    version = f"{layers} and {head_layers} layers"
     return Measure(function, name="ladder", version=version, settings=["folds", "standardise"])
 
 
@@ -182,8 +214,15 @@ def estimate_of(plain: list[Any]) -> Estimate:
     return Estimate(plain[0], np.array(plain[1]))
 
 
-def _climbed(data: Embedded, seed: int, folds: int, standardise: bool, layers: int) -> Result:
-    ladder = climb(data, np.split(data.vectors, layers, axis=1), seed, folds, standardise)
+def _climbed(
+    data: Embedded, seed: int, folds: int, standardise: bool, layers: int, head_layers: int
+) -> Result:
+    tails = np.split(data.vectors, layers, axis=1)
+    split: Sequence[Layer] = tails
+    if data.head_side is not None:
+        heads = np.split(data.head_side, head_layers, axis=1)
+        split = [(heads[one], tails[other]) for one, other in paired_layers(head_layers, layers)]
+    ladder = climb(data, split, seed, folds, standardise)
     rungs = {
         name: vars(rung) | {"auc": _plain(rung.auc), "by_pair": rung.by_pair.round(6).tolist()}
         for name, rung in ladder.rungs.items()

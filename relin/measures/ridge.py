@@ -52,6 +52,9 @@ MATRICES = tuple(
 KERNELS = tuple(
     Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
 )
+# Between two spaces a head is no guess at its tail, so α is 0.
+MATRICES_ACROSS = tuple(Variant(0.0, ridge) for ridge in (3, 1, 0.3, 0.1, 0.01))
+KERNELS_ACROSS = tuple(variant for variant in KERNELS if not variant.alpha)
 
 
 class Ridge:
@@ -68,13 +71,19 @@ class Ridge:
         return self._mean @ vectors
 
     def predict(
-        self, prepared: np.ndarray, new: np.ndarray, variants: Sequence[Variant]
+        self,
+        prepared: np.ndarray,
+        new: np.ndarray,
+        variants: Sequence[Variant],
+        as_heads: np.ndarray | None = None,
     ) -> np.ndarray:
         """(variants, n, d): the tail that each variant expects for each head's vector in `new`.
 
-        Variants that differ only in α share a fit, since the ladder asks for thousands.
+        `as_heads` has the words as heads, if those are read apart. Variants that differ only in α
+        share a fit, since the ladder asks for thousands.
         """
-        heads, tails = prepared[self._heads], self.mean_tails(prepared)
+        heads = (prepared if as_heads is None else as_heads)[self._heads]
+        tails = self.mean_tails(prepared)
         head_mean, tail_mean = heads.mean(axis=0), tails.mean(axis=0)
         problem = _Centred(heads - head_mean, tails - tail_mean, new - head_mean)
         fits = problem.fits([variant for variant in variants if variant.ridge < np.inf])
@@ -148,17 +157,20 @@ class InnerFolds:
             if training.any() and held.any()
         ]
 
-    def wins(self, prepared: np.ndarray, variants: Sequence[Variant]) -> np.ndarray:
+    def wins(
+        self, prepared: np.ndarray, as_heads: np.ndarray, variants: Sequence[Variant]
+    ) -> np.ndarray:
         """How many comparisons each variant wins, in all the folds together."""
         wins = np.zeros(len(variants))
         for ridge, fold in self._parts:
-            wins += fold.wins(prepared, ridge.predict(prepared, prepared[fold.heads], variants))
+            expected = ridge.predict(prepared, as_heads[fold.heads], variants, as_heads)
+            wins += fold.wins(prepared, expected)
         return wins
 
 
 def best_linear(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Variant:
     """The linear variant that wins most in a cross-validation on these pairs."""
-    return LINEAR[InnerFolds(pairs, len(prepared), seed).wins(prepared, LINEAR).argmax()]
+    return LINEAR[InnerFolds(pairs, len(prepared), seed).wins(prepared, prepared, LINEAR).argmax()]
 
 
 # The guesses of the held-out measures. Each is a `heldout.Guess`.

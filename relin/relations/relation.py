@@ -353,3 +353,15 @@ def _with_tails_merged(pairs: Sequence[Pair]) -> list[Pair]:
     shared = {text for (_, text), count in counts.items() if count > 1}
     spelled = {tail: text for tail, text in keys.items() if text in shared}
     return list(dict.fromkeys((head, spelled.get(tail, tail)) for head, tail in pairs))
+
+
+def prompt_of(relation: Relation, prompt: str | None = None) -> str:
+    """The prompt that is given, or else the relation's first."""
+    if prompt is None and not relation.prompts:
+        raise RelinError(
+            f"Relation {relation.name!r} has no prompt. Expected a text that ends where the tail "
+            "comes next: --prompt 'The capital of {} is', or prompt= in Python."
+        )
+    chosen = relation.prompts[0] if prompt is None else prompt
+    checked_prompts([chosen], "The option 'prompt'")
+    return chosen.rstrip(" ")  # the space is part of the tail's first token

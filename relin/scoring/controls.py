@@ -16,7 +16,7 @@ from relin.measures.embedded import Embedded, unit
 from relin.measures.measure import name_of, takes_seed
 from relin.storage import digest
 
-READS = ("vectors", "tokens", "width", "words")
+READS = ("vectors", "untrained", "tokens", "width", "words")
 SPELLING_WIDTH, LONGEST_GRAM = 1024, 4
 
 
@@ -41,8 +41,9 @@ class Control:
     title: str = ""  #: In a notebook's tables and legends. By default the name.
     #: With a version, results are cached under it and the name. Change it with the function.
     version: str | int | None = None
-    #: What its vectors follow from, besides the words: the model's "vectors", its "tokens" and
-    #: width, its "width" alone, or only the "words". For the last three `data.vectors` holds zeros.
+    #: What its vectors follow from, besides the words: the model's "vectors", those of its network
+    #: "untrained", its "tokens" and width, its "width" alone, or only the "words". For the last
+    #: three `data.vectors` holds zeros.
     reads: str = "vectors"
     #: Draw it once for each seed of the model, on the same folds, so that the two can be compared
     #: head by head. A function without `seed` always is.
@@ -101,10 +102,15 @@ def spelling(data: Embedded) -> np.ndarray:
 
 
 def tokens(data: Embedded, seed: int) -> np.ndarray:
-    """The mean of a random vector for each of the word's tokens: the model before any training."""
+    """The mean of a random vector for each of the word's tokens. They know how words are cut."""
     dim, distinct = data.vectors.shape[1], {token for word in data.tokens for token in word}
     table = {token: random_vector(f"token {token!r}", dim, seed) for token in distinct}
     return np.array([np.mean([table[token] for token in word], axis=0) for word in data.tokens])
+
+
+def untrained(data: Embedded) -> np.ndarray:
+    """The same reading of the same architecture, with random weights."""
+    return data.vectors
 
 
 CONTROLS = MappingProxyType(
@@ -113,5 +119,6 @@ CONTROLS = MappingProxyType(
         "shuffled": Control(shuffled, version=1),
         "spelling": Control(spelling, title="Spelling", version=1, reads="words"),
         "tokens": Control(tokens, version=1, reads="tokens", paired=True),
+        "untrained": Control(untrained, version=1, reads="untrained"),
     }
 )

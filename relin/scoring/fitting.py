@@ -84,11 +84,15 @@ def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any)
     )
 
 
-def subject_of(relation: Relation, embedder: Model, standardise: bool) -> Subject:
-    """One relation in one model, checked as a sweep would check it."""
+def require_one(relation: Relation) -> None:
     if not isinstance(relation, Relation):
         raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
     relation.check_size()
+
+
+def subject_of(relation: Relation, embedder: Model, standardise: bool) -> Subject:
+    """One relation in one model, checked as a sweep would check it."""
+    require_one(relation)
     subject = Subject(relation, Lookup(load_embedder(embedder)))
     if subject.mismatch:
         raise failure(relation, subject.label, subject.mismatch)

@@ -1,9 +1,11 @@
 """A relation in one embedding: the models of a run, their vectors, and warnings about those."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,9 +22,11 @@ from relin.errors import RelinError, warn
 from relin.measures.embedded import Embedded
 from relin.options import listed
 from relin.relations import Relation
+from relin.scoring.controls import Control
 from relin.storage import digest
 
 Pieces = tuple[int | str, ...]
+OTHER_SPACE = 2**48  #: is added to a control's seed for heads in a space of their own
 MANY_UNKNOWN = 0.1
 #: So many dimensions dominate if they hold this share of the variance.
 FEW_DIMENSIONS, MOST_VARIANCE = 3, 0.5
@@ -98,6 +102,16 @@ class Lookup:
             )
         return [self._tokens[text] for text in texts]
 
+    @cached_property
+    def untrained(self) -> "Lookup | None":
+        """The same reading of the model's network with random weights, if it has one."""
+        embedder = self.embedder.untrained() if hasattr(self.embedder, "untrained") else None
+        if embedder is None:
+            return None
+        other = Lookup(embedder, self.label)
+        other.fetch(self._vectors)
+        return other
+
     def rivals(self, words: Sequence[str], candidates: Sequence[str]) -> list[str]:
         """The known candidates that are not one of `words`, in this spelling or another.
 
@@ -120,7 +134,7 @@ class Labeller:
     def __init__(self) -> None:
         self._seen: list[Embedder] = []
 
-    def label(self, embedder: Embedder) -> Label | None:
+    def label(self, embedder: Any) -> Label | None:
         """A label that no earlier embedder has, or None if this one is a repeat."""
         label = label_of(embedder)
         namesakes = [other for other in self._seen if str(label_of(other)) == str(label)]
@@ -173,6 +187,11 @@ class Subject:
         self.vector_digest = _digest(vectors)
 
     @property
+    def widths(self) -> list[int]:
+        """The width of each side."""
+        return [self.dim]
+
+    @property
     def unknown(self) -> float:
         """The share of the relation's words that the model does not know."""
         return float(1 - self.known[: len(self.relation.words)].mean())
@@ -201,6 +220,88 @@ class Subject:
         vectors = self.lookup.rows(self.words) if reads == "vectors" else np.zeros(shape)
         tokens = self.tokens if reads == "tokens" else ()
         return Embedded(vectors, self.pairs.copy(), self.known.copy(), self.words, tokens)
+
+    def drawn(self, control: Control, seed: int) -> Embedded:
+        """The relation in a control's vectors."""
+        if control.reads != "untrained":
+            return control.draw(self.embedded(control.reads), seed)
+        assert self.untrained, "`Plan` runs no such control on a model without a network"
+        return control.draw(self.untrained.embedded(), seed)
+
+    @cached_property
+    def untrained(self) -> Self | None:
+        """The same words in the model's network with random weights, if it has one."""
+        if self.lookup.untrained is None:
+            return None
+        other = copy.copy(self)
+        other.lookup = self.lookup.untrained
+        other.vector_digest = _digest(other.lookup.rows(self.words))
+        return other
+
+
+class Apart(Subject):
+    """A relation whose heads are read in one way, and whose tails and candidates in another."""
+
+    def __init__(
+        self, relation: Relation, heads: Subject, tails: Subject, two_spaces: bool
+    ) -> None:
+        """`heads` is of the heads alone. `tails` is of all words, or in two spaces of the tails."""
+        self.relation, self.lookup, self.label = relation, tails.lookup, tails.label
+        self.heads, self.tails, self.two_spaces = heads, tails, two_spaces
+        self.words = tuple(dict.fromkeys([*relation.words, *tails.words]))
+        row = {word: n for n, word in enumerate(self.words)}
+        self.pairs = np.array([(row[head], row[tail]) for head, tail in relation.pairs])
+        self._rows = {side: [row[word] for word in side.words] for side in (heads, tails)}
+        self.known = np.ones(len(self.words), dtype=bool)
+        for side, rows in self._rows.items():
+            self.known[rows] &= side.known
+        self.dim = tails.dim
+        sides = [heads.word_digest, tails.word_digest, two_spaces]
+        self.word_digest = digest([_digest(self.pairs), *sides])
+        self.vector_digest = heads.vector_digest + tails.vector_digest
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.heads.dim, self.tails.dim]
+
+    @property
+    def mismatch(self) -> str:
+        return self.heads.mismatch or self.tails.mismatch
+
+    @property
+    def tokens(self) -> list[Pieces]:
+        return self.heads.tokens + self.tails.tokens
+
+    def embedded(self, reads: str = "vectors") -> Embedded:
+        return self._joined(self.heads.embedded(reads), self.tails.embedded(reads))
+
+    def drawn(self, control: Control, seed: int) -> Embedded:
+        if control.reads == "untrained":
+            return super().drawn(control, seed)
+        if control.reads == "words":  # it has one way to read a word
+            blank = np.zeros((len(self.words), self.dim))
+            return control.draw(Embedded(blank, self.pairs.copy(), self.known, self.words), seed)
+        heads = self.heads.drawn(control, seed + OTHER_SPACE * self.two_spaces)
+        return self._joined(heads, self.tails.drawn(control, seed))
+
+    @cached_property
+    def untrained(self) -> Self | None:
+        """A side without a network stays as it is."""
+        if not (self.heads.untrained or self.tails.untrained):
+            return None
+        sides = (side.untrained or side for side in (self.heads, self.tails))
+        return type(self)(self.relation, next(sides), next(sides), self.two_spaces)
+
+    def _joined(self, heads: Embedded, tails: Embedded) -> Embedded:
+        """A word that one side does not read has zeros there."""
+        head_side = np.zeros(
+            (len(self.relation.words), heads.vectors.shape[1]), heads.vectors.dtype
+        )
+        vectors = np.zeros((len(self.words), tails.vectors.shape[1]), tails.vectors.dtype)
+        head_side[self._rows[self.heads]] = heads.vectors
+        vectors[self._rows[self.tails]] = tails.vectors
+        pairs, known = self.pairs.copy(), self.known.copy()
+        return Embedded(vectors, pairs, known, self.words, (), head_side, self.two_spaces)
 
 
 def failure(relation: Relation, model: object, cause: object) -> RelinError:

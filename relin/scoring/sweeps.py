@@ -46,8 +46,9 @@ class Grid(Options):
     controls: Controls = option(
         ("noise",),
         """Of "noise" of the model's width, the model's vectors "shuffled" among the relation's """
-        """words, the words' "spelling", and random vectors for the model's "tokens". In Python, """
-        "your own function or `Control` may stand among them. The flag also takes none.",
+        """words, the words' "spelling", random vectors for the model's "tokens", and its """
+        'network "untrained", with random weights. In Python, your own function or `Control` may '
+        "stand among them. The flag also takes none.",
         flags=("--control",),
         repeatable=True,
         commas=True,
@@ -148,6 +149,10 @@ def compare(
 ) -> pd.DataFrame:
     """Compare two models on a held-out measure: `first` less `second`, with a paired 95% interval.
 
+    It reads words as the paper and `score` do: by default alone, with no space before them, in the
+    last layer. The column `reading` says how. `diagnose` reads them otherwise, and can give quite
+    another answer; `compare_hits` compares its verdicts.
+
     Both models meet the same folds, and are compared head by head. There is a row for each
     relation, then one for each group's mean, whose `relation` is empty.
 
@@ -174,8 +179,19 @@ def compare(
         raise RelinError(f"Expected two different models, got {', '.join(names.unique())}.")
     one, other = (rows[names == name] for name in names.unique())
     return difference(one, other).assign(
-        measure=chosen.name, first=names.unique()[0], second=names.unique()[1]
+        measure=chosen.name,
+        first=names.unique()[0],
+        second=names.unique()[1],
+        reading="; ".join(dict.fromkeys(_reading(rows.iloc[0]) for rows in (one, other))),
     )
+
+
+def _reading(row: pd.Series) -> str:
+    """How a model of a sweep read the words."""
+    if pd.isna(row["layer"]):
+        return "the vectors as they are given"
+    layer = "the last layer" if row["layer"] == -1 else f"layer {row['layer']}"
+    return f"{layer}, {row['options'] or 'each word alone and with no space before it'}"
 
 
 def difference(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
@@ -239,11 +255,11 @@ def scored_rows(
         )
         # A control that is not paired is drawn once for a model, however many seeds that has.
         unpaired_seeds = range(grid.control_seeds if seeds[0] in own_seeds else 0)
-        draws = _draws([None, *controls], own_seeds, unpaired_seeds)
+        first = subjects[0][0] if subjects else None
+        draws = _draws([None, *plan.possible(controls, first)], own_seeds, unpaired_seeds)
         tasks += _tasks(subjects, draws, chosen, settings)
-        extra_tasks += _tasks(
-            subjects, _draws(extra, own_seeds, unpaired_seeds), held_out, settings
-        )
+        draws = _draws(plan.possible(extra, first), own_seeds, unpaired_seeds)
+        extra_tasks += _tasks(subjects, draws, held_out, settings)
     rows = [tables.row_of(*done) for done in plan.run(tasks + extra_tasks).items()]
     return tables.table_of(rows, relations, DETAILS + LINKS), plan.failures
 
@@ -309,7 +325,9 @@ def _distinct(
             choice = built_in[one_of(noun, item, built_in)]
         else:
             choice = item if isinstance(item, kind) else kind(item)
-        namesake = found.get(choice.name) or built_in.get(choice.name) or choice
+        # Programs for relin 0.2 were free to name a control "untrained".
+        reserved = None if choice.name == "untrained" else built_in.get(choice.name)
+        namesake = found.get(choice.name) or reserved or choice
         if namesake.function is not choice.function:
             raise RelinError(
                 f"Another {noun} is named {choice.name!r}. Rename the function, or use "

@@ -102,7 +102,7 @@ def beside_controls(
     if "ties" not in rows:  # then each control's row belongs to the model that it names
         rows = rows.assign(ties=labels(rows).map(digest), paired=False)
     is_model = rows["control"] == ""
-    table = rows[is_model].drop(columns=["control", *LINKS]).reset_index(drop=True)
+    table = rows[is_model].drop(columns=["control", *LINKS]).reset_index(drop=True).copy()
     models = rows[is_model].to_dict("records")
     position = list(table.columns).index("note") if "note" in table else table.shape[1]
     loose = np.zeros(len(table), dtype=bool)

@@ -11,7 +11,7 @@ import numpy as np
 
 import relin.measures
 import relin.scoring.controls
-from relin.errors import RelinError, TextRefused
+from relin.errors import RelinError, TextRefused, warn
 from relin.measures.embedded import Embedded, Result
 from relin.measures.measure import Measure, Settings
 from relin.relations import RelationSet
@@ -19,6 +19,8 @@ from relin.runner import Failure, Outcome, Record, Runner, Work, Workers
 from relin.scoring.controls import Control
 from relin.scoring.subjects import Checker, Lookup, Subject, failure
 from relin.storage import code_digest, digest
+
+NETWORKS = ("vectors", "untrained")  #: what a control may read that comes out of a model
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +51,11 @@ class ScoreTask:
     @property
     def key(self) -> dict[str, Any]:
         subject, control, measure = self.subject, self.control, self.measure
+        read = subject.untrained if self.reads == "untrained" else subject
         return {
             "words": subject.word_digest,
-            "width": subject.dim,
-            "vectors": subject.vector_digest if self.reads == "vectors" else None,
+            "width": subject.widths,
+            "vectors": read.vector_digest if read and self.reads in NETWORKS else None,
             "tokens": subject.tokens if self.reads == "tokens" else None,
             "measure": [measure.name, str(measure.version)],
             "settings": str(measure.changed(self.settings)),
@@ -63,10 +66,11 @@ class ScoreTask:
 
     def work(self) -> Work | Failure:
         """The measure with its arrays, so that a worker reads no file and loads no model."""
-        data = self.subject.embedded(self.reads)
-        if self.control:
+        if self.control is None:
+            data = self.subject.embedded()
+        else:
             try:
-                data = self.control.draw(data, self.draw)
+                data = self.subject.drawn(self.control, self.draw)
             except Exception as error:  # one task must not lose the others
                 return Failure.of(error, f"the control {self.control.name}")
         return partial(_measured, self.measure, data, self.seed, self.settings)
@@ -115,7 +119,7 @@ class Plan:
             relation.check_size()
         self.relations, self.workers = relations, workers
         self.failures: list[str] = []
-        self._checker = Checker()
+        self.checker = Checker()
 
     def subjects(
         self,
@@ -138,8 +142,16 @@ class Plan:
                 self.failures.append(str(error))
         if any(control.reads == "tokens" for control in controls):
             lookup.tokens([word for _, widened in found for word in widened.words])
-        self._checker.warn_of(lookup, [plain.relation for plain, _ in found], dominance)
+        self.checker.warn_of(lookup, [plain.relation for plain, _ in found], dominance)
         return found
+
+    def possible(self, controls: Sequence[Control], subject: Subject | None) -> list[Control]:
+        """The controls that this subject's model can have. Only a network can be untrained."""
+        lacking = [control for control in controls if control.reads == "untrained"]
+        if subject is None or not lacking or subject.untrained:
+            return list(controls)
+        warn(f"The control {lacking[0].name} is not run: relin cannot rebuild {subject.label}.")
+        return [control for control in controls if control not in lacking]
 
     def run(self, tasks: Sequence[ScoreTask]) -> dict[ScoreTask, Record]:
         """The record of each task that did not fail, in their order."""

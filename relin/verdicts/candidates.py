@@ -8,9 +8,11 @@ from relin.embeddings import Embedder
 from relin.embeddings.vocabulary import Vocabulary
 from relin.relations import Relation
 from relin.scoring.subjects import Lookup
+from relin.verdicts.reading import Vectors
 
 NEIGHBOURS = 10  #: of each of a relation's words
-#: A transformer's last layer is the least like the table in which neighbours are found.
+#: A transformer's last layer is the least like the table in which neighbours are found, and a guess
+#: in its unembedding strays furthest.
 NEIGHBOURS_AT_LAST = 100
 BACKGROUND = 500  #: random words of the vocabulary, whose mean is the centre
 ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy.
@@ -60,23 +62,33 @@ def _has_sentences(relation: Relation) -> bool:
     return median(len(tail.split()) for tail in relation.tails) > LONGEST_PHRASE
 
 
-def without_repeats(relation: Relation, lookup: Lookup) -> Relation:
+def without_repeats(relation: Relation, vectors: Vectors) -> Relation:
     """The relation with words that share a vector made one, and no pair again in another case.
 
     Otherwise a held-out pair could stand among the training pairs, under another spelling.
     """
-    words = list(dict.fromkeys([*relation.heads, *relation.tails]))
-    by_vector: dict[bytes, str] = {}
-    first = {
-        word: by_vector.setdefault(vector.tobytes(), word)
-        for word, vector in zip(words, lookup.rows(words), strict=True)
-    }
+    reading, words = vectors.reading, [*relation.heads, *relation.tails]
+    as_head = _firsts(relation.heads if reading.heads else words, vectors.heads(relation))
+    as_tail = _firsts(relation.tails if reading.heads else words, vectors.tails)
+    # In an unembedding a word is its first token. To give the head's own is to give the head.
+    as_itself = _firsts(words, vectors.tails) if reading.heads and not reading.two_spaces else {}
     head_of: dict[tuple[str, str], str] = {}
     pairs = []
     for given_head, given_tail in relation.pairs:
-        head, tail = first[given_head], first[given_tail]
-        if head == tail and given_head != given_tail:  # it is still a question, if an easy one
+        head, tail = as_head[given_head], as_tail[given_tail]
+        if as_itself and as_itself[given_head] == as_itself[given_tail]:
+            tail = head
+        elif head == tail and given_head != given_tail:  # it is still a question, if an easy one
             tail = given_tail
         if head_of.setdefault((head.casefold(), tail.casefold()), head) == head:
             pairs.append((head, tail))
     return replace(relation, pairs=tuple(pairs))
+
+
+def _firsts(words: Sequence[str], lookup: Lookup) -> dict[str, str]:
+    """For each word, the first that has its vector."""
+    by_vector: dict[bytes, str] = {}
+    return {
+        word: by_vector.setdefault(vector.tobytes(), word)
+        for word, vector in zip(words, lookup.rows(words), strict=True)
+    }

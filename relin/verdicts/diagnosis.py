@@ -1,27 +1,17 @@
 """`diagnose`: read a model fairly, run the ladder in it and its controls, and give a verdict."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relin.embeddings import (
-    Embedder,
-    Model,
-    Noise,
-    is_transformer,
-    label_of,
-    load_embedder,
-    load_layers,
-)
-from relin.embeddings.embedder import Label, checked_texts
+from relin.embeddings import Label, Model
+from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
-from relin.embeddings.transformer import Transformer
-from relin.errors import RelinError, TextRefused
+from relin.errors import RelinError
 from relin.measures.heldout import Estimate
 from relin.measures.hits import hits_measure
 from relin.measures.ladder import estimate_of, ladder_measure
@@ -30,8 +20,8 @@ from relin.options import Options, among, listed, option, takes
 from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.sources import AS_WRITTEN
 from relin.runner import OneSeed, Record, Workers, complete
-from relin.scoring.controls import Control
-from relin.scoring.subjects import Labeller, Lookup, Subject, with_options
+from relin.scoring.controls import CONTROLS, Control
+from relin.scoring.subjects import Labeller, Subject
 from relin.scoring.sweeps import Controls, controls_of
 from relin.scoring.tables import LINKS, beside_controls, row_of
 from relin.scoring.tasks import Done, Plan, ScoreTask
@@ -41,10 +31,12 @@ from relin.verdicts.evidence import (
     AUCS,
     HITS,
     SEARCHED_CONTROLS,
+    UNTRAINED_HITS,
     VERDICT_DETAILS,
     Judgement,
     Searches,
 )
+from relin.verdicts.reading import Reading, Sides, Vectors, alone, read_all
 
 ABOUT = ["relation", "title", "group", "model", "verdict", "layer", "auc", "low", "high"]
 
@@ -74,7 +66,8 @@ class Diagnosis(Options):
     as_written: bool = option(True, AS_WRITTEN)
     controls: Controls = option(
         (),
-        'More controls to show beside spelling, tokens and noise, such as "shuffled".',
+        'More controls to show beside spelling, tokens and noise, such as "shuffled", or the '
+        'same network "untrained", which gets hits too.',
         flags=("--control",),
         repeatable=True,
         commas=True,
@@ -90,7 +83,7 @@ class Diagnosis(Options):
     )
 
 
-@takes(OneSeed, Diagnosis, Settings.declared("folds", "standardise"), Workers, READING)
+@takes(OneSeed, Diagnosis, Sides, Settings.declared("folds", "standardise"), Workers, READING)
 def diagnose(
     relations: Source, models: Model | Sequence[Model], *, details: bool = False, **options: Any
 ) -> pd.DataFrame:
@@ -101,6 +94,8 @@ def diagnose(
 
     A transformer reads each word as it is written, after a space and its start token, and the
     layer for each fold is chosen on the other heads. Any option that you give overrides that.
+    `head` and `tail` override it for one side, and each side is then standardised by itself.
+    Between two models there is no similarity and no offset, so those columns are empty.
 
     Args:
         relations: Anything that `load_relations` takes. Past 1,000 heads, a sample is scored.
@@ -115,15 +110,11 @@ def diagnose(
         'undetected'
     """
     run = Diagnoser(load_relations(relations), options, details)
-    reading = among(options, READING)
-    fair = [
-        _fair_reading(model, run.asked.layers, reading)
-        if has_options
-        else _fair_reading(model, (), {})
-        for model, has_options in with_options(listed(models))
-    ]
+    layers = listed(run.asked.layers)
+    common = among(options, READING) | ({"layers": layers} if layers else {})
+    readings = read_all(listed(models), common, Sides.of(options))
     # One model at a time, since all its layers take much memory.
-    rows = [row for embedders in fair for row in run.rows(embedders)]
+    rows = [row for reading in readings for row in run.rows(reading)]
     return complete(run.table(rows), run.plan.failures)
 
 
@@ -144,19 +135,19 @@ class Diagnoser:
         self._labeller = Labeller()
         self._source: Record = {"source": self.whole.name, "checksum": self.whole.checksum[:12]}
 
-    def rows(self, embedders: list[Embedder]) -> list[Record]:
+    def rows(self, reading: Reading) -> list[Record]:
         """For one model, each relation's row and a row for each draw of its controls."""
-        label = self._labeller.label(embedders[0])
+        label = self._labeller.label(reading if reading.heads else reading.tails[0])
         if label is None:
             return []
-        label = replace(label, layer=None)
-        layers = [label_of(embedder).layer for embedder in embedders]
-        if isinstance(noise := embedders[0], Noise):
-            embedders = [Noise(noise.dim, noise.seed + self.seed)]
-
-        ladders = self._ladders(embedders, label)
+        label, layers, reading = (
+            replace(label, layer=None),
+            reading.layers,
+            reading.redrawn(self.seed),
+        )
+        ladders = self._ladders(reading, label)
         scored = [subject.relation for subject, (own, *_) in ladders.items() if not own[1]["note"]]
-        searches = self._searches(scored, embedders, label)
+        searches = self._searches(scored, reading, label)
         rows = []
         for subject, ((task, ladder), *draws) in ladders.items():
             name = subject.relation.name
@@ -164,69 +155,95 @@ class Diagnoser:
             if ladder["note"] or name in searches:
                 row = row_of(replace(task, subject=subject), origin)
                 rows.append(row | self._judged(subject, layers, ladder, searches.get(name)))
-                rows += [_control_row(*draw, origin) for draw in draws if not ladder["note"]]
+                for task, draw in [] if ladder["note"] else draws:
+                    rows.append(_control_row(replace(task, subject=subject), draw, origin))
         return rows
 
     def table(self, rows: list[Record]) -> pd.DataFrame:
         """The table of verdicts, with the controls as columns."""
         own = [*ABOUT, *AUCS, "direction"]
-        columns = [*own, *ORIGIN, *HITS, *VERDICT_DETAILS, *UNFOLDED]
+        hits = HITS + UNTRAINED_HITS * (CONTROLS["untrained"] in self.controls)
+        columns = [*own, *ORIGIN, *hits, *VERDICT_DETAILS, *UNFOLDED]
         table = beside_controls(pd.DataFrame(rows, columns=columns, dtype=object), _lead)
         for name in (control.name for control in self.controls):
             own += [name, f"over_{name}_low", f"over_{name}_high"]
         details = VERDICT_DETAILS if self.details else []
-        table = table.reindex(columns=[*own, *ORIGIN, *HITS, *details])
+        table = table.reindex(columns=[*own, *ORIGIN, *hits, *details])
         return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
 
-    def _ladders(self, embedders: list[Embedder], label: Label) -> dict[Subject, list[Done]]:
+    def _ladders(self, reading: Reading, label: Label) -> dict[Subject, list[Done]]:
         """Each relation's AUCs: in the model, and then in each draw of each control."""
-        lookup, layers = Lookup(embedders[0], label), len(embedders)
-        # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
-        dominance = layers == 1 and not self.settings.standardise
-        readable = [s for s, _ in self.plan.subjects(lookup, self.controls, dominance=dominance)]
-        stacked = lookup if layers == 1 else Lookup(Layers(embedders), label)
-        stacked.fetch(word for subject in readable for word in subject.words)
+        first = Vectors(reading.each_layer()[0], label)
+        stacked = Vectors(reading, label, first)
+        readable = [s.relation for s in self._subjects(first, list(self.plan.relations.values()))]
+        stacked.fetch(readable, [], tokens=False)
+        self._warn_of(first, stacked, readable)
 
-        cases = {}
-        for relation in (without_repeats(each.relation, stacked) for each in readable):
-            subject, own = Subject(relation, lookup), Subject(relation, stacked)
-            cases[subject] = [ScoreTask(own, ladder_measure(layers), self.seed, self.settings)]
-            if not subject.mismatch:
-                cases[subject] += self._control_tasks(subject, ladder_measure(1), self.controls)
+        cases, measure = {}, ladder_measure(len(reading.tails), len(reading.heads))
+        for relation in (without_repeats(each, stacked) for each in readable):
+            subject, own = first.subject(relation), stacked.subject(relation)
+            cases[subject] = [ScoreTask(own, measure, self.seed, self.settings)]
+            for control in [] if subject.mismatch else self.plan.possible(self.controls, own):
+                if control.reads == "untrained":  # it chooses its layer, as the model does
+                    cases[subject] += self._control_tasks(own, measure, [control])
+                else:
+                    cases[subject] += self._control_tasks(subject, ladder_measure(1), [control])
         return self._finished(cases)
 
     def _searches(
-        self, relations: list[Relation], embedders: list[Embedder], label: Label
+        self, relations: list[Relation], reading: Reading, label: Label
     ) -> dict[str, Searches]:
         """Each relation's searches, unless one failed. Memory holds one layer at a time."""
         if not relations:
             return {}
-        candidates = Candidates(embedders[0], relations, self.candidates)
-        found = {r.name: Searches(easy=candidates.are_easy(r)) for r in relations}
+        tails = {relation.name: reading.tail_side(relation) for relation in relations}
+        candidates = Candidates(reading.tails[0], tails.values(), self.candidates)
+        found = {name: Searches(easy=candidates.are_easy(own)) for name, own in tails.items()}
         controls = [control for control in self.controls if control.name in SEARCHED_CONTROLS]
-        for embedder in embedders:
-            lookup, cases = Lookup(embedder, label), {}
-            rivals = {relation.name: candidates.of(relation, embedder) for relation in relations}
-            texts = [text for r in relations for text in (*r.words, *rivals[r.name])]
-            with suppress(TextRefused):  # it is raised again below, for its own relation alone
-                lookup.fetch(texts)
-                if embedder is embedders[0]:
-                    lookup.tokens(texts)
-            for relation in relations:
-                try:
-                    subject = Subject(relation, lookup, rivals[relation.name])
-                except RelinError as error:
-                    self.plan.failures.append(str(error))
-                    continue
-                measure = hits_measure(candidates.background(relation))
+        untrained = [control for control in self.controls if control is CONTROLS["untrained"]]
+        vectors = None
+        for layer in reading.each_layer():
+            vectors, cases = Vectors(layer, label, vectors), {}
+            rivals = {r.name: candidates.of(tails[r.name], layer.tails[0]) for r in relations}
+            for subject in self._subjects(vectors, relations, rivals, tokens=bool(controls)):
+                measure = hits_measure(candidates.background(subject.relation))
+                drawn = controls + (untrained if untrained and subject.untrained else [])
                 cases[subject] = [ScoreTask(subject, measure, self.seed, self.settings)]
-                if embedder is embedders[0]:
-                    cases[subject] += self._control_tasks(subject, measure, controls)
-            finished = self._finished(cases)
+                cases[subject] += self._control_tasks(subject, measure, drawn)
+            finished, controls = self._finished(cases), []  # those controls have no layers
             for subject, done in finished.items():
                 found[subject.relation.name].add(done)
             relations = [subject.relation for subject in finished]
         return {relation.name: found[relation.name] for relation in relations}
+
+    def _subjects(
+        self,
+        vectors: Vectors,
+        relations: list[Relation],
+        rivals: Mapping[str, list[str]] = {},
+        tokens: bool = True,
+    ) -> list[Subject]:
+        """Each relation that can be read, with its candidates."""
+        vectors.fetch(relations, (word for words in rivals.values() for word in words), tokens)
+        subjects = []
+        for relation in relations:
+            try:
+                subjects.append(vectors.subject(relation, rivals.get(relation.name, ())))
+            except RelinError as error:
+                self.plan.failures.append(str(error))
+        return subjects
+
+    def _warn_of(self, first: Vectors, stacked: Vectors, relations: list[Relation]) -> None:
+        warn_of, reading = self.plan.checker.warn_of, stacked.reading
+        if not reading.heads:
+            # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
+            dominance = len(reading.layers) == 1 and not self.settings.standardise
+            warn_of(first.tails, relations, dominance)
+            return
+        # Not the first layer alone, where a prompt's last token is the same for all heads.
+        warn_of(stacked.tails, [alone(each, each.tails) for each in relations], dominance=False)
+        for each in relations:
+            warn_of(stacked.heads(each), [alone(each, each.heads)], dominance=False)
 
     def _control_tasks(
         self, subject: Subject, measure: Measure, controls: Sequence[Control]
@@ -257,7 +274,12 @@ class Diagnoser:
         has_verdict = not notes[0]
         if (heads := len(self.whole[relation.name].heads)) > MOST_HEADS:
             notes.append(f"a sample of its {heads:,} heads")
-        if repeats := len(self.plan.relations[relation.name].pairs) - len(relation.pairs):
+        given = self.plan.relations[relation.name]
+        if (alike := _self_pairs(relation) - _self_pairs(given)) > 0:
+            notes.append(
+                f"for {alike:,} heads a tail has the head's own vector, and does not count"
+            )
+        if repeats := len(given.pairs) - len(relation.pairs):
             notes.append(
                 f"left out {repeats:,} of its pairs, which repeat others in another spelling"
             )
@@ -269,6 +291,10 @@ class Diagnoser:
         judgement = Judgement(subject.embedded(), ladder, searches, self.settings.folds, self.seed)
         row |= judgement.columns(layers) | {"estimate": judgement.auc, "judgement": judgement}
         return row | (judgement.details(layers) if self.details else {})
+
+
+def _self_pairs(relation: Relation) -> int:
+    return sum(head == tail for head, tail in relation.pairs)
 
 
 def _control_row(task: ScoreTask, record: Record, origin: Record) -> Record:
@@ -283,35 +309,3 @@ def _lead(own: Record, draws: list[Record]) -> tuple[float, float]:
     if own["verdict"] == "too few":
         return np.nan, np.nan
     return (own["estimate"] - Estimate.mean([draw["estimate"] for draw in draws])).bounds(least=-1)
-
-
-class Layers:
-    """Some layers of one model as one embedder, whose vector has theirs end to end."""
-
-    def __init__(self, embedders: Sequence[Embedder]) -> None:
-        self.embedders, self.first = embedders, embedders[0]
-        self.label = replace(label_of(self.first), layer=None)
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        first = self.first.embed(texts)
-        vectors = np.empty((len(texts), len(self.embedders), first.shape[1]), first.dtype)
-        for number, embedder in enumerate(self.embedders):
-            vectors[:, number] = embedder.embed(texts) if number else first
-        return vectors.reshape(len(texts), -1)
-
-
-def _fair_reading(
-    model: Any, layers: Sequence[Layer] | Layer, options: dict[str, Any]
-) -> list[Embedder]:
-    """The embedders among which to choose. Whatever the user gives overrides the fair reading."""
-    layers = listed(layers)
-    if not is_transformer(model):
-        return load_layers(model, layers, **options)
-    as_given = load_embedder(model, **options)
-    has_own = isinstance(as_given, Transformer) and as_given.checkpoint.has_own_embedding
-    chose = layers or {"layer", "pooling", "leading_space", "template"} & set(options)
-    if options.get("pooling") == "own" or (has_own and not chose):
-        return [as_given]  # a sentence model's makers have said how to read it
-    if "template" not in options:
-        options = {"leading_space": True} | options
-    return load_layers(model, layers or ([] if "layer" in options else ["all"]), **options)

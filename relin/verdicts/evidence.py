@@ -9,7 +9,7 @@ import numpy as np
 from relin.measures.embedded import Embedded
 from relin.measures.heldout import Estimate
 from relin.measures.hits import Found, Quiz, Retrieval
-from relin.measures.ladder import RUNGS, estimate_of
+from relin.measures.ladder import RUNGS, estimate_of, rungs_of
 from relin.runner import Record
 from relin.scoring.tasks import Done
 from relin.verdicts import rules
@@ -23,6 +23,7 @@ HITS += [f"{rung}_hits{end}" for rung in RUNGS for end in ("", "_low", "_high")]
 HITS += [f"{control}_hits" for control in SEARCHED_CONTROLS]
 HITS += [f"over_{rival}_hits_{end}" for rival in RIVALS for end in ("low", "high")]
 HITS += ["explained", "unseen_hits", "unseen_share", "heads_asked", "candidates", "easy"]
+UNTRAINED_HITS = ["untrained_hits", "over_untrained_hits_low", "over_untrained_hits_high"]
 VERDICT_DETAILS = ["by_layer", "pairs", "pair_values", "resamples", "hits_by_layer", "guesses"]
 
 
@@ -34,11 +35,14 @@ class Searches:
     own: list[Record] = field(default_factory=list)  #: for each layer
     words: list[Sequence[str]] = field(default_factory=list)  #: that each layer chose among
     controls: dict[str, list[Record]] = field(default_factory=dict)  #: for each draw
+    untrained: list[Record] = field(default_factory=list)  #: for each layer, if it was asked for
 
     def add(self, done: Sequence[Done]) -> None:
         """Enter the next layer's search, and those of any controls."""
         for task, record in done:
-            if task.control:
+            if task.reads == "untrained":
+                self.untrained.append(record)
+            elif task.control:
                 self.controls.setdefault(task.control.name, []).append(record)
             else:
                 self.own.append(record)
@@ -55,16 +59,22 @@ class Judgement:
         self._data, self._ladder, self._searches, self._seed = data, ladder, searches, seed
         self._quiz = quiz = Quiz(data, folds, seed)
         retrieval = Retrieval(quiz, searches.own)
-        self.found = {rung: retrieval.rung(rung) for rung in RUNGS}
+        self.found = {rung: retrieval.rung(rung) for rung in rungs_of(data.two_spaces)}
         hits = {rung: found.hits.mean(axis=0) for rung, found in self.found.items()}
         hits["blind"] = quiz.blind()
         for name, draws in searches.controls.items():  # a control may use any rule
             richest = [Retrieval(quiz, [draw]).rung(rules.FORMS[-1]).hits for draw in draws]
             hits[name] = np.mean(richest, axis=(0, 1))
+        if searches.untrained:
+            untrained = Retrieval(quiz, searches.untrained).rung(rules.FORMS[-1])
+            hits["untrained"] = untrained.hits.mean(axis=0)
+        explained = quiz.estimate(np.nan, np.zeros(len(quiz.heads)))
+        if "offset" in self.found:
+            explained = retrieval.explained(self.found["offset"])
         self.evidence = rules.Evidence(
             {name: quiz.share(each) for name, each in hits.items()},
-            retrieval.explained(self.found["offset"]),
-            {rung: estimate_of(ladder["rungs"][rung]["auc"]) for rung in RUNGS},
+            explained,
+            {rung: estimate_of(ladder["rungs"][rung]["auc"]) for rung in self.found},
             quiz.differing(),
         )
         self.verdict = rules.verdict(self.evidence)
@@ -92,7 +102,9 @@ class Judgement:
         rungs, words = self._ladder["rungs"], self._data.words
         resamples = self.auc.resamples(self._data, self._seed, RUNGS[self.by_auc].learns)
         return {
-            "by_layer": {r: dict(zip(layers, rungs[r]["by_layer"], strict=True)) for r in RUNGS},
+            "by_layer": {
+                r: dict(zip(layers, rungs[r]["by_layer"], strict=True)) for r in self.found
+            },
             "pairs": tuple((words[head], words[tail]) for head, tail in self._data.pairs),
             "pair_values": rungs[self.by_auc]["by_pair"],
             "resamples": resamples.tolist(),
@@ -107,7 +119,7 @@ class Judgement:
         """The verdict's rung. With no form to name, it is the one that came nearest."""
         if self.verdict in RUNGS:
             return self.verdict
-        return max(RUNGS, key=lambda rung: scores[rung].value)
+        return max(self.found, key=lambda rung: scores[rung].value)
 
     def _aucs(self) -> Record:
         direction = self._ladder["direction"]
@@ -123,19 +135,21 @@ class Judgement:
     def _hits(self) -> Record:
         hits, unseen, found = self.evidence.hits, self._quiz.unseen(), self.found[self.by_hits]
         row: Record = {f"{name}_hits": each.value for name, each in hits.items()}
-        for rung in RUNGS:
+        for rung in self.found:
             row[f"{rung}_hits_low"], row[f"{rung}_hits_high"] = self._quiz.bounds(hits[rung].value)
         for end in ("", "_low", "_high"):
             row[f"hits{end}"] = row[f"{self.by_hits}_hits{end}"]
-        for rival in RIVALS:
+        for rival in hits.keys() & {*RIVALS, "untrained"}:
             lead = (hits[self.by_hits] - hits[rival]).bounds(least=-1)
             row[f"over_{rival}_hits_low"], row[f"over_{rival}_hits_high"] = lead
+        # In two spaces, a head is no candidate.
+        unread = len(np.setdiff1d(self._data.heads, self._data.tails)) * self._data.two_spaces
         return row | {
             "explained": self.evidence.explained.value,
             "unseen_hits": found.hits[unseen].mean() if unseen.any() else np.nan,
             "unseen_share": unseen.mean(),
             "heads_asked": len(self._quiz.heads),
-            "candidates": len(self._searches.words[found.layer]),
+            "candidates": len(self._searches.words[found.layer]) - unread,
             "easy": self._searches.easy,
         }
 

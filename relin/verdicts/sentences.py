@@ -76,7 +76,7 @@ def _answer(row: pd.Series) -> str:
 
 def _findings(row: pd.Series) -> Iterator[str]:
     verdict, heads = row["verdict"], int(row["heads_asked"])
-    found, nearest, blind, untrained = (
+    found, nearest, blind, tokens = (
         f"{row[column] * heads:.0f}"
         for column in ("hits", "similarity_hits", "blind_hits", "tokens_hits")
     )
@@ -89,12 +89,14 @@ def _findings(row: pd.Series) -> Iterator[str]:
         )
     else:
         rule = f"{PHRASES[verdict].capitalize()}" if verdict in RUNGS else "The best rule"
-        yield (
-            f"{rule} finds the right word for {found} of {heads} new heads; the nearest word does "
-            f"for {nearest}, and always answering the same for {blind}."
-        )
+        others = f"the nearest word does for {nearest}, and always answering the same for {blind}"
+        if pd.isna(row["similarity_hits"]):
+            others = f"always answering the same does for {blind}"
+        yield f"{rule} finds the right word for {found} of {heads} new heads; {others}."
     if verdict == "tokens":
-        yield f"Random vectors for the words’ pieces find it for {untrained}."
+        yield f"Random vectors for the words’ pieces find it for {tokens}."
+    if not pd.isna(row.get("untrained_hits")):
+        yield f"The same network, untrained, finds it for {row['untrained_hits'] * heads:.0f}."
     if verdict in RUNGS and row["hits"] < WEAK_HITS:
         yield "That is weak."
     if verdict in RUNGS and row["over_spelling_hits_low"] <= 0:
@@ -105,11 +107,12 @@ def _findings(row: pd.Series) -> Iterator[str]:
 
 def _evidence(row: pd.Series) -> Iterator[str]:
     yield f"  {'':10}  hits  95% interval  AUC"
-    for rung in RUNGS:
+    for rung in (rung for rung in RUNGS if not pd.isna(row[rung])):
         hits, low, high = (row[f"{rung}_hits{end}"] for end in ("", "_low", "_high"))
         yield f"  {rung:10}  {hits:.2f}  [{low:.2f}, {high:.2f}]  {row[rung]:.2f}"
-    for control, name in [("spelling", "spelling"), ("tokens", "untrained")]:
-        yield f"  {name:10}  {row[f'{control}_hits']:.2f}  {'':12}  {row[control]:.2f}"
+    for control in ("spelling", "tokens", "untrained"):
+        if not pd.isna(hits := row.get(f"{control}_hits")):
+            yield f"  {control:10}  {hits:.2f}  {'':12}  {row[control]:.2f}"
     lines = [f"Among {row['candidates']:,.0f} candidates. Stability {row['stability']:.2f}."]
     if 0 < row["unseen_share"] < 1:
         lines[0] += (

@@ -82,7 +82,7 @@ def test_a_control_stands_only_beside_scores_with_its_settings():
     assert list(found["noise"]) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("reads", relin.scoring.controls.READS)
+@pytest.mark.parametrize("reads", ["vectors", "tokens", "width", "words"])
 def test_a_users_control_keeps_its_value_and_its_interval(reads):
     def mine(data):
         return relin.load_embedder("random:6", seed=9).embed(data.words)

@@ -1,5 +1,7 @@
 """Lists that look like a relation and are none get no rule, and real relations do."""
 
+from collections import Counter
+
 import pandas as pd
 import pytest
 
@@ -41,5 +43,11 @@ def test_robertas_hits_meet_an_independent_prototypes(reference, bats, hub):
     expected = pd.read_csv(reference / "hits_reference.csv", index_col="relation")
     relations = relin.load_relations().select(["I07", "D03", "E01", "E02", "E09", "L01", "L10"])
     found = relin.diagnose(relations, "roberta", layer="input").set_index("relation")
-    for name in ["blind", "similarity", "offset"]:
+    for name in ["similarity", "offset"]:
         assert (found[f"{name}_hits"] - expected[name]).abs().max() < 0.08, name
+    # The prototype counts tails in training alone, so its blind guess is the weaker.
+    for name, relation in relations.as_written().items():
+        commonest = Counter(tail for _, tail in relation.pairs).most_common(1)[0][1]
+        share = commonest / len(relation.heads) if commonest > 1 else 0
+        assert found.loc[name, "blind_hits"] == pytest.approx(share, abs=0.021), name
+        assert found.loc[name, "blind_hits"] >= expected.loc[name, "blind"]

@@ -10,7 +10,7 @@ from helpers import one_to_one, random_relation, random_vectors
 from planted import SHAPES, planted
 from relin.measures import hits
 from relin.measures.heldout import splits
-from relin.measures.hits import SEARCHED, Quiz, Retrieval, search
+from relin.measures.hits import Quiz, Retrieval, search, searched
 from relin.measures.ridge import COSINE, Variant
 from relin.scoring.subjects import Lookup, Subject
 
@@ -58,8 +58,8 @@ def test_ranks_and_the_blind_guess_equal_a_count(dim, monkeypatch):
                         if word in right or data.words[word].lower() != data.words[head]
                     ]
                     rank = 1 + [word in right for word in order].index(True)
-                    assert found["ranks"][turn][SEARCHED.index(variant)][row] == rank
-                    assert turn or found["guesses"][SEARCHED.index(variant)][row] == order[0]
+                    assert found["ranks"][turn][searched(False).index(variant)][row] == rank
+                    assert turn or found["guesses"][searched(False).index(variant)][row] == order[0]
     assert Quiz(data, 5, 0).blind().mean() == pytest.approx(np.mean(blind))
 
 
@@ -175,17 +175,17 @@ def test_every_heads_guess_adds_up_to_the_hits():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("layer", [1, 6, 12])
-def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub, layer):
+def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub):
     """Ten neighbours would give these synonyms 0.07 too much at the last layer."""
     model, synonyms = "openai-community/gpt2", relin.load_relations().select("L08")
+    asked = {"layers": [1, 6, 12], "control_seeds": 1, "details": True}
     few, whole = (
-        relin.diagnose(synonyms, model, layer=layer, candidates=more, control_seeds=1).iloc[0]
+        relin.diagnose(synonyms, model, candidates=more, **asked).iloc[0]
         for more in ([], hub(model).vocabulary())
     )
     assert few["candidates"] < whole["candidates"] / 2
     for rung in ["similarity", "offset", "linear"]:
-        assert few[f"{rung}_hits"] == pytest.approx(whole[f"{rung}_hits"], abs=0.03)
+        assert few["hits_by_layer"][rung] == pytest.approx(whole["hits_by_layer"][rung], abs=0.03)
 
 
 @pytest.mark.slow

@@ -86,3 +86,17 @@ def test_it_is_saved_and_loaded_without_pickle_or_the_model(tmp_path):
     path.write_text("head,tail")
     with pytest.raises(relin.RelinError, match="Cannot read a saved Ranker"):
         relin.Ranker.load(path)
+
+
+def test_it_takes_many_heads_and_never_answers_with_one():
+    relation, vectors = planted("similarity", size=30)
+    heads, ranker = list(relation.heads[:3]), relin.Ranker(relation, vectors)
+    candidates = [*relation.words, heads[0].upper()]
+    many = ranker.rank(heads, candidates)
+    for head, rows in many.groupby("head"):
+        alone = ranker.rank(head, candidates)
+        pd.testing.assert_frame_equal(rows[["tail", "distance"]].reset_index(drop=True), alone)
+        assert head not in set(alone["tail"].str.lower())
+    assert ranker.rank(heads[1], candidates, keep_head=True)["tail"][0] == heads[1]
+    by_vector = ranker.nearest(np.array([vectors[head] for head in heads]), 1)
+    assert by_vector[["head", "tail"]].values.tolist() == [list(each) for each in enumerate(heads)]
