@@ -1,6 +1,6 @@
-"""Write data/results/lre.csv and lre-errors.csv: python tools/publish_lre.py
+"""Write the files lre*.csv of data/results: python tools/publish_lre.py
 
-It takes about half an hour on one core.
+It takes about 40 minutes on one core.
 """
 
 import pandas as pd
@@ -12,6 +12,18 @@ from relin.storage import DATA
 LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct": [18, 22]}
 #: The default, and the plain tangent. Neither suits every relation.
 BETAS = [2.25, 1.0]
+#: Each is tried with the next one's map too. Neighbours are unlike but for the two tenses.
+REDRAWN, DRAWS = ["E01", "I01", "E02", "I07", "I06"], 5
+
+
+def over_draws(relations: relin.RelationSet) -> pd.DataFrame:
+    """A few relations in GPT-2, over draws of the examples, and with another relation's map."""
+    chosen = [relations[name] for name in REDRAWN]
+    return relin.lre(chosen, "openai-community/gpt2", layers=7, draws=DRAWS, other_map=True)
+
+
+def save(name: str, table: pd.DataFrame) -> None:
+    relin.to_csv(table.dropna(axis=1, how="all").round(6), DATA / "results" / f"{name}.csv")
 
 
 def main() -> None:
@@ -21,9 +33,9 @@ def main() -> None:
         for model, layers in LAYERS.items()
         for beta in BETAS
     ]
-    errors = relin.score(relations, list(LAYERS), "error", controls=[])
-    for name, table in [("lre", pd.concat(maps)), ("lre-errors", errors)]:
-        relin.to_csv(table.dropna(axis=1, how="all").round(6), DATA / "results" / f"{name}.csv")
+    save("lre", pd.concat(maps))
+    save("lre-errors", relin.score(relations, list(LAYERS), "error", controls=[]))
+    save("lre-draws", over_draws(relations))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 Only `surgery` and `decoder` import torch, and they are imported only for what the cache lacks.
 """
 
-from relin.decoding.maps import LinearMap
+from relin.decoding.linear_map import LinearMap
 from relin.decoding.trials import lre
 
 __all__ = ["LinearMap", "lre"]

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 
-from relin.decoding.surgery import Prefix, Stack, not_a_decoder
+from relin.decoding.surgery import Stack, not_a_decoder
 from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import Extraction, TextReader, batches
+from relin.embeddings.prefixes import Prefix
 from relin.errors import RelinError
 
 LOGITS_PER_BATCH = 2**24
@@ -51,7 +52,14 @@ class Decoder:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
-        model, missing = _load(checkpoint)
+        model, missing = loading.load_unchecked(
+            checkpoint, _causal_class, attn_implementation="eager"
+        )
+        if model.get_output_embeddings() is None:
+            raise RelinError(
+                f"{checkpoint.name} predicts no token. Expected it with its unembedding, as "
+                "AutoModelForCausalLM loads it."
+            )
         self.tokenizer = loading.load_tokenizer(checkpoint)
         with loading.running(checkpoint):
             self.stack = Stack(model, checkpoint.name)
@@ -124,12 +132,42 @@ class Decoder:
         """The most likely next token for each z."""
         return np.concatenate([logits.argmax(-1).cpu().numpy() for logits in self._logits(final)])
 
-    def likeliest(self, final: np.ndarray, count: int) -> list[tuple[str, float]]:
-        """The most likely next tokens for one z, with their probabilities."""
+    def likeliest(self, final: np.ndarray, count: int, but: str = "") -> list[tuple[str, float]]:
+        """The most likely next tokens for one z, with their probabilities.
+
+        The word `but` is passed over, in any letter case.
+        """
         (chances,) = next(self._logits(final[None])).float().softmax(-1)
-        values, tokens = chances.topk(min(count, len(chances)))
-        words = [self.tokenizer.decode([token]) for token in tokens.tolist()]
-        return list(zip(words, values.tolist(), strict=True))
+        found: list[tuple[str, float]] = []
+        for token in chances.argsort(descending=True, stable=True).tolist():
+            word = self.tokenizer.decode([token])
+            if not but or word.strip().casefold() != but.casefold():
+                found.append((word, float(chances[token])))
+            if len(found) == count:
+                break
+        return found
+
+    @torch.no_grad()
+    def generate(self, template: str, head: str, layer: int, step: np.ndarray, count: int) -> str:
+        """The likeliest token at each turn after a head's prompt, once `step` is added to s."""
+        ((ids, position),) = self.tokenize(template, [head])
+
+        def moved(hidden: torch.Tensor) -> torch.Tensor:
+            hidden = hidden.clone()
+            hidden[0, position] += torch.from_numpy(step).to(hidden)
+            return hidden
+
+        new: list[int] = []
+        while len(new) < min(count, self.reader.max_tokens - len(ids)):
+            with loading.running(self.checkpoint):
+                text = torch.tensor([ids + new], device=self.stack.device)
+                final = as_array(self.stack.run(text, Prefix(), {layer: moved})[:, -1])
+            self._require_finite(final)
+            if (token := int(self.answers(final)[0])) == self.tokenizer.eos_token_id:
+                break
+            new.append(token)
+        # Some tokenizers drop the space before a text's first token.
+        return self.tokenizer.decode(ids + new).removeprefix(self.tokenizer.decode(ids))
 
     def _logits(self, final: np.ndarray) -> Iterator[torch.Tensor]:
         for part in torch.from_numpy(final).split(LOGITS_PER_BATCH // len(self.tokenizer)):
@@ -151,27 +189,12 @@ def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return new
 
 
-def _load(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
-    """The model with its unembedding, and the weights that the checkpoint lacks."""
-    options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
-    with (
-        loading.reading(checkpoint, checkpoint.base) as where,
-        loading.bare_base(checkpoint) as location,
-    ):
-        config = AutoConfig.from_pretrained(location, **where)
-        has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-        predicts = has_own_class or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
-        if not predicts or getattr(config, "is_encoder_decoder", False):
-            raise not_a_decoder(checkpoint.name)
-        # The fused kinds of attention have no batched backward pass.
-        model, report = AutoModelForCausalLM.from_pretrained(
-            location, attn_implementation="eager", output_loading_info=True, **options, **where
-        )
-    if checkpoint.has_adapter:
-        with loading.reading(checkpoint, checkpoint.origin):
-            loading.apply_adapter(model, checkpoint)
-    with loading.running(checkpoint):
-        return model.to(device).eval(), report["missing_keys"]
+def _causal_class(config: Any, name: str) -> Any:
+    has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    predicts = has_own_class or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+    if not predicts or getattr(config, "is_encoder_decoder", False):
+        raise not_a_decoder(name)
+    return AutoModelForCausalLM
 
 
 def tangent_of(stack: Stack, ids: Sequence[int], position: int, layers: Sequence[int]) -> Tangent:

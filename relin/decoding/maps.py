@@ -1,34 +1,28 @@
-"""A decoder's linear maps: their prompts, their estimate and cache, and one map as an object."""
+"""A decoder's linear maps: their prompts, their estimate and their cache."""
 
-import hashlib
-import io
-import json
 import os
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache, partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import eigh
 
-from relin import outputs, progress
+from relin import progress
 from relin.embeddings import is_transformer, load_embedder
 from relin.embeddings.checkpoint import Checkpoint, Loading
-from relin.embeddings.embedder import checked_texts
 from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError
-from relin.options import Options, among, option, takes
+from relin.options import Options, option
 from relin.relations import Relation, RelationSet, Source, load_relations
-from relin.relations.relation import checked_prompts
+from relin.relations.relation import prompt_of
 from relin.relations.sources import AS_WRITTEN
-from relin.runner import OneSeed
-from relin.storage import atomic, cache_folder, caching, code_digest, digest, remembered
+from relin.storage import atomic, cache_folder, caching, code_digest, digest
 
 if TYPE_CHECKING:
     from relin.decoding.decoder import Decoder
@@ -38,9 +32,7 @@ NEGLIGIBLE = 1e-6
 
 #: What reading a NumPy archive raises if the file is cut short, or is something else.
 DAMAGED = (ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile)
-FORMAT = "relin linear map 1"
-#: The fields that a file holds as JSON, beside the two arrays.
-DESCRIBED = ("model", "revision", "dtype", "layer", "prompt", "examples", "beta", "rank")
+CausalModel = str | os.PathLike | tuple[Any, Any]  #: a name, a folder, or (model, tokenizer)
 #: The options with which a decoder is loaded.
 LOADING = Loading.declared("revision", "dtype", "device", "trust_remote_code")
 #: The digest of the code that computes a map and its outcomes.
@@ -130,18 +122,6 @@ class Frame:
         return Frame(self.prompt, tuple(pair for pair in self.examples if pair[0] != head))
 
 
-def prompt_of(relation: Relation, prompt: str | None) -> str:
-    """The prompt that is given, or else the relation's first."""
-    if prompt is None and not relation.prompts:
-        raise RelinError(
-            f"Relation {relation.name!r} has no prompt. Expected a text that ends where the tail "
-            "comes next: --prompt 'The capital of {} is', or prompt= in Python."
-        )
-    chosen = relation.prompts[0] if prompt is None else prompt
-    checked_prompts([chosen], "The option 'prompt'")
-    return chosen.rstrip(" ")  # the space is part of the tail's first token
-
-
 def frame_of(relation: Relation, prompt: str | None, examples: int, seed: int) -> Frame:
     """Draw the training pairs: heads with their main tails.
 
@@ -161,8 +141,8 @@ class LanguageModel:
         self._location, self._loading, self._revision = location, loading, revision
 
     @classmethod
-    def named(cls, model: str | os.PathLike, **options: Any) -> "LanguageModel":
-        """The decoder with this name or in this folder."""
+    def named(cls, model: CausalModel, **options: Any) -> "LanguageModel":
+        """The decoder with this name, in this folder, or in memory."""
         embedder = load_embedder(model, **options) if is_transformer(model) else None
         if not isinstance(embedder, Transformer):
             raise RelinError(
@@ -216,10 +196,12 @@ class LanguageModel:
 
     def remembered(self, what: Any, compute: Callable[[], Any]) -> Any:
         """A JSON value that this model and `what` decide."""
-        return remembered("decoding", [code(), self.checkpoint.key, what], compute)
+        return self.checkpoint.remembered("decoding", [code(), what], compute)
 
     def affines(self, frame: Frame, layers: Sequence[int]) -> dict[int, Affine]:
         """The map at each layer: the mean tangent over the training pairs."""
+        if not self.checkpoint.cacheable:
+            return dict(zip(layers, self._estimate(frame, list(layers)), strict=True))
         paths = {layer: self._path(["map", astuple(frame), layer]) for layer in layers}
         found = {}
         for layer, path in paths.items():
@@ -230,6 +212,18 @@ class LanguageModel:
                 found[layer] = affine
                 with caching(), atomic(paths[layer]) as scratch, scratch.open("wb") as saved:
                     np.savez(saved, weight=affine.weight, bias=affine.bias)
+        return found
+
+    def borrowed(self, frame: Frame, other: Frame, layers: Sequence[int]) -> dict[int, Affine]:
+        """At each layer, the W of another frame, with the bias that suits this frame's examples."""
+        examples = [
+            self.decoder.read(frame.without(head).template, [head], layers)
+            for head, _ in frame.examples
+        ]
+        final, found = np.mean([each.final[0] for each in examples], axis=0), {}
+        for layer, (weight, _) in self.affines(other, layers).items():
+            state = np.mean([each.states(layer)[0] for each in examples], axis=0)
+            found[layer] = Affine(weight, final - weight @ state)
         return found
 
     def _estimate(self, frame: Frame, layers: list[int]) -> list[Affine]:
@@ -252,166 +246,3 @@ class LanguageModel:
 @lru_cache(1)
 def _in_worker(location: str, loading: Loading, revision: str) -> LanguageModel:
     return LanguageModel(location, loading, revision)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class LinearMap:
-    """The map βWs + b from a head's state s to the state from which a decoder predicts its tail.
-
-    Make one with `fit` or `load`. `dataclasses.replace` gives it another `beta` or `rank`.
-
-    Example:
-        >>> capitals = relin.load_relations("extension")["E01"]
-        >>> fitted = relin.LinearMap.fit(capitals, "openai-community/gpt2", layer=11, examples=2)
-        >>> fitted.weight.shape, list(fitted.predict("Peru"))
-        ((768, 768), ['model', 'model_probability', 'map', 'map_probability'])
-    """
-
-    weight: np.ndarray = field(repr=False)  #: W, of shape (d, d).
-    bias: np.ndarray = field(repr=False)  #: b, of shape (d,).
-    model: str  #: The decoder's hub name or folder.
-    revision: str  #: Its commit, or the SHA-256 of its files.
-    dtype: str  #: The precision in which it runs.
-    layer: int  #: The hidden state that s is taken from.
-    prompt: str  #: With one {} for the head.
-    examples: tuple[tuple[str, str], ...]  #: The training pairs, which precede the prompt.
-    beta: float  #: β.
-    rank: int  #: The rank of the pseudo-inverse that makes an edit.
-    options: dict[str, Any] = field(default_factory=dict, repr=False)
-
-    def __post_init__(self) -> None:
-        MapSettings(beta=self.beta, rank=self.rank)  # which refuses a wrong one
-
-    @classmethod
-    @takes(Prompting, MapSettings.declared("examples", "beta", "rank"), OneSeed, LOADING)
-    def fit(
-        cls, relation: Source, model: str | os.PathLike, *, layer: int, **options: Any
-    ) -> "LinearMap":
-        """Fit the map of one relation: the one that `relin.lre` tests, given the same arguments.
-
-        Args:
-            relation: One relation, in any form that `load_relations` takes.
-            model: The name or folder of a causal language model.
-            layer: The hidden state that the map reads.
-        """
-        prompting, settings = Prompting.of(options), MapSettings.of(options)
-        relations = list(prompting.relations(relation).values())
-        if len(relations) != 1:
-            raise RelinError(f"Expected one relation, got {len(relations)}. Select one.")
-        frame = frame_of(
-            relations[0], prompting.prompt, settings.examples, OneSeed.of(options).seed
-        )
-        options = among(options, LOADING)
-        decoder = LanguageModel.named(model, **options)
-        layers = decoder.layers([layer])
-        if len(layers) != 1:
-            raise RelinError(f"Expected one layer for a map, got {layer!r}.")
-        weight, bias = decoder.affines(frame, layers)[layers[0]]
-        checkpoint = decoder.checkpoint
-        fitted = cls(
-            weight=weight,
-            bias=bias,
-            model=checkpoint.location,
-            revision=checkpoint.revision,
-            dtype=checkpoint.loading.dtype,
-            layer=layers[0],
-            prompt=frame.prompt,
-            examples=frame.examples,
-            beta=settings.beta,
-            rank=settings.rank,
-            options=options,
-        )
-        vars(fitted)["_model"] = decoder  # which may have the model loaded
-        return fitted
-
-    def predict(self, head: str, top: int = 5) -> pd.DataFrame:
-        """The `top` likeliest next tokens after a head's prompt, by the `model` and by the `map`.
-
-        The columns `model_probability` and `map_probability` hold their probabilities.
-        """
-        return self._next_tokens(["model", "map"], [head], top)
-
-    def edit(self, head: str, target: str, top: int = 5) -> pd.DataFrame:
-        """The model's next tokens for `head`, `before` and `after` an edit towards `target`.
-
-        The edit moves the head's state so that, by the map, it has the answer of the head `target`.
-        The columns `before_probability` and `after_probability` hold the probabilities.
-        """
-        return self._next_tokens(["before", "after"], [head, target], top)
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write a NumPy archive (.npz) of plain arrays, with no pickle."""
-        about = {"format": FORMAT} | {name: getattr(self, name) for name in DESCRIBED}
-        archive = io.BytesIO()
-        np.savez(archive, weight=self.weight, bias=self.bias, about=json.dumps(about))
-        outputs.write(Path(path), archive.getvalue())
-
-    @classmethod
-    @takes(LOADING)
-    def load(
-        cls, path: str | os.PathLike, model: str | os.PathLike | None = None, **options: Any
-    ) -> "LinearMap":
-        """Read a saved map. Its decoder is not loaded until it is needed.
-
-        Args:
-            path: What `save` wrote.
-            model: Where the decoder is now, if its folder has moved.
-        """
-        try:
-            with Path(path).expanduser().open("rb") as file, np.load(file) as arrays:
-                weight, bias = arrays["weight"], arrays["bias"]
-                about = json.loads(str(arrays["about"]))
-            if about["format"] != FORMAT or weight.shape != (len(bias), len(bias)):
-                raise ValueError(path)
-            fields = {name: about[name] for name in DESCRIBED}
-            fields["examples"] = tuple((head, tail) for head, tail in about["examples"])
-        except OSError as error:
-            raise RelinError(f"Cannot read {path}: {error.strerror or error}.") from None
-        except DAMAGED:
-            raise RelinError(f"{path} is not a map. Expected what LinearMap.save wrote.") from None
-        if model is not None:
-            fields["model"] = str(model)
-        return cls(weight=weight, bias=bias, options=options, **fields)
-
-    @cached_property
-    def _model(self) -> LanguageModel:
-        options = {"dtype": self.dtype} | self.options
-        if not Path(self.model).expanduser().is_dir():
-            if Path(self.model).is_absolute():
-                raise RelinError(
-                    f"The map's decoder is no longer at {self.model}. Say where it is: "
-                    "LinearMap.load(path, model=...)."
-                )
-            options["revision"] = self.revision.partition("+")[0]  # an adapter's base follows
-        decoder = LanguageModel.named(self.model, **options)
-        if decoder.checkpoint.revision != self.revision:
-            raise RelinError(
-                f"The map was fitted to revision {self.revision[:12]} of its decoder, and "
-                f"{self.model} is {decoder.checkpoint.revision[:12]}. Fit it again."
-            )
-        return decoder
-
-    def _next_tokens(self, names: list[str], heads: list[str], top: int) -> pd.DataFrame:
-        if not isinstance(top, int) or top < 1:
-            raise RelinError(f"Expected top of 1 or more, a whole number: {top!r}.")
-        frame, heads = Frame(self.prompt, self.examples), checked_texts(heads)
-        arrays = hashlib.sha256(self.weight.tobytes() + self.bias.tobytes()).hexdigest()
-        what = ["tokens", arrays, astuple(frame), self.layer, self.beta, self.rank, heads, top]
-        found = self._model.remembered(what, lambda: self._run(frame, heads, top))
-        parts = [
-            pd.DataFrame(tokens, columns=[name, f"{name}_probability"])
-            for name, tokens in zip(names, found, strict=True)
-        ]
-        return pd.concat(parts, axis=1).rename(index=lambda row: row + 1)
-
-    def _run(self, frame: Frame, heads: list[str], top: int) -> list[list[tuple[str, float]]]:
-        """The model's own tokens, and the map's, or with a second head those after the edit."""
-        decoder, affine = self._model.decoder, Affine(self.weight, self.bias)
-        reading = decoder.read(frame.template, heads, [self.layer])
-        own, state = reading.final[:1], reading.states(self.layer)[:1]
-        if len(heads) == 1:
-            other = affine.predict(state, self.beta)
-        else:
-            step = affine.steps(reading.final[1:] - own, self.rank)
-            other = decoder.resume(reading, self.layer, [0], state + step)
-        return [decoder.likeliest(final[0], top) for final in (own, other)]

@@ -6,14 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from relin.decoding.maps import (
     LOADING,
-    Affine,
+    CausalModel,
     Frame,
     LanguageModel,
     MapSettings,
@@ -23,7 +24,7 @@ from relin.decoding.maps import (
 )
 from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import wilson
-from relin.options import Options, among, as_text, listed, option, takes
+from relin.options import Options, among, as_text, is_in_memory, listed, option, takes
 from relin.relations import Relation, Source
 from relin.runner import Failure, Outcome, Record, Runner, Seeds, Work, Workers, complete
 from relin.scoring import tables
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 #: After those of `sweep`.
 MAP_COLUMNS = ["heads", "known", "ambiguous", "prompt"]
+#: With several draws: how many gave a value, and the least and the most of those.
+DRAW_COLUMNS = ["draws", "least", "most"]
 
 #: Each measure's controls, after "" for the model or the map itself.
 COMPARED = {
@@ -41,7 +44,7 @@ COMPARED = {
     "causality": ("", "random", "swap"),
 }
 Successes = dict[str, list[bool]]  #: by control, whether each head is a success
-BEST = "best"
+BEST, OTHER = "best", "other"
 FOLDS = 5
 TOO_FEW = "too few known heads"
 
@@ -72,11 +75,23 @@ class MapLayers(Options):
         'Add rows for the layer "best", which scores each head at the layer that does best on '
         "other heads.",
     )
+    other_map: bool = option(
+        False,
+        'Add the control "other": the matrix of the next relation in the run, with a bias that '
+        "suits this one's examples.",
+    )
+    draws: int = option(
+        1,
+        "How many times the examples are drawn. With more than one, a value is their mean, and its "
+        "interval allows for the draw as well as for the heads.",
+        least=1,
+        metavar="N",
+    )
 
 
 @takes(MapLayers, Prompting, MapSettings, Seeds, Workers, LOADING)
 def lre(
-    relations: Source, models: str | os.PathLike | Sequence[str | os.PathLike], **options: Any
+    relations: Source, models: CausalModel | Sequence[CausalModel], **options: Any
 ) -> pd.DataFrame:
     """Test whether a decoder computes each relation by a linear map.
 
@@ -89,7 +104,7 @@ def lre(
 
     Args:
         relations: Anything that `load_relations` takes.
-        models: The name or folder of a causal language model, or several.
+        models: The name or folder of a causal language model, one with its tokenizer, or several.
 
     Example:
         >>> capitals = relin.load_relations("extension")["E01"]
@@ -103,30 +118,72 @@ def lre(
         if not listed(given):
             raise RelinError(f"Expected at least one {name}, got {given!r}.")
     relations = prompting.relations(relations)
-    framed = [
-        (relation, frame_of(relation, prompting.prompt, settings.examples, seed), seed)
-        for relation, seed in product(relations.values(), Seeds.of(options).seeds)
-    ]
-    names = dict.fromkeys(map(_name, listed(models)))
-    decoders = [LanguageModel.named(name, **among(options, LOADING)) for name in names]
+    if asked.other_map and len(relations) < 2:
+        raise RelinError("Expected at least two relations, so that each has another's map.")
+    framed = _framed(list(relations.values()), prompting, settings, Seeds.of(options).seeds, asked)
+    distinct = {_identity(model): model for model in listed(models)}.values()
+    decoders = [LanguageModel.named(model, **among(options, LOADING)) for model in distinct]
+    has_workers = workers.jobs != 1 or workers.scheduler
+    if has_workers and not all(model.checkpoint.cacheable for model in decoders):
+        raise RelinError("A model in memory cannot be sent to workers. Expected jobs=1.")
 
     rows, failures = list[Record](), []
     while decoders:
         model = decoders.pop(0)  # so that one is in memory at a time
         layers, name = model.layers(listed(asked.layers)), model.checkpoint.name
         tasks = [MapTask(model, *each, layers, settings) for each in framed]
+        drawn = defaultdict(list)
         for task, outcome in zip(tasks, RUNNER.finish(tasks, workers, name), strict=True):
             if isinstance(outcome, Failure):
                 failures.append(f"{task.relation.name} in {name}: {outcome.cause}")
-            else:
-                rows += task.rows(cast(Trial, outcome), asked.best)
-    return complete(tables.table_of(rows, relations, MAP_COLUMNS), failures)
+                continue
+            own = list(task.rows(cast(Trial, outcome), asked.best))
+            drawn[task.relation.name, task.seed // asked.draws].append(own)
+        for draws in drawn.values():
+            rows += [over_draws(alike, asked.draws) for alike in zip(*draws, strict=True)]
+    more = MAP_COLUMNS + DRAW_COLUMNS * (asked.draws > 1)
+    return complete(tables.table_of(rows, relations, more), failures)
 
 
-def _name(model: Any) -> str:
+def _identity(model: Any) -> object:
+    if is_in_memory(model):
+        return id(model[0])
     if not isinstance(model, str | os.PathLike):
-        raise RelinError(f"Expected the name or folder of a decoder, got {model!r:.80}.")
+        raise RelinError(
+            "Expected the name or folder of a decoder, or one in memory as (model, tokenizer), got "
+            f"{model!r:.80}."
+        )
     return str(model)
+
+
+def _framed(
+    relations: list[Relation],
+    prompting: Prompting,
+    settings: MapSettings,
+    seeds: Sequence[int],
+    asked: MapLayers,
+) -> list[tuple[Relation, Frame, "Lender | None", int]]:
+    """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
+    found = []
+    for position, seed, draw in product(range(len(relations)), seeds, range(asked.draws)):
+        both, own_seed = (
+            (relations[position], relations[(position + 1) % len(relations)]),
+            seed * asked.draws + draw,
+        )
+        own, other = (
+            frame_of(each, prompting.prompt, settings.examples, own_seed) for each in both
+        )
+        found.append(
+            (both[0], own, Lender(both[1].name, other) if asked.other_map else None, own_seed)
+        )
+    return found
+
+
+class Lender(NamedTuple):
+    """The relation whose map stands in as a control."""
+
+    name: str
+    frame: Frame
 
 
 @dataclass(frozen=True)
@@ -136,11 +193,14 @@ class MapTask:
     model: LanguageModel
     relation: Relation
     frame: Frame
+    lender: Lender | None
     seed: int
     layers: list[int]
     settings: MapSettings
 
-    cacheable = True
+    @property
+    def cacheable(self) -> bool:
+        return self.model.checkpoint.cacheable
 
     @property
     def size(self) -> int:
@@ -149,7 +209,8 @@ class MapTask:
     @property
     def key(self) -> list[Any]:
         pairs, frame, settings = self.relation.pairs, astuple(self.frame), astuple(self.settings)
-        return [self.model.checkpoint.key, sorted(pairs), frame, self.seed, self.layers, settings]
+        frames = [frame, self.lender and astuple(self.lender.frame)]
+        return [self.model.checkpoint.key, sorted(pairs), frames, self.seed, self.layers, settings]
 
     def work(self) -> Work:
         return self._tried
@@ -217,24 +278,22 @@ def try_maps(task: MapTask) -> Trial:
     targets = np.array([rng.choice(rows) for rows in others if len(rows)])
     directions = rng.standard_normal((len(known), reading.final.shape[1]), dtype=np.float32)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    lent = task.model.borrowed(frame, task.lender.frame, layers) if task.lender else {}
     for layer, affine in task.model.affines(frame, layers).items():
-        predicted = _predictions(decoder, affine, reading.states(layer)[known], settings.beta)
+        maps, states = (
+            {"": affine} | ({OTHER: lent[layer]} if lent else {}),
+            reading.states(layer)[known],
+        )
+        finals = {name: each.predict(states, settings.beta) for name, each in maps.items()}
+        finals |= {"bias": affine.bias[None], "identity": states}
+        predicted = {name: decoder.answers(final) for name, final in finals.items()}
         trial["faithfulness"][str(layer)] = _matches(predicted, answers[known])
         if len(targets):
-            steps = affine.steps(reading.final[targets] - reading.final[known], settings.rank)
+            changes = reading.final[targets] - reading.final[known]
+            steps = {name: each.steps(changes, settings.rank) for name, each in maps.items()}
             edited = _edits(decoder, reading, layer, known, targets, steps, directions)
             trial["causality"][str(layer)] = _matches(edited, answers[targets])
     return trial
-
-
-def _predictions(
-    decoder: "Decoder", affine: Affine, states: np.ndarray, beta: float
-) -> dict[str, np.ndarray]:
-    return {
-        "": decoder.answers(affine.predict(states, beta)),
-        "bias": decoder.answers(affine.bias[None]),
-        "identity": decoder.answers(states),
-    }
 
 
 def _edits(
@@ -243,16 +302,14 @@ def _edits(
     layer: int,
     heads: np.ndarray,
     targets: np.ndarray,
-    steps: np.ndarray,
+    steps: dict[str, np.ndarray],
     directions: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """The model's answers after each kind of edit. All kinds run in the same batches."""
     states = reading.states(layer)
-    edited = {
-        "": states[heads] + steps,
-        "random": states[heads] + directions * np.linalg.norm(steps, axis=1, keepdims=True),
-        "swap": states[targets],
-    }
+    random = directions * np.linalg.norm(steps[""], axis=1, keepdims=True)
+    edited = {name: states[heads] + step for name, step in (steps | {"random": random}).items()}
+    edited["swap"] = states[targets]
     rows = np.tile(heads, len(edited)).tolist()
     final = decoder.resume(reading, layer, rows, np.concatenate(list(edited.values())))
     return dict(zip(edited, np.split(decoder.answers(final), len(edited)), strict=True))
@@ -279,6 +336,50 @@ def rows_of(trial: Trial, layers: Sequence[int | str], task: MapTask) -> Iterato
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
                 yield about | row | share(outcomes.get(control, []))
+            if task.lender and measure != "accuracy":
+                note = "; ".join(filter(None, [f"other is the map of {task.lender.name}", note]))
+                yield (
+                    about | row | {"control": OTHER, "note": note} | share(outcomes.get(OTHER, []))
+                )
+
+
+def over_draws(rows: Sequence[Record], count: int) -> Record:
+    """One row for those of `count` draws of the examples.
+
+    All draws meet nearly the same heads, so the heads' interval is that of one draw. Student's
+    interval for the mean of the draws is added to it, as the two sides of a right angle are.
+    """
+    if count == 1:
+        return rows[0]
+    scored = [row for row in rows if row["heads"]]
+    first: Record = (scored or rows)[0] | {"seed": rows[0]["seed"] // count, "draws": len(scored)}
+    if not scored:
+        return first
+    values = np.array([row["value"] for row in scored])
+    means = {
+        name: np.mean([row[name] for row in scored]) for name in ("heads", "known", "ambiguous")
+    }
+    value, low, high = values.mean(), np.nan, np.nan
+    if len(values) > 1:
+        half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+        below, above = np.hypot(np.subtract(wilson(value, means["heads"]), value), half)
+        low, high = max(value - below, 0), min(value + above, 1)
+    # A draw's own notes give its own counts and layers.
+    notes = [
+        note for note in first["note"].split("; ") if all(note in row["note"] for row in scored)
+    ]
+    notes += [f"{len(scored)} of {count} draws had a value"] * (len(scored) < count)
+    return first | {
+        "value": value,
+        "low": low,
+        "high": high,
+        "least": values.min(),
+        "most": values.max(),
+        "heads": round(means["heads"]),
+        "known": round(means["known"]),
+        "ambiguous": means["ambiguous"],
+        "note": "; ".join(filter(None, notes)),
+    }
 
 
 def share(successes: Sequence[bool]) -> dict[str, float]:
@@ -333,14 +434,14 @@ def _section(rows: pd.DataFrame) -> Iterator[str]:
     details = filter(None, [first["model"], first["options"], first["settings"], seed])
     yield f"{name} in {', '.join(details)}: {first['prompt']!r}"
     rows = rows.assign(
-        column=rows["control"].replace("", None).fillna(rows["measure"]),
+        column=list(map(_column, rows["measure"], rows["control"])),
         text=[_text(row) for _, row in rows.iterrows()],
     )
     grid = rows.pivot(index="layer", columns="column", values="text").loc[rows["layer"].unique()]
     if first["heads"]:
         accuracy, majority = grid[["accuracy", "majority"]].iloc[0]
         yield f"accuracy {accuracy} on {first['heads']} heads, majority {majority}"
-    mapped = [c or measure for measure in ("faithfulness", "causality") for c in COMPARED[measure]]
+    mapped = list(rows.loc[rows["measure"] != "accuracy", "column"].unique())
     if rows.loc[rows["measure"] != "accuracy", "value"].notna().any():
         yield grid[mapped].rename_axis(columns=None).reset_index().to_string(index=False)
     said = set()
@@ -350,6 +451,12 @@ def _section(rows: pd.DataFrame) -> Iterator[str]:
             if line and line not in said:
                 said.add(line)
                 yield line
+
+
+def _column(measure: str, control: str) -> str:
+    if control == OTHER:
+        return "other map" if measure == "faithfulness" else "other edit"
+    return control or measure
 
 
 def _text(row: pd.Series) -> str:

@@ -266,3 +266,38 @@ def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
     assert means[7, "faithfulness"][["", "bias"]].tolist() == pytest.approx([0.94, 0.19], abs=0.2)
     assert means[11, "faithfulness", ""] == pytest.approx(0.19, abs=0.2)
     assert means[7, "causality"].tolist() == pytest.approx([0.44, 0.12, 0.81], abs=0.2)
+
+
+def test_another_relations_map_is_that_of_plain_runs(trained):
+    other = relin.Relation("other", PAIRS[::2], prompts=["the big {} is a"])
+    table = relin.lre([LIKES, other], trained, layers=0, beta=1, other_map=True)
+    own = table[table["relation"] == "likes"]
+    without = relin.lre(LIKES, trained, layers=0, beta=1)
+    assert list(own.loc[own["control"] != "other", "value"]) == list(without["value"])
+    assert set(own.loc[own["control"] == "other", "note"]) == {"other is the map of other"}
+
+    plain, weight = Plain(trained), relin.LinearMap.fit(other, trained, layer=0).weight
+    runs = [plain.run([e for e in EXAMPLES if e[0] != head], head, 0) for head, _ in EXAMPLES]
+    bias = np.mean([z.numpy() - weight @ s.numpy() for s, z, _ in runs], axis=0)
+    states = np.array([plain.run(EXAMPLES, head, 0)[0].numpy() for head, _ in TESTED])
+    answers = plain.decode(states @ weight.T + bias).argmax(-1).numpy()
+    expected = (answers == [WORDS.index(tail) for _, tail in TESTED]).mean()
+    assert values(own)["faithfulness", "other"] == expected
+    assert "other map" in trials.to_text(table) and "other edit" in trials.to_text(table)
+    with pytest.raises(relin.RelinError, match="at least two relations"):
+        relin.lre(LIKES, trained, other_map=True)
+
+
+def test_the_interval_over_draws_allows_for_the_examples(trained):
+    asked = {"layers": 0, "rank": 2, "min_known": 2}
+    each = relin.lre(LIKES, trained, seeds=range(4), **asked).groupby(["measure", "control"])[
+        "value"
+    ]
+    table = relin.lre(LIKES, trained, draws=4, **asked).set_index(["measure", "control"])
+    for column, expected in [("value", each.mean()), ("least", each.min()), ("most", each.max())]:
+        np.testing.assert_allclose(table.loc[expected.index, column], expected)
+    row, spread = table.loc["causality", ""], each.std()["causality", ""]
+    heads_alone = trials.wilson(row["value"], row["heads"])[0]
+    assert spread > 0 and set(table["draws"]) == {4} and set(table["seed"]) == {0}
+    half = np.hypot(row["value"] - heads_alone, 3.1824 * spread / 2)
+    assert row["low"] == pytest.approx(max(row["value"] - half, 0), abs=0.005)

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import transformers
 from decoders import LIKES, WORDS, Plain, random_decoder
 
 import relin
@@ -89,3 +91,71 @@ def test_bad_input_is_explained(fitted, trained):
     ]:
         with pytest.raises(relin.RelinError, match=message):
             call()
+
+
+def test_it_takes_many_heads_and_never_answers_with_one(fitted):
+    for many, alone in [
+        (fitted.predict(["h1", "h2"]), fitted.predict("h2")),
+        (fitted.edit(["h1", "h2"], "h3"), fitted.edit("h2", "h3")),
+    ]:
+        own = many[many["head"] == "h2"].drop(columns="head")
+        pd.testing.assert_frame_equal(own, alone, rtol=1e-3)
+    echo = replace(fitted, weight=np.eye(32, dtype="f4"), bias=np.zeros(32, dtype="f4"))
+    kept = list(echo.predict("h1", top=99, keep_head=True)["map"])
+    assert "h1" in kept[:5]
+    assert list(echo.predict("h1")["map"]) == [word for word in kept if word != "h1"][:5]
+
+
+def test_the_steering_vector_is_the_edit_and_steers_as_a_plain_hook_does(fitted, trained):
+    plain, vector = Plain(trained), fitted.steering_vector("h1", "h2")
+    state = plain.run(fitted.examples, "h1", 0)[0].numpy() + vector
+    assert_top(fitted.edit("h1", "h2"), "after", plain.run(fitted.examples, "h1", 0, state)[2])
+
+    def continuation(step):
+        ids = [WORDS.index(word) for word in ["<s>", "big", "h1", "likes", "a"]]
+        at_head = torch.from_numpy(step) * (torch.arange(9) == 2)[:, None]
+        with plain.blocks[0].register_forward_pre_hook(
+            lambda _, given: (given[0] + at_head[: len(ids)], *given[1:])
+        ):
+            for _ in range(3):
+                ids.append(int(plain.model(torch.tensor([ids])).logits[0, -1].argmax()))
+        return [WORDS[token] for token in ids[5:]]
+
+    steps = [0 * vector, vector, *np.random.default_rng(0).standard_normal((4, 32), dtype="f4")]
+    found = [fitted.steer("big {} likes a", "h1", each, 3) for each in [None, "h2", *steps[2:]]]
+    assert [text.split() for text in found] == list(map(continuation, steps))
+    assert len(set(found)) > 1
+
+
+def test_a_decoder_in_memory_gives_the_same_map_and_table(fitted, trained, tmp_path):
+    model = transformers.AutoModelForCausalLM.from_pretrained(trained)
+    held = model, transformers.AutoTokenizer.from_pretrained(trained)
+    in_memory = LinearMap.fit(LIKES, held, layer=0, rank=4)
+    np.testing.assert_allclose(in_memory.weight, fitted.weight, atol=1e-4)
+    assert list(relin.lre(LIKES, held)["value"]) == list(relin.lre(LIKES, trained)["value"])
+    assert all(w.requires_grad and w.grad is None for w in model.parameters())
+    in_memory.save(path := tmp_path / "map.npz")
+    for each in [replace(in_memory, rank=4), LinearMap.load(path, held)]:
+        pd.testing.assert_frame_equal(each.edit("h1", "h2"), fitted.edit("h1", "h2"), rtol=1e-2)
+    with pytest.raises(relin.RelinError, match="was in memory"):
+        LinearMap.load(path).predict("h1")
+    model.transformer.ln_f.bias.data += 1
+    with pytest.raises(relin.RelinError, match="was not fitted to"):
+        LinearMap.load(path, held)
+
+
+@pytest.mark.slow
+def test_gpt2_is_steered_in_prompts_that_the_map_was_not_fitted_on(bats, hub):
+    hub(gpt2 := "openai-community/gpt2")
+    language = LinearMap.fit(relin.load_relations().select("E02"), gpt2, layer=7)
+    prompts = ["People in {} speak", "I grew up in {}, so my mother tongue is"]
+    prompts += ["Newspapers in {} are written in", "Schools in {} teach in"]
+    vector = language.steering_vector("Germany", "Brazil")
+    random = np.random.default_rng(0).standard_normal((3, len(vector)))
+    random *= np.linalg.norm(vector) / np.linalg.norm(random, axis=1, keepdims=True)
+    plain, steered, *others = (
+        np.array([language.steer(prompt, "Germany", step, 3) for prompt in prompts])
+        for step in [None, vector, *random]
+    )
+    assert (steered != plain).mean() > (np.array(others) != plain).mean()
+    assert "Portuguese" in "".join(steered) and "Portuguese" not in "".join(np.ravel(others))

@@ -1,0 +1,287 @@
+"""One relation's map as an object: to predict with, to steer with, and to save."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from relin import outputs
+from relin.decoding.maps import (
+    DAMAGED,
+    LOADING,
+    Affine,
+    CausalModel,
+    Frame,
+    LanguageModel,
+    MapSettings,
+    Prompting,
+    frame_of,
+)
+from relin.embeddings.embedder import checked_texts
+from relin.errors import RelinError
+from relin.options import among, takes
+from relin.relations import Source
+from relin.relations.relation import checked_prompts
+from relin.runner import OneSeed
+
+FORMAT = "relin linear map 1"
+#: The fields that a file holds as JSON, beside the two arrays.
+DESCRIBED = ("model", "revision", "dtype", "layer", "prompt", "examples", "beta", "rank")
+IN_MEMORY = " in memory"  #: ends the name of a model that cannot be loaded by it
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LinearMap:
+    """The map βWs + b from a head's state s to the state from which a decoder predicts its tail.
+
+    Make one with `fit` or `load`. `dataclasses.replace` gives it another `beta` or `rank`.
+
+    Example:
+        >>> capitals = relin.load_relations("extension")["E01"]
+        >>> fitted = relin.LinearMap.fit(capitals, "openai-community/gpt2", layer=11, examples=2)
+        >>> fitted.weight.shape, list(fitted.predict("Peru"))
+        ((768, 768), ['model', 'model_probability', 'map', 'map_probability'])
+    """
+
+    weight: np.ndarray = field(repr=False)  #: W, of shape (d, d).
+    bias: np.ndarray = field(repr=False)  #: b, of shape (d,).
+    model: str  #: The decoder's hub name or folder.
+    revision: str  #: Its commit, or the SHA-256 of its files.
+    dtype: str  #: The precision in which it runs.
+    layer: int  #: The hidden state that s is taken from.
+    prompt: str  #: With one {} for the head.
+    examples: tuple[tuple[str, str], ...]  #: The training pairs, which precede the prompt.
+    beta: float  #: β.
+    rank: int  #: The rank of the pseudo-inverse that makes an edit.
+    options: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: The model and its tokenizer, if it was given so.
+    in_memory: tuple[Any, Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        MapSettings(beta=self.beta, rank=self.rank)  # which refuses a wrong one
+
+    @classmethod
+    @takes(Prompting, MapSettings.declared("examples", "beta", "rank"), OneSeed, LOADING)
+    def fit(
+        cls, relation: Source, model: CausalModel, *, layer: int, **options: Any
+    ) -> "LinearMap":
+        """Fit the map of one relation: the one that `relin.lre` tests, given the same arguments.
+
+        Args:
+            relation: One relation, in any form that `load_relations` takes.
+            model: The name or folder of a causal language model, or one with its tokenizer.
+            layer: The hidden state that the map reads.
+        """
+        prompting, settings = Prompting.of(options), MapSettings.of(options)
+        relations = list(prompting.relations(relation).values())
+        if len(relations) != 1:
+            raise RelinError(f"Expected one relation, got {len(relations)}. Select one.")
+        frame = frame_of(
+            relations[0], prompting.prompt, settings.examples, OneSeed.of(options).seed
+        )
+        options = among(options, LOADING)
+        decoder = LanguageModel.named(model, **options)
+        layers = decoder.layers([layer])
+        if len(layers) != 1:
+            raise RelinError(f"Expected one layer for a map, got {layer!r}.")
+        weight, bias = decoder.affines(frame, layers)[layers[0]]
+        checkpoint = decoder.checkpoint
+        fitted = cls(
+            weight=weight,
+            bias=bias,
+            model=checkpoint.location or checkpoint.name,
+            revision=checkpoint.fingerprint(),
+            dtype=checkpoint.loading.dtype,
+            layer=layers[0],
+            prompt=frame.prompt,
+            examples=frame.examples,
+            beta=settings.beta,
+            rank=settings.rank,
+            options=options,
+            in_memory=None if isinstance(model, str | os.PathLike) else model,
+        )
+        vars(fitted)["_named"] = decoder  # which may have the model loaded
+        return fitted
+
+    def predict(
+        self, head: str | Sequence[str], top: int = 5, *, keep_head: bool = False
+    ) -> pd.DataFrame:
+        """The `top` likeliest next tokens after a head's prompt, by the `model` and by the `map`.
+
+        The columns `model_probability` and `map_probability` hold their probabilities. For several
+        heads there is also a column `head`. The map never answers with the head, in any letter
+        case, unless you ask to `keep_head`.
+        """
+        return self._next_tokens(["model", "map"], head, None, top, keep_head)
+
+    def edit(self, head: str | Sequence[str], target: str, top: int = 5) -> pd.DataFrame:
+        """The model's next tokens for `head`, `before` and `after` an edit towards `target`.
+
+        The edit moves the head's state so that, by the map, it has the answer of the head `target`.
+        The columns `before_probability` and `after_probability` hold the probabilities. For several
+        heads there is also a column `head`.
+        """
+        return self._next_tokens(["before", "after"], head, target, top, keep_head=True)
+
+    def steering_vector(self, head: str, target: str) -> np.ndarray:
+        """What `edit` adds to the hidden state `layer` at the head's last token: W⁺Δz, (d,)."""
+        heads, model = checked_texts([head, target]), self._model
+
+        def compute() -> list[float]:
+            own, wanted = model.decoder.read(self._frame.template, heads, []).final
+            return Affine(self.weight, self.bias).steps(wanted - own, self.rank).tolist()
+
+        return np.array(self._remembered(model, ["vector", heads], compute), dtype=np.float32)
+
+    def steer(
+        self, prompt: str, head: str, target: str | ArrayLike | None, tokens: int = 10
+    ) -> str:
+        """The model's likeliest continuation of any prompt, with its head moved towards `target`.
+
+        Args:
+            prompt: A text with one {} for the head. The map's examples are not put before it.
+            head: The word that stands there.
+            target: Another head, a vector to add in place of the steering vector, or None for the
+                model's own continuation.
+            tokens: How many to generate at most.
+        """
+        checked_prompts([prompt], "The prompt to steer")
+        _require_count("tokens", tokens)
+        if isinstance(target, str):
+            target = self.steering_vector(head, target)
+        step = np.zeros_like(self.bias) if target is None else np.array(target, dtype=np.float32)
+        if step.shape != self.bias.shape:
+            raise RelinError(f"Expected a vector of {len(self.bias)} numbers, got {step.shape}.")
+        model, asked = self._model, (prompt.rstrip(" "), *checked_texts([head]), self.layer)
+        what = ["steered", asked, step.tolist(), tokens]
+        return model.remembered(what, lambda: [model.decoder.generate(*asked, step, tokens)])[0]
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write a NumPy archive (.npz) of plain arrays, with no pickle."""
+        about = {"format": FORMAT} | {name: getattr(self, name) for name in DESCRIBED}
+        archive = io.BytesIO()
+        np.savez(archive, weight=self.weight, bias=self.bias, about=json.dumps(about))
+        outputs.write(Path(path), archive.getvalue())
+
+    @classmethod
+    @takes(LOADING)
+    def load(
+        cls, path: str | os.PathLike, model: CausalModel | None = None, **options: Any
+    ) -> "LinearMap":
+        """Read a saved map. Its decoder is not loaded until it is needed.
+
+        Args:
+            path: What `save` wrote.
+            model: Where the decoder is now, if its folder has moved or it is in memory.
+        """
+        try:
+            with Path(path).expanduser().open("rb") as file, np.load(file) as arrays:
+                weight, bias = arrays["weight"], arrays["bias"]
+                about = json.loads(str(arrays["about"]))
+            if about["format"] != FORMAT or weight.shape != (len(bias), len(bias)):
+                raise ValueError(path)
+            fields = {name: about[name] for name in DESCRIBED}
+            fields["examples"] = tuple((head, tail) for head, tail in about["examples"])
+        except OSError as error:
+            raise RelinError(f"Cannot read {path}: {error.strerror or error}.") from None
+        except DAMAGED:
+            raise RelinError(f"{path} is not a map. Expected what LinearMap.save wrote.") from None
+        if isinstance(model, str | os.PathLike):
+            fields["model"] = str(model)
+        elif model is not None:
+            _require_same(model, fields["revision"])
+            fields["in_memory"] = model
+        return cls(weight=weight, bias=bias, options=options, **fields)
+
+    @property
+    def _model(self) -> LanguageModel:
+        """A model in memory is looked at anew each time, since it may have got hooks."""
+        return LanguageModel.named(self.in_memory) if self.in_memory else self._named
+
+    @cached_property
+    def _named(self) -> LanguageModel:
+        if self.model.endswith(IN_MEMORY):
+            raise RelinError("The map's decoder was in memory. Give it to LinearMap.load.")
+        options = {"dtype": self.dtype} | self.options
+        if not Path(self.model).expanduser().is_dir():
+            if Path(self.model).is_absolute():
+                raise RelinError(
+                    f"The map's decoder is no longer at {self.model}. Say where it is: "
+                    "LinearMap.load(path, model=...)."
+                )
+            options["revision"] = self.revision.partition("+")[0]  # an adapter's base follows
+        decoder = LanguageModel.named(self.model, **options)
+        if decoder.checkpoint.revision != self.revision:
+            raise RelinError(
+                f"The map was fitted to revision {self.revision[:12]} of its decoder, and "
+                f"{self.model} is {decoder.checkpoint.revision[:12]}. Fit it again."
+            )
+        return decoder
+
+    @property
+    def _frame(self) -> Frame:
+        return Frame(self.prompt, self.examples)
+
+    def _remembered(self, model: LanguageModel, what: Any, compute: Callable[[], Any]) -> Any:
+        arrays = hashlib.sha256(self.weight.tobytes() + self.bias.tobytes()).hexdigest()
+        key = [what, arrays, astuple(self._frame), self.layer, self.beta, self.rank]
+        return model.remembered(key, compute)
+
+    def _next_tokens(
+        self, names: list[str], head: Any, target: str | None, top: int, keep_head: bool
+    ) -> pd.DataFrame:
+        _require_count("top", top)
+        heads, model = checked_texts(head if np.ndim(head) else [head]), self._model
+        if not heads:
+            raise RelinError("Expected at least one head.")
+        asked = (heads, [] if target is None else checked_texts([target]), top, keep_head)
+        found = self._remembered(model, ["tokens", asked], lambda: self._run(model, *asked))
+        tables = []
+        for own, both in zip(heads, found, strict=True):
+            parts = [
+                pd.DataFrame(tokens, columns=[name, f"{name}_probability"])
+                for name, tokens in zip(names, both, strict=True)
+            ]
+            tables.append(pd.concat(parts, axis=1).rename(index=lambda row: row + 1))
+            if not isinstance(head, str):
+                tables[-1].insert(0, "head", own)
+        return pd.concat(tables)
+
+    def _run(
+        self, model: LanguageModel, heads: list[str], targets: list[str], top: int, keep_head: bool
+    ) -> list[Any]:
+        """For each head, the model's own tokens, and the map's or those after an edit."""
+        decoder, affine, count = model.decoder, Affine(self.weight, self.bias), len(heads)
+        reading = decoder.read(self._frame.template, heads + targets, [self.layer])
+        finals, states = reading.final[:count], reading.states(self.layer)[:count]
+        if targets:
+            steps = affine.steps(reading.final[count:] - finals, self.rank)
+            others = decoder.resume(reading, self.layer, range(count), states + steps)
+        else:
+            others = affine.predict(states, self.beta)
+        return [
+            [decoder.likeliest(own, top), decoder.likeliest(other, top, "" if keep_head else head)]
+            for head, own, other in zip(heads, finals, others, strict=True)
+        ]
+
+
+def _require_count(name: str, count: Any) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise RelinError(f"Expected {name} of 1 or more, a whole number: {count!r}.")
+
+
+def _require_same(model: Any, revision: str) -> None:
+    """Refuse a model in memory, unless it has the map's weights or was loaded from its commit."""
+    checkpoint = LanguageModel.named(model).checkpoint
+    loaded_from = getattr(model[0].config, "_commit_hash", None)
+    if revision != loaded_from and revision != checkpoint.fingerprint():
+        raise RelinError(f"The map was not fitted to {checkpoint.name}. Fit it again.")
