@@ -8,6 +8,7 @@ parts:
       - {file: generated/heldout, title: How far spelling goes}
       - {file: generated/trust, title: Can the verdict be trusted}
       - {file: generated/lre, title: Does the model use the map}
+      - {file: generated/readings, title: Where the model puts the answer}
       - {file: glossary, title: Glossary}
   - caption: The paper
     chapters:
@@ -28,6 +29,7 @@ parts:
   - caption: Using relin
     chapters:
       - {file: howto, title: Your own pairs and models}
+      - {file: states, title: Your own question about a model}
       - {file: fork, title: Rerun and fork}
       - {file: inputs, title: Relation files}
       - {file: models, title: Models}

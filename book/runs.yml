@@ -20,6 +20,8 @@ table1:
 lre:
   seconds: 190
   parameters: {source: extended-bats}
+readings:
+  seconds: 50
 heldout:
   seconds: 150
 controls:

@@ -6,6 +6,7 @@ import pytest
 
 import relin
 from helpers import ROOT
+from tools import publish_readings
 from tools.publish_results import headline
 
 SCORES = ROOT / "data/results/scores.csv"
@@ -61,3 +62,18 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
             published = published.query("layer == '9' and beta == 2.25")
         assert set(published["checksum"]) == {whole.as_written().checksum[:12]}
         np.testing.assert_allclose(found[columns], published[columns], atol=0.025)
+
+
+@pytest.mark.slow
+def test_the_recorded_readings_can_be_computed_again(bats, hub):
+    hub(GPT2)
+    whole, reading = relin.load_relations(as_written=True), "prompt's last token"
+    found = publish_readings.read(whole.select("E01"), GPT2, reading, jobs=1)
+    own = "model == @GPT2 and relation == 'E01' and reading == @reading"
+    published = pd.read_csv(ROOT / "data/results/readings.csv").query(own)
+    assert list(published["checksum"]) == [whole.checksum[:12]]
+    np.testing.assert_allclose(found["linear_hits"], published["linear_hits"], atol=0.025)
+    by_layer = pd.read_csv(ROOT / "data/results/readings-by-layer.csv").query(own)
+    np.testing.assert_allclose(
+        publish_readings.by_layer(found)["hits"], by_layer["hits"], atol=0.04
+    )
