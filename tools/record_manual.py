@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "book/howto.md", "book/fork.md"]
+PAGES = ["README.md", "book/howto.md", "book/states.md", "book/fork.md"]
 EXAMPLE = re.compile(r"```(bash|python)\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
 
 
@@ -50,7 +50,7 @@ def rerun(page: str, folder: Path, programs: Path) -> str:
 
 
 def main() -> None:
-    for page in PAGES:
+    for page in sys.argv[1:] or PAGES:
         with tempfile.TemporaryDirectory() as folder:
             text = rerun(page, Path(folder), Path(sys.executable).parent)
         (ROOT / page).write_text(text, encoding="utf-8")

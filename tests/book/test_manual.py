@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 import relin
 from helpers import OFFLINE, ROOT, lacking, run
 from relin.book.runs import read_runs
-from tools.record_manual import rerun
+from tools.record_manual import EXAMPLE, rerun
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +45,13 @@ def test_the_how_to(tmp_path, hub, warm, monkeypatch):
         assert_as_recorded("book/howto.md", tmp_path, programs_of(warm))
     assert len(pd.read_csv(tmp_path / "sweep.csv")) == 13 * (2 + 3)
     assert pd.read_csv(tmp_path / "cluster.csv")["layer"].nunique() == 13
+
+
+def test_the_how_to_on_a_models_states(tmp_path, bats, hub, warm):
+    hub("roberta"), hub("openai-community/gpt2")
+    assert_as_recorded("book/states.md", tmp_path, programs_of(warm))
+    examples = EXAMPLE.findall((ROOT / "book/states.md").read_text())
+    assert max(code.count("\n") for _, code, _ in examples) < 10
 
 
 def test_the_readme(tmp_path, hub, warm):
