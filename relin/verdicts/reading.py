@@ -136,9 +136,8 @@ def read_all(models: Sequence[Any], common: Mapping[str, Any], sides: Sides) -> 
         raise RelinError("Expected at least one model.")
     given = [dict(sides.head or {}), dict(sides.tail or {})]
     everyone = [side.get("model", model) for model in models for side in given]
-    return [
-        _read(*(_side(model, common, side, everyone) for side in given), sides) for model in models
-    ]
+    both = ([_side(model, common, side, everyone) for side in given] for model in models)
+    return [_read(head, tail, sides) for head, tail in both]
 
 
 def _read(head: dict[str, Any], tail: dict[str, Any], sides: Sides) -> Reading:
