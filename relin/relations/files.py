@@ -1,31 +1,65 @@
 """Read the relations of a file, folder or zip, and refuse too much before any of it is read."""
 
+import json
 import math
 import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from relin.errors import RelinError, warn
-from relin.relations.formats import FORMATS, ZIP_ERRORS, Document, File, FileOptions, stem, suffix
-from relin.relations.layout import Guesses
+from relin.relations.formats import (
+    FORMATS,
+    ZIP_ERRORS,
+    Document,
+    File,
+    FileOptions,
+    read_text,
+    stem,
+    suffix,
+)
+from relin.relations.layout import Guesses, prompts_among
 from relin.relations.relation import RelationSet
 
 AnyFile = TypeVar("AnyFile", bound=File)
 
-NOT_RELATIONS = re.compile(r"[.~]|__macosx|(readme|licen[cs]e|notices?|metadata)(\.\w+)?$", re.I)
+METADATA = re.compile(r"metadata([_-]\w+)?\.json$", re.I)
+NOT_RELATIONS = re.compile(
+    rf"[.~]|__macosx|(readme|licen[cs]e|notices?|metadata)(\.\w+)?$|{METADATA.pattern}", re.I
+)
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+#: Files that may hold pairs, in a form that relin does not read from a folder.
+UNREAD = {*OTHER_WORKBOOKS, ".parquet", ".feather", ".arrow", ".gz", ".bz2", ".xz", ".zip"}
+#: A template whose subject is [X], and which ends with its object [Y].
+CLOZE = re.compile(r"(.*)\[X\](.*?) *\[Y\]\W*")
 
 
 def load(path: Path, options: FileOptions) -> RelationSet:
     """The relations of a file, folder or zip, under its name."""
     guesses = Guesses()
-    found = [
-        relation for document in read(path, options) for relation in document.relations(guesses)
-    ]
+    found = []
+    for document in read(path, options):
+        prompts = _prompts_beside(document, guesses) if document.file != path else ()
+        found += [replace(r, prompts=r.prompts or prompts) for r in document.relations(guesses)]
     guesses.warn()
     return RelationSet(found, path.resolve().name)
+
+
+def _prompts_beside(document: Document, guesses: Guesses) -> tuple[str, ...]:
+    """A file's prompts, from metadata in its folder: {"its name": {"templates": [...]}}."""
+    folder = cast(File, document.file.parent)
+    for file in (each for each in folder.iterdir() if METADATA.match(each.name)):
+        templates = []
+        with suppress(RelinError, ValueError, LookupError, TypeError):  # it may hold anything
+            about = json.loads(read_text(file, document.options.encoding))
+            listed = about[stem(document.file)]["templates"]
+            templates = [CLOZE.sub(r"\1{}\2", t) if CLOZE.fullmatch(t) else t for t in listed]
+        if prompts := prompts_among(templates, str(file), guesses):
+            return tuple(dict.fromkeys(prompts))
+    return ()
 
 
 def read(path: Path, options: FileOptions) -> Iterator[Document]:
@@ -36,8 +70,8 @@ def read(path: Path, options: FileOptions) -> Iterator[Document]:
         if unread := [file.name for file in left_out if stem(file) not in exported]:
             warn(
                 f"{path}: left out {', '.join(unread[:5])}{', ...' if len(unread) > 5 else ''}. "
-                f"Beside {chosen[0].name} and its like, workbooks and JSON Lines are not read. "
-                "Give them as a source of their own."
+                "Beside other relation files, workbooks and JSON Lines are not read: give them as "
+                "a source of their own. Unpack any other kind, or save it as CSV."
             )
         sorted_into_folders = len({str(file.parent) for file in chosen}) > 1
         for file in chosen:
@@ -56,7 +90,7 @@ def listing(path: Path) -> Iterator[tuple[list[File], list[File]]]:
             raise RelinError(f"{path} is not a whole zip file: {error}.") from None
         with archive:
             yield choose(list(below(zipfile.Path(archive))))
-    elif suffix(path) in (".xls", ".xlsb", ".ods", ".numbers"):
+    elif suffix(path) in OTHER_WORKBOOKS:
         raise RelinError(f"{path} is a workbook that is not read. Save it as .xlsx or 'CSV UTF-8'.")
     else:
         yield [path], []
@@ -73,14 +107,16 @@ def below(folder: File) -> Iterator[File]:
 
 
 def choose(contents: list[AnyFile]) -> tuple[list[AnyFile], list[AnyFile]]:
-    """Of a folder's contents, the files that are read, and the reserves that are left out."""
+    """Of a folder's contents, the files that are read, and others that may hold pairs."""
 
     def ending(suffixes: set[str]) -> list[AnyFile]:
         return [file for file in contents if suffix(file) in suffixes and not file.is_dir()]
 
     reserve = {each for format in FORMATS.values() for each in format.in_reserve}
     usual = {each for format in FORMATS.values() for each in format.suffixes} - reserve
-    return (chosen, ending(reserve)) if (chosen := ending(usual)) else (ending(reserve), [])
+    if chosen := ending(usual):
+        return chosen, ending(reserve | UNREAD)
+    return ending(reserve), ending(UNREAD)
 
 
 def check_size(source: Path, files: list[File], max_megabytes: float) -> None:

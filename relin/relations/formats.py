@@ -5,25 +5,22 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from pathlib import Path, PurePath
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from relin.errors import RelinError
+from relin.errors import RelinError, warn
 from relin.options import option
-from relin.relations import bats, tables
+from relin.relations import bats, records, tables
 from relin.relations.layout import (
-    Columns,
     Guesses,
     Layout,
     Place,
     Row,
-    find_columns,
-    key,
+    names_sides,
     note_first_pair,
     prompts_among,
     refuse_likely_header,
@@ -37,12 +34,6 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 #: The folders of Hernandez et al.
 LRE_GROUPS = ("bias", "commonsense", "factual", "linguistic")
-#: Numbers stay as they are written, and NaN is missing.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-EXPECTED_RECORDS = 'one object on each line, such as {"head": "a", "tail": "b"}'
-#: An object that ends its line, with another below it.
-LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
-LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 
 
 @dataclass(frozen=True)
@@ -79,6 +70,8 @@ class Document:
 
     def relations(self, guesses: Guesses) -> list[Relation]:
         """Read the file in its format."""
+        if self.options.where and not FORMATS[self.format].has_columns:
+            warn(f"{self.file} has no columns, so `where` does not apply, and all of it is read.")
         return FORMATS[self.format].read(self, guesses)
 
 
@@ -130,7 +123,7 @@ def _read_workbook(document: Document, guesses: Guesses) -> list[Relation]:
 
 def _read_table(document: Document, guesses: Guesses) -> list[Relation]:
     place, options = document.place, document.options
-    if not options.separator and _is_spaced_triples(document):
+    if not options.separator and (_is_spaced_triples(document) or _has_spaced_header(document)):
         options = replace(options, separator=" ")
     rows = tables.split(document.text, place.where, options)
     return tables.from_rows(rows, place, options, guesses)
@@ -141,13 +134,25 @@ def _is_table(document: Document) -> bool:
     options, text = document.options, document.text
     if options.has_columns or options.header or options.separator is not None:
         return True
-    if _has_sections(document) or bats.FILE_NAME.fullmatch(document.place.name):
+    if _has_questions(document) or bats.FILE_NAME.fullmatch(document.place.name):
         return False
     if any(options.is_header(Row(0, line.split("\t"))) for line in document.top):
         return True
+    if names_sides(Row(0, document.top[0].split("\t"))) or _has_spaced_header(document):
+        return True
     if "\t" in text:
         return _usual_width(document, "\t") > 2  # which no line of a BATS file may have
+    if all(len(line.split()) in (0, 2) for line in document.top):  # a comma may be a word's own
+        return max(_usual_width(document, mark) for mark in ",;") > 1
     return "," in text or ";" in text or _is_spaced_triples(document)
+
+
+def _has_spaced_header(document: Document) -> bool:
+    """Whether the first line names three columns or more, with only spaces between them."""
+    first = Row(0, document.top[0].split())
+    if any(mark in line for mark in tables.SEPARATORS for line in document.top):
+        return False
+    return len(first.fields) > 2 and (names_sides(first) or document.options.is_header(first))
 
 
 def _is_spaced_triples(document: Document) -> bool:
@@ -163,24 +168,29 @@ def _usual_width(document: Document, separator: str) -> int:
     return median_low([sum(1 for field in fields if field.strip()) for fields in lines] or [0])
 
 
-def _has_sections(document: Document) -> bool:
-    return bool(re.match(r"\s*:", document.text))
+def _has_questions(document: Document) -> bool:
+    """Whether it starts with a section, or has four words to a line and a pair on both sides."""
+    if re.match(r"\s*:", document.text):
+        return True
+    if any(len(line.split()) not in (0, 4) or "," in line for line in document.top):
+        return False
+    lines = [tuple(line.split()) for line in document.text.split("\n") if line.strip()]
+    return not {line[:2] for line in lines}.isdisjoint(line[2:] for line in lines)
 
 
 def _read_analogies(document: Document, guesses: Guesses) -> list[Relation]:
-    """Read `: section` lines, each followed by questions `a b c d`: the pairs a–b and c–d."""
+    """Read questions `a b c d`, which hold the pairs a–b and c–d, under any `: section` lines."""
     sections: dict[str, list[tuple[str, str]]] = {}
-    pairs, where = None, document.place.where
+    pairs, where = sections.setdefault(document.place.name, []), document.place.where
     for number, line in enumerate(map(tidy, document.text.split("\n")), 1):
         words = line.split()
         if line.startswith(":") and line[1:]:
             pairs = sections.setdefault(line[1:].strip(), [])
-        elif len(words) == 4 and pairs is not None:
+        elif len(words) == 4:
             pairs += [(words[0], words[1]), (words[2], words[3])]
         elif words:
             raise RelinError(
-                f"{where}, line {number}: expected ': section', or four words below one, "
-                f"got {line[:80]!r}."
+                f"{where}, line {number}: expected ': section', or four words, got {line[:80]!r}."
             )
     return [Relation(name, pairs) for name, pairs in sections.items() if pairs]
 
@@ -227,126 +237,8 @@ def _read_lre(document: Document, guesses: Guesses) -> list[Relation]:
     return [Relation(name, pairs, group=group, aliases=(stem(file), file.name), prompts=prompts)]
 
 
-def _holds_records(document: Document) -> bool:
-    """Whether a JSON text holds records, and not one document."""
-    return bool(LINES.match(document.text) or LIST_OF_OBJECTS.match(document.text))
-
-
 def _read_records(document: Document, guesses: Guesses) -> list[Relation]:
-    """Read JSON Lines with an object or a list on each line, or one JSON list of objects."""
-    text, place, layout = document.text, document.place, document.options
-    if LIST_OF_OBJECTS.match(text):
-        place = place._replace(unit="item")
-        records = dict(_items(text, place))
-    else:
-        records = dict(_lines(text, place))
-    if not records:
-        raise RelinError(f"{place.where} holds no pairs.")
-    if isinstance(next(iter(records.values())), dict):
-        return _from_objects(records, place, layout, guesses)
-    rows = [
-        Row(line, [_text(value, line, place) for value in values])
-        for line, values in records.items()
-    ]
-    return tables.from_rows([row for row in rows if row.filled], place, layout, guesses)
-
-
-def _items(text: str, place: Place) -> Iterator[tuple[int, Any]]:
-    try:
-        items = DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise RelinError(
-            f"{place.where}, line {error.lineno}: not valid JSON ({error.msg})."
-        ) from None
-    for number, item in enumerate(items, 1):
-        if not isinstance(item, dict):
-            raise RelinError(f"{place.at(number)}: expected an object, got {str(item)[:80]!r}.")
-        if item:
-            yield number, item
-
-
-def _lines(text: str, place: Place) -> Iterator[tuple[int, Any]]:
-    """The number and value of each line that is not empty. All are objects, or all are lists."""
-    kind: type | None = None
-    for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip().removeprefix("\ufeff")
-        if not line:
-            continue
-        try:
-            record = DECODER.decode(line)
-        except json.JSONDecodeError as error:
-            raise RelinError(
-                f"{place.at(number)}: not valid JSON ({error.msg}). Expected {EXPECTED_RECORDS}, "
-                f"got {line[:80]!r}."
-            ) from None
-        kind = kind or type(record)
-        if not isinstance(record, dict | list) or not isinstance(record, kind):
-            raise RelinError(f"{place.at(number)}: expected {EXPECTED_RECORDS}, got {line[:80]!r}.")
-        if record:
-            yield number, record
-
-
-def _from_objects(
-    records: dict[int, dict[str, Any]], place: Place, layout: Layout, guesses: Guesses
-) -> list[Relation]:
-    names: dict[str, str] = {}
-    for name in dict.fromkeys(name for record in records.values() for name in record):
-        names.setdefault(key(name), name)
-    header = Row(next(iter(records)), list(names.values()))
-    unclaimed = set(names) - layout.named
-    names_no_relation = layout.relation_column is None and "relation" not in names
-    if names_no_relation and "predicate" in unclaimed and len(names) > 2:
-        layout = replace(layout, relation_column="predicate")
-    # Until the columns are known, a value may be of any type.
-    unchecked = [
-        Row(line, [str(record.get(name, "")) for name in header.fields])
-        for line, record in records.items()
-    ]
-    found = find_columns(header, unchecked, place, layout, guesses)
-    keys = list(names)
-    used = {keys[column]: column for column in found if column is not None}
-    if "prompt" in keys:
-        used["prompt"] = keys.index("prompt")
-    rows = [
-        row
-        for line, record in records.items()
-        for row in _rows_of_object(line, record, used, found, len(keys), place)
-    ]
-    return tables.collect(header, rows, found, place, guesses)
-
-
-def _rows_of_object(
-    line: int,
-    record: dict[str, Any],
-    used: dict[str, int],
-    found: Columns,
-    width: int,
-    place: Place,
-) -> Iterator[Row]:
-    """A row for each pair of an object, whose head, tail and prompt may be lists."""
-    choices: dict[int, list[str]] = {}
-    for name, value in record.items():
-        column = used.get(key(name))
-        if column is None:
-            continue
-        if column in choices:
-            raise RelinError(f"{place.at(line)}: two keys are named {name!r}.")
-        if column not in found:  # the prompts, where anything but text is ignored
-            items = value if isinstance(value, list) else [value]
-            choices[column] = [tidy(item) for item in items if isinstance(item, str)] or [""]
-            continue
-        several = isinstance(value, list) and value and column in (found.head, found.tail)
-        choices[column] = [_text(item, line, place) for item in (value if several else [value])]
-    for fields in product(*(choices.get(column, [""]) for column in range(width))):
-        yield Row(line, list(fields))
-
-
-def _text(value: Any, line: int, place: Place) -> str:
-    if isinstance(value, dict | list):
-        raise RelinError(f"{place.at(line)}: expected a text, got {str(value)[:80]}.")
-    if isinstance(value, bool):
-        return json.dumps(value)
-    return tidy(value or "")
+    return records.read(document.text, document.place, document.options, guesses)
 
 
 class Format(NamedTuple):
@@ -361,20 +253,23 @@ class Format(NamedTuple):
     #: Files with these suffixes often lie beside their own export, or hold something else, such as
     #: a log. So in a folder they are read only if it has no other relation file.
     in_reserve: tuple[str, ...] = ()
+    has_columns: bool = True  #: by which the option `where` can choose rows
 
 
 FORMATS = {
     "table": Format("delimited text", _read_table, (".csv", ".tsv", ".txt"), _is_table),
-    "analogies": Format("Google's analogy questions", _read_analogies, (".txt",), _has_sections),
-    "bats": Format("a head and its tails on each line", _read_bats, (".txt",)),
+    "analogies": Format(
+        "Google's analogy questions", _read_analogies, (".txt",), _has_questions, has_columns=False
+    ),
+    "bats": Format("a head and its tails on each line", _read_bats, (".txt",), has_columns=False),
     "jsonl": Format(
         "JSON records",
         _read_records,
         (".jsonl", ".ndjson", ".json"),
-        _holds_records,
+        lambda document: records.holds_records(document.text),
         in_reserve=(".jsonl", ".ndjson"),
     ),
-    "lre": Format("the JSON of Hernandez et al.", _read_lre, (".json",)),
+    "lre": Format("the JSON of Hernandez et al.", _read_lre, (".json",), has_columns=False),
     "workbook": Format(
         "an Excel workbook", _read_workbook, (".xlsx", ".xlsm"), in_reserve=(".xlsx", ".xlsm")
     ),

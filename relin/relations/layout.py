@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from relin.errors import RelinError, suggest, warn
@@ -13,6 +14,16 @@ from relin.relations.relation import EXPECTED_PROMPT, SLOT, is_template
 #: Names that mark a row as the header, as (head column, tail column).
 HEADERS = [("head", "tail"), ("heads", "tails"), ("subject", "object"), ("source", "target"),
            ("word1", "word2"), ("text1", "text2"), ("sentence1", "sentence2")]  # fmt: skip
+#: More such names. They can be a pair too, so they mark a header only at the top of a table.
+NAMES = [*HEADERS, ("input", "output"), ("question", "answer"), ("prompt", "completion"),
+         ("sublabel", "objlabel"), ("subjectlabel", "objectlabel"), ("sub", "obj"),
+         ("subj", "obj"), ("src", "tgt"), ("src", "trg"), ("subject", "targettrue"),
+         ("hyponym", "hypernym")]  # fmt: skip
+SIDES = {name for pair in NAMES for name in pair}
+#: The columns of an analogy question, a : b :: c : d.
+QUESTIONS = [("word1", "word2", "word3", "word4"), ("word1", "word2", "word3", "target"),
+             ("worda", "wordb", "wordc", "wordd"), ("a", "b", "c", "d")]  # fmt: skip
+SECTIONS = ("relation", "type", "category", "section")  #: They name such a question's relation.
 #: What files of triples call their middle column, besides "relation".
 PREDICATES = ("predicate", "property", "rel", "relationship", "p", "r")
 #: Words that name a column as often as they are one. A first row of these alone is ambiguous.
@@ -25,6 +36,7 @@ LABELS = set(
     "verb whole word".split()
 )
 NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.I)
+TITLE_ROWS = 10  #: the most that are searched for a header with those names
 _PUNCTUATION = re.compile(r"[\s_#-]")
 
 
@@ -103,7 +115,9 @@ class Layout(Options):
     """What the user said of a table."""
 
     head_column: str | int | None = option(
-        None, "The name of a table's column of heads, or its number from 1.", metavar="COLUMN"
+        None,
+        "The name of a table's column of heads, its number from 1, or in JSON a path such as a.b.",
+        metavar="COLUMN",
     )
     tail_column: str | int | None = option(None, "Likewise, of tails.", metavar="COLUMN")
     relation_column: str | int | None = option(
@@ -125,6 +139,14 @@ class Layout(Options):
         "found.",
     )
 
+    where: str | Sequence[str] | None = option(
+        None,
+        'Keep the rows with such a value, as in "label=hyper" or "score>=4.5". "all" keeps every '
+        "row, even one that the table calls false.",
+        repeatable=True,
+        metavar="TEST",
+    )
+
     @property
     def columns(self) -> list[str | int | None]:
         return [self.head_column, self.tail_column, self.relation_column, self.group_column]
@@ -141,6 +163,11 @@ class Layout(Options):
         keys = set(row.keys)
         wanted = [self.named] if self.named else HEADERS
         return len(keys) > 1 and any(map(keys.issuperset, wanted))
+
+
+def names_sides(row: Row) -> bool:
+    """Whether a row has the known names of a head and a tail, or those of an analogy question."""
+    return any(map(set(row.keys).issuperset, [*NAMES, *QUESTIONS[:-1]]))
 
 
 def find_header(rows: list[Row], start: int, place: Place, layout: Layout) -> int | None:
@@ -160,6 +187,9 @@ def find_header(rows: list[Row], start: int, place: Place, layout: Layout) -> in
         )
     if layout.named:
         return start
+    for n, row in enumerate(rows[:TITLE_ROWS]):
+        if names_sides(row) and all(len(above.filled) < len(row.filled) for above in rows[:n]):
+            return n
     if layout.header:
         second = rows[start + 1] if start + 1 < len(rows) else None
         if second and _is_labels(second, place) and not _is_labels(first, place):
@@ -237,27 +267,51 @@ class Columns(NamedTuple):
     group: int | None
 
 
+def position_of(column: str | int, header: Row | None, rows: list[Row], place: Place) -> int:
+    """The position from 0 of a column that is given by its name, or by its number from 1."""
+    names, top = header.fields if header else [], header or rows[0]
+    keys = [key(name) for name in names]
+    if keys.count(key(column)) > 1:
+        raise RelinError(
+            f"{place.at(top.line)}: two columns are named {column!r}. Give one by its number."
+        )
+    if isinstance(column, str) and key(column) in keys:
+        return keys.index(key(column))
+    if str(column).isdigit() and 0 < int(column) <= max(len(row.fields) for row in rows):
+        return int(column) - 1
+    raise RelinError(
+        f"{place.at(top.line)}: no column {column!r} in {top}.{suggest(column, names)}"
+    )
+
+
+def as_pairs(header: Row, rows: list[Row], layout: Layout) -> tuple[Row, list[Row]]:
+    """A table of analogy questions, with two rows for each. Any other table stays as it is."""
+    keys = [key(name) for name in header.fields]
+    question = next((names for names in QUESTIONS if set(names) <= set(keys)), None)
+    if not question or layout.head_column or layout.tail_column:
+        return header, rows
+    a, b, c, d = map(keys.index, question)
+    renamed = {a: "head", b: "tail", c: "", d: ""}
+    if (section := next((n for n in SECTIONS if n in keys), None)) and not layout.relation_column:
+        renamed[keys.index(section)] = "relation"
+
+    def changed(row: Row, new: dict[int, str]) -> Row:
+        width = max(len(row.fields), len(keys))
+        return Row(row.line, [new.get(column, row.field(column)) for column in range(width)])
+
+    return changed(header, renamed), [
+        changed(row, {a: row.field(head), b: row.field(tail), c: "", d: ""})
+        for row in rows
+        for head, tail in [(a, b), (c, d)]
+    ]
+
+
 def find_columns(
     header: Row | None, rows: list[Row], place: Place, layout: Layout, guesses: Guesses
 ) -> Columns:
-    names = header.fields if header else []
-    keys = [key(name) for name in names]
-    top = header or rows[0]
-
-    def position(column: str | int) -> int:
-        if keys.count(key(column)) > 1:
-            raise RelinError(
-                f"{place.at(top.line)}: two columns are named {column!r}. Give one by its number."
-            )
-        if isinstance(column, str) and key(column) in keys:
-            return keys.index(key(column))
-        if str(column).isdigit() and 0 < int(column) <= max(len(row.fields) for row in rows):
-            return int(column) - 1
-        raise RelinError(
-            f"{place.at(top.line)}: no column {column!r} in {top}.{suggest(column, names)}"
-        )
-
-    usual = next((pair for pair in HEADERS if set(pair) <= set(keys)), None)
+    keys, top = [key(name) for name in header.fields] if header else [], header or rows[0]
+    position = partial(position_of, header=header, rows=rows, place=place)
+    usual = next((pair for pair in NAMES if set(pair) <= set(keys)), None)
     head, tail, relation, group = (None if c is None else position(c) for c in layout.columns)
     if usual and head is None and tail is None:
         head, tail = map(position, usual)
@@ -290,10 +344,7 @@ def find_columns(
         )
     if group is None and called_group not in (head, tail, relation):
         group = called_group
-    columns = Columns(head, tail, relation, group)
-    if header and relation is None:
-        _note_unused_predicates(header, rows, columns, place, guesses)
-    return columns
+    return Columns(head, tail, relation, group)
 
 
 def _usually_filled(rows: list[Row]) -> list[int]:
@@ -332,18 +383,3 @@ def _require_triples(
 
 def _are_numbers(fields: set[str]) -> bool:
     return all(NUMBER.fullmatch(field) for field in fields if field)
-
-
-def _note_unused_predicates(
-    header: Row, rows: list[Row], columns: Columns, place: Place, guesses: Guesses
-) -> None:
-    for column, name in enumerate(header.fields):
-        if key(name) not in PREDICATES or column in columns:
-            continue
-        values = {row.field(column) for row in rows}
-        if len(values) > 1 and not _are_numbers(values):
-            guesses.add(
-                "predicates",
-                f"{place.where} is read as one relation, though its column {name!r} has "
-                f"{len(values)} values. For a relation of each, pass --relation-column {name}.",
-            )

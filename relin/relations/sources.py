@@ -104,6 +104,8 @@ def _load(source: Source, options: FileOptions) -> RelationSet:
         return RelationSet(source.values() if isinstance(source, Mapping) else source)
     warn_of_namesake(source)
     if is_named(source):
+        if options.where:
+            warn(f"`where` does not apply to the named source {source!r}, and all of it is read.")
         return _load_named(source, options.keep_underscores)
     return files.load(existing(source), options)
 

@@ -16,11 +16,13 @@ import pandas as pd
 
 from relin.errors import RelinError, one_of, warn
 from relin.relations.layout import (
+    NUMBER,
     Columns,
     Guesses,
     Layout,
     Place,
     Row,
+    as_pairs,
     find_columns,
     find_header,
     note_first_pair,
@@ -29,6 +31,7 @@ from relin.relations.layout import (
     without_repeats,
 )
 from relin.relations.relation import Relation, tidy
+from relin.relations.selection import meant, of_ratings, rating_among
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma"}
 SPELLED = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t"}
@@ -55,8 +58,7 @@ def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -
             raise RelinError(
                 f"{place.where} has a header on {place.unit} {header.line} and no pairs."
             )
-        found = find_columns(header, body, place, layout, guesses)
-        return collect(header, body, found, place, guesses)
+        return from_table(header, body, place, layout, guesses)
 
     body = rows[start:]
     found = find_columns(None, body, place, layout, guesses)
@@ -66,7 +68,16 @@ def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -
         guesses.add(
             "title", f"{place.at(rows[0].line)}: {rows[0]} has one cell; it is read as a title."
         )
-    return collect(None, body, found, place, guesses)
+    return collect(None, body, found, place, layout, guesses)
+
+
+def from_table(
+    header: Row, rows: list[Row], place: Place, layout: Layout, guesses: Guesses
+) -> list[Relation]:
+    """The relations in the rows below a header."""
+    header, rows = as_pairs(header, rows, layout)
+    found = find_columns(header, rows, place, layout, guesses)
+    return collect(header, rows, found, place, layout, guesses)
 
 
 def from_frame(frame: pd.DataFrame, layout: Layout, guesses: Guesses) -> list[Relation]:
@@ -82,15 +93,19 @@ def from_frame(frame: pd.DataFrame, layout: Layout, guesses: Guesses) -> list[Re
     header = Row(0, [str(column) for column in frame.columns])
     place = Place("The DataFrame", "relation", "row")
     try:
-        found = find_columns(header, rows, place, layout, guesses)
-        return collect(header, rows, found, place, guesses)
+        return from_table(header, rows, place, layout, guesses)
     except RelinError as error:
         hint = " pandas reads words such as 'null' as missing, unless keep_default_na=False."
         raise RelinError(f"{error}{hint if frame.isna().any(axis=None) else ''}") from None
 
 
 def collect(
-    header: Row | None, rows: list[Row], found: Columns, place: Place, guesses: Guesses
+    header: Row | None,
+    rows: list[Row],
+    found: Columns,
+    place: Place,
+    layout: Layout,
+    guesses: Guesses,
 ) -> list[Relation]:
     """The relations in the rows below the header. Names that differ only in case are one."""
     if header:
@@ -110,8 +125,14 @@ def collect(
     groups: dict[str, set[str]] = {}
     names: dict[str, str] = {}
     group_names: dict[str, str] = {}
-    for row in rows:
-        if any(row.fields[width:]):
+    rating = header and rating_among(header, found)
+    for row in meant(header, rows, found, place, layout, guesses):
+        # Each rater's own rating may follow the last column.
+        beyond = list(filter(None, row.fields[width:]))
+        if rating and beyond and all(map(NUMBER.fullmatch, beyond)):
+            if not layout.where:
+                raise RelinError(f"{place.where} {of_ratings(rating)}")
+        elif beyond:
             raise RelinError(
                 f"{place.at(row.line)}: {row} has more than the {width} columns of the table. "
                 "Quote a text that holds the separator, and give each tail a row of its own."
