@@ -4,13 +4,17 @@ import errno
 import hashlib
 import json
 import os
+import threading
 import uuid
-from collections.abc import Callable, Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 
 from relin import progress
@@ -25,6 +29,9 @@ CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
 
 _unwritable_caches: set[Path] = set()
+# NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
+# of Python 3.11 and 3.12 (CPython issue 106905). A sound file would then pass for a damaged one.
+_parsing_header = threading.Lock()
 
 
 def cache_root() -> Path:
@@ -106,6 +113,35 @@ def remembered(kind: str, key: object, compute: Callable[[], Any]) -> Any:
     return value
 
 
+def read_arrays(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """These arrays of a NumPy archive, or all. It raises ValueError if one is damaged.
+
+    A zip checks a member only once it is read to its end, which `np.load` may never reach.
+    """
+    arrays = {}
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive, _parsing_header:
+                for name in [f"{name}.npy" for name in names] or archive.namelist():
+                    with archive.open(name) as member:
+                        array = np.lib.format.read_array(member, allow_pickle=False)
+                        if member.read():
+                            raise ValueError(f"{name} is longer than its header says")
+                    arrays[name.removesuffix(".npy")] = array
+        except Exception as error:  # zip, zlib and NumPy's parser each raise their own kinds
+            raise ValueError(f"it is damaged, or no NumPy archive ({error})") from None
+    return arrays
+
+
+def crc(path: Path) -> int:
+    """A quick checksum of a file's bytes as they are now."""
+    found = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            found = zlib.crc32(block, found)
+    return found
+
+
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
 
@@ -121,9 +157,11 @@ def file_digest(path: Path) -> str:
 
 
 def download(url: str, checksum: str, path: Path, *, what: str, remedy: str, bar: bool) -> Path:
-    """Fetch `url` to `path` unless it is there. Only a file that meets `checksum` is kept."""
-    if path.exists():
-        return path
+    """Fetch `url` to `path`, unless a file that meets `checksum` is there. No other is kept."""
+    algorithm, _, expected = checksum.rpartition(":")
+    with suppress(OSError), path.open("rb") as file:
+        if hashlib.file_digest(file, algorithm or "sha256").hexdigest() == expected:
+            return path
     import pooch
 
     pooch.get_logger().setLevel("WARNING")

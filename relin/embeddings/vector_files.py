@@ -43,6 +43,7 @@ from relin.storage import (
     cache_folder,
     caching,
     code_digest,
+    crc,
     digest,
     download,
     file_digest,
@@ -209,9 +210,10 @@ def _is_binary(body: bytes, dim: int) -> bool:
 def _word2vec_binary(source: File) -> VectorTable:
     from gensim.models import KeyedVectors
 
-    with nullcontext(source) if isinstance(source, Path) else _unpacked(source) as path:
+    # Not resolved: gensim unpacks by the name, and a link's target may have another.
+    with nullcontext(source.absolute()) if isinstance(source, Path) else _unpacked(source) as path:
         keyed = KeyedVectors.load_word2vec_format(
-            str(path.resolve()), binary=True, unicode_errors="backslashreplace"
+            str(path), binary=True, unicode_errors="backslashreplace"
         )
     words = [word for word in keyed.index_to_key if word is not None]  # None for each duplicate
     return VectorTable(words, keyed.vectors[: len(words)])
@@ -226,7 +228,7 @@ def _fasttext(source: File, start: bytes) -> VectorTable:
         # gensim never returns from a file that ends among its words.
         if path.stat().st_size < 4 * dim * (buckets + count):
             raise ValueError("it is cut short, or is a quantised fastText model (.ftz)")
-        keyed = load_facebook_vectors(str(path.resolve()))
+        keyed = load_facebook_vectors(str(path.absolute()))
     return VectorTable(keyed.index_to_key, keyed.vectors, Subwords.of(keyed))
 
 
@@ -403,8 +405,8 @@ def _write_cached(folder: Path, table: VectorTable) -> None:
     for name, array in arrays.items():
         with atomic(folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
             np.save(file, array)
-    shapes = {name: array.shape for name, array in arrays.items()}
-    about = {"words": table.words, "shapes": shapes, "lengths": lengths, "note": table.note}
+    checksums = {name: crc(folder / f"{name}.npy") for name in arrays}
+    about = {"words": table.words, "checksums": checksums, "lengths": lengths, "note": table.note}
     remember("tables", folder.name, about)
 
 
@@ -412,15 +414,14 @@ def _read_cached(folder: Path) -> VectorTable | None:
     if not (about := recall("tables", folder.name)):
         return None
     try:
-        arrays = {n: _mapped(folder / f"{n}.npy", shape) for n, shape in about["shapes"].items()}
-    except (OSError, ValueError, EOFError):
+        arrays = {n: _mapped(folder / f"{n}.npy", own) for n, own in about["checksums"].items()}
+    except (OSError, ValueError):
         return None
     subwords = Subwords(arrays["subwords"], *about["lengths"]) if about["lengths"] else None
     return VectorTable(about["words"], arrays["vectors"], subwords, about["note"])
 
 
-def _mapped(path: Path, shape: list[int]) -> np.ndarray:
-    array = np.lib.format.open_memmap(path, mode="r")
-    if list(array.shape) != shape or array.dtype != np.float32:
+def _mapped(path: Path, checksum: int) -> np.ndarray:
+    if crc(path) != checksum:
         raise ValueError(f"{path} is not the array that was written")
-    return array
+    return np.lib.format.open_memmap(path, mode="r")

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -29,6 +28,7 @@ from relin.options import takes
 from relin.relations import Relation, RelationSet
 from relin.scoring.fitting import require_one, subject_of
 from relin.scoring.subjects import Lookup, failure
+from relin.storage import read_arrays
 from relin.verdicts.candidates import Candidates
 from relin.verdicts.diagnosis import Diagnoser
 from relin.verdicts.evidence import Judgement
@@ -294,7 +294,8 @@ class Ranker:
             }
             arrays |= {prefix + name: each for name, each in (vars(side.scaling) | own).items()}
         file = io.BytesIO()
-        np.savez(file, about=json.dumps(about), **arrays)
+        # Damage can cut a zip's index short, so the member without which nothing loads comes last.
+        np.savez(file, **arrays, about=json.dumps(about))
         outputs.write(Path(path), file.getvalue())
 
     @classmethod
@@ -311,9 +312,8 @@ class Ranker:
         """
         ranker = cls.__new__(cls)
         try:
-            with np.load(Path(path).expanduser(), allow_pickle=False) as saved:
-                ranker._restore(saved)
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            ranker._restore(read_arrays(Path(path).expanduser()))
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise RelinError(f"Cannot read a saved Ranker from {path}: {error}") from None
         if tail is None and not ranker._two_spaces:
             tail = embedder
