@@ -11,6 +11,8 @@ SIGLIP = ("siglip", "siglip2", "siglip_text_model", "siglip2_text_model")
 WITH_OWN_EMBEDDING = (*CLIP, *SIGLIP, "dpr")
 #: Their layers merge neighbouring tokens, and fail on a text as short as a word.
 MERGING = ("funnel", "canine")
+#: Their hidden states start after the first block, and have the last with and without the norm.
+WITHOUT_INPUT_STATE = ("mamba", "falcon_mamba", "rwkv")
 
 
 class Traits(NamedTuple):
@@ -95,14 +97,14 @@ def start_token(tokenizer: Any, config: Any, special: Mapping[int, Any]) -> int 
     # there, words score as badly as with no start token.
     if tokenizer.bos_token == "<|im_start|>" and "<|endoftext|>" in named:
         return named["<|endoftext|>"]
-    for token in [tokenizer.bos_token_id, getattr(config, "bos_token_id", None)]:
+    for token in [tokenizer.bos_token_id, getattr(config.get_text_config(), "bos_token_id", None)]:
         if token in special:
             return token
     return tokenizer.eos_token_id  # it stood between texts
 
 
 def max_positions(model: Any) -> int | None:
-    limit = getattr(model.config, "max_position_embeddings", None) or 0
+    limit = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
     positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding = getattr(positions, "padding_idx", None)
     if padding is not None:  # RoBERTa counts on from there
@@ -110,9 +112,12 @@ def max_positions(model: Any) -> int | None:
     return limit if limit > 0 else None
 
 
-def hidden_states(output: Any) -> list[Any]:
-    """The states of every layer, with the last one after the final norm in every architecture."""
-    return [*(output.hidden_states or [])[:-1], output.last_hidden_state]
+def hidden_states(output: Any, model: Any, ids: Any) -> list[Any]:
+    """The states that enter each block, and then the last block's after the final norm."""
+    states = list(output.hidden_states or [])[:-1]
+    if states and model.config.model_type in WITHOUT_INPUT_STATE:
+        states = [model.get_input_embeddings()(ids), *states[:-1]]
+    return [*states, output.last_hidden_state]
 
 
 def _is_encoder_decoder(model: Any) -> bool:

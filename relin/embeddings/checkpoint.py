@@ -21,6 +21,7 @@ from relin.options import Options, option
 from relin.storage import code_digest, remembered
 
 DTYPES = ("float32", "bfloat16", "float16")
+STATIC_MODULES = (".StaticEmbedding", ".WordEmbeddings", ".BoW")  #: of sentence-transformers
 
 Origin = Folder | Repository
 DeviceMap = str | Mapping[str, int | str]
@@ -51,6 +52,9 @@ class Loading(Options):
 class Checkpoint:
     cacheable = True  #: whether what it computes may be kept on disk, under its `key`
     is_untrained = False  #: whether its weights are random
+    saved_dtype: str | None = None  #: the precision that its configuration names
+    is_static = False  #: whether it is a sentence model with no transformer inside
+    runs_own_code = False  #: whether the Python code that it ships replaces that of transformers
 
     def __init__(self, model: str, loading: Loading) -> None:
         """Identify `model`, which is an alias, a folder or a hub name."""
@@ -116,7 +120,8 @@ class Checkpoint:
         """Find what kind of model this is, from the small files beside its weights."""
         self.is_sentence_model = self.origin.has("modules.json")
         if self.is_sentence_model:
-            self.subfolder = _first_module(self.origin.path / "modules.json")
+            self.subfolder, kind = _first_module(self.origin.path / "modules.json")
+            self.is_static = kind.endswith(STATIC_MODULES)
             # Its loader, like the tokenizer's, would go on without a file that fails to arrive.
             self.origin.has("config_sentence_transformers.json")
             self.has("sentence_bert_config.json")
@@ -124,11 +129,20 @@ class Checkpoint:
         self.has_adapter = self.has("adapter_config.json")
         if self.has_adapter:
             self.base = self._base_of_adapter()
-        self.has_own_embedding = self.is_sentence_model or (
-            self.base.has("config.json")
-            and read_settings(self.base.path / "config.json").get("model_type")
-            in WITH_OWN_EMBEDDING
-        )
+        config = {}
+        if not self.is_static and self.base.has("config.json"):
+            config = read_settings(self.base.path / "config.json")
+        self.saved_dtype = config.get("dtype") or config.get("torch_dtype")
+        is_whole = config.get("model_type") in WITH_OWN_EMBEDDING
+        self.has_own_embedding = self.is_sentence_model or is_whole
+        if any(name.startswith("AutoModel") for name in config.get("auto_map") or ()):
+            self.runs_own_code = self.loading.trust_remote_code
+            if not self.runs_own_code:
+                warn(
+                    f"{self.name} ships its own code, which is not run. If transformers has a "
+                    f"class for {config.get('model_type')!r}, that runs in its place, and may give "
+                    "other vectors. To run the model's code, pass --trust-remote-code."
+                )
         self.unchecked = sorted(self.origin.unchecked | self.base.unchecked)
         if "modules.json" in self.unchecked and self.name.startswith("sentence-transformers/"):
             raise unavailable(self.name, "the hub is out of reach, and modules.json is not here")
@@ -168,8 +182,9 @@ def _origin(name: str, revision: str | None) -> Origin:
     return kind(name, revision)
 
 
-def _first_module(modules: Path) -> str:
+def _first_module(modules: Path) -> tuple[str, str]:
+    """Its path and its class."""
     match read_settings(modules, list):
-        case [{"path": str(path)}, *_]:
-            return path
+        case [{"path": str(path), **others}, *_]:
+            return path, str(others.get("type"))
     raise RelinError(f"Expected a list of modules, each with a path, in {modules}.")

@@ -11,13 +11,14 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoTokenizer
+from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import logging
 
 from relin import progress
 from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.embeddings.in_memory import InMemory
-from relin.errors import RelinError
+from relin.errors import RelinError, warn
 
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 PEFT_PREFIX = "base_model.model."
@@ -45,6 +46,7 @@ def load_unchecked(
     device = chosen_device(checkpoint)
     with reading(checkpoint, base) as where, bare_base(checkpoint) as location:
         config = AutoConfig.from_pretrained(location, **where)
+        refuse_unapplied_quantisation(config, checkpoint)
         model, report = choose(config, checkpoint.name).from_pretrained(
             location, output_loading_info=True, **options, **where
         )
@@ -81,11 +83,30 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     origin = checkpoint.base
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         origin = checkpoint.origin
-    with reading(checkpoint, origin) as where:
+    with reading(checkpoint, origin) as where, tokenizer_warnings(checkpoint):
         origin.has("tokenizer.json")  # so that one that fails to arrive is noticed
         tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
     return tokenizer
+
+
+@contextmanager
+def tokenizer_warnings(checkpoint: Checkpoint) -> Iterator[None]:
+    """Pass on what transformers says of a tokenizer that cuts words wrongly, as Mistral's does."""
+    log, held = logging.get_logger("transformers.tokenization_utils_tokenizers"), list[Any]()
+    level, hold = log.level, held.append
+    log.setLevel(logging.WARNING)
+    log.addFilter(hold)  # which returns None, and so keeps each record from being printed
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+        log.setLevel(level)
+    for record in held:
+        warn(
+            f"transformers says of {checkpoint.name}: {record.getMessage()} relin takes a "
+            "tokenizer that you loaded yourself, as (model, tokenizer)."
+        )
 
 
 def require_vocabulary(tokenizer: Any) -> None:
@@ -117,6 +138,17 @@ def chosen_device(checkpoint: Checkpoint) -> torch.device | None:
         return torch.empty(0, device=asked or best).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise RelinError(f"Cannot use the device {asked!r}: {error}") from None
+
+
+def refuse_unapplied_quantisation(config: Any, checkpoint: Checkpoint) -> None:
+    """Refuse weights that transformers would load without their scales."""
+    for each in (config, config.get_text_config()):
+        settings = getattr(each, "quantization_config", None)
+        if isinstance(settings, dict) and not AutoHfQuantizer.supports_quant_method(settings):
+            raise RelinError(
+                f"{checkpoint.name!r} is quantised by {settings['quant_method']!r}, which "
+                "transformers does not apply. Expected its weights in full precision."
+            )
 
 
 def refuse_missing(weights: Iterable[str], model: Any, checkpoint: Checkpoint) -> None:
@@ -198,6 +230,7 @@ class _WithoutHead(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.add_module(model.base_model_prefix, model)
+        self.base_model_prefix = model.base_model_prefix
         self.config, self.get_input_embeddings = model.config, model.get_input_embeddings
 
 
@@ -223,7 +256,12 @@ def apply_adapter(model: Any, checkpoint: Checkpoint) -> None:
     prefix = model.base_model_prefix
     had_head = not hasattr(model, prefix) and any(name.startswith(f"{prefix}.") for name in weights)
     holder = _WithoutHead(model) if had_head else model
-    peft.inject_adapter_in_model(config, holder)
+    try:
+        peft.inject_adapter_in_model(config, holder)
+    except ValueError as error:  # as for VeRA, whose layers share weights
+        raise RelinError(
+            f"{refusal} {_brief(error)} Load it with peft, and give it as (model, tokenizer)."
+        ) from None
     needed = peft.get_peft_model_state_dict(holder, save_embedding_layers=False)
     lacking = sorted(needed.keys() - weights.keys())
     if missing := [name for name in lacking if not architectures.is_unused(name, model)]:
@@ -234,6 +272,8 @@ def apply_adapter(model: Any, checkpoint: Checkpoint) -> None:
         raise RelinError(f"{refusal} its base has no place for {stray[0]}.")
     table = architectures.text_side(model).model.get_input_embeddings()
     if hasattr(table, "merge"):  # the layer "input" reads the table's weights directly
+        own = table.get_base_layer()
+        own.weight = torch.nn.Parameter(own.weight.clone())  # the unembedding may share the old
         table.merge()
 
 

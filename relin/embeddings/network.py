@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from relin.embeddings import architectures, loading
@@ -74,16 +75,17 @@ class Network:
         return self.reader.read(texts, extraction)
 
     def _has_shortcuts(self) -> bool:
-        return self.traits.causal and not has_hooks(self.model) and self._prefix_keeps_states
+        can_share = self.traits.causal and window(self.model.config) > 0
+        return can_share and not has_hooks(self.model) and self._prefix_keeps_states
 
     @cached_property
     def _prefix_keeps_states(self) -> bool:
         ids = self._test_texts()
         with torch.inference_mode(), loading.running(self.checkpoint):
-            whole = architectures.hidden_states(self._forward(ids, every=True))
+            whole = self._states(ids, every=True)
             try:
                 prefix = Prefix.of(self.model, ids[:1, :2])
-                rest = architectures.hidden_states(self._forward(ids[:, 2:], True, prefix))
+                rest = self._states(ids[:, 2:], True, prefix)
                 same = all(alike(a, b[:, 2:]) for a, b in zip(rest, whole, strict=True))
             except Exception:  # a model with its own kind of attention fails in its own way
                 return False
@@ -114,7 +116,7 @@ class Network:
     def _probe(self) -> Traits:
         """Tell a decoder from an encoder by running two texts that start alike. No setting does."""
         ids = self._test_texts()
-        states = architectures.hidden_states(self._forward(ids, every=True))
+        states = self._states(ids, every=True)
         one, other = self._of_tokens(states[-1], ids, -1)[:, 1]
         if not one.isfinite().all() or not other.isfinite().all():
             raise self.checkpoint.not_finite()
@@ -122,6 +124,9 @@ class Network:
         if any(getattr(module, "is_causal", False) for module in self.model.modules()):
             rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)  # in half precision
         return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
+
+    def _states(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> list[Any]:
+        return architectures.hidden_states(self._forward(ids, every, prefix), self.model, ids)
 
     def _forward(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> Any:
         if prefix and prefix.length:
@@ -146,7 +151,7 @@ class Network:
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
         states = []
         if hidden := set(layers) - set(TABLES):
-            states = architectures.hidden_states(self._forward(ids, hidden != {-1}, prefix))
+            states = self._states(ids, hidden != {-1}, prefix)
         if hidden - {-1} and len(states) == 1:  # layer 0 would pass for the last
             raise RelinError(f"The model {self.name!r} reports only its last layer. Expected -1.")
         vectors = []
@@ -219,6 +224,7 @@ class SentenceModel:
             # The library hides which weights it made up, so they are read once more.
             body = getattr(first, "auto_model", None)
             if isinstance(body, PreTrainedModel):
+                loading.refuse_unapplied_quantisation(body.config, checkpoint)
                 _, report = type(body).from_pretrained(
                     checkpoint.location, config=body.config, output_loading_info=True, **where
                 )
@@ -240,6 +246,14 @@ class SentenceModel:
                     [filled[text] for text in batch], batch_size=len(batch), show_progress_bar=False
                 )
             yield batch, [vectors.astype(np.float32)]
+
+    def pieces(self, texts: Sequence[str]) -> list[list[Any]]:
+        """The tokens whose vectors a static model averages, or else the words."""
+        tokenizer = getattr(self.model[0], "tokenizer", None)
+        if not isinstance(tokenizer, Tokenizer):
+            return [text.split() for text in texts]
+        found = tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        return [each.ids or [text] for each, text in zip(found, texts, strict=True)]
 
     def _lengths(self, texts: list[str]) -> list[int]:
         """In tokens, with the prompt. For a model that is no transformer, in words."""

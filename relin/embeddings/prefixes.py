@@ -24,8 +24,12 @@ class Prefix:
     """The tokens that some texts start with, and what each attention module made of them."""
 
     length: int = 0
+    ids: torch.Tensor | None = None  #: (1, length)
     #: Keys and values, each (heads, length, width), by module. The first run fills it.
     seen: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+
+    #: In the head where it is largest, the size of the terms that an attention score adds up.
+    magnitude: float = 0
 
     @classmethod
     def of(cls, model: Any, ids: torch.Tensor) -> "Prefix":
@@ -33,7 +37,7 @@ class Prefix:
         prefix = cls()
         with torch.no_grad():
             prefix.run(model, ids)
-        prefix.length = ids.shape[1]
+        prefix.ids, prefix.length = ids, ids.shape[1]
         return prefix
 
     def run(self, model: Any, ids: torch.Tensor, **options: Any) -> Any:
@@ -46,7 +50,10 @@ class Prefix:
 
 def window(config: Any) -> float:
     """The most tokens that a text with a shared prefix may have."""
-    return min((getattr(config.get_text_config(), key, None) or torch.inf) for key in WINDOWS)
+    config = config.get_text_config()
+    if "longrope" in str(getattr(config, "rope_parameters", "")):
+        return 0  # it scales all positions by the length of the whole text
+    return min((getattr(config, key, None) or torch.inf) for key in WINDOWS)
 
 
 def alike(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -107,23 +114,27 @@ def attend(
     """
     prefix: Prefix = others[ATTENTION]
     _, heads, tokens, width = query.shape
+    dtype = query.dtype  # in half precision, Pythia's scores would overflow or lose all detail
+    query, key, value = query.float(), key.float(), value.float()
     key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
+    query = query * (width**-0.5 if scaling is None else scaling)
     if module not in prefix.seen:
         prefix.seen[module] = (key[0], value[0])
+        terms = (query.square() @ key.square().mT).sqrt().mean(dim=(0, 2, 3))
+        prefix.magnitude = max(prefix.magnitude, float(terms.max()))
         old_key, old_value = key[0, :, :0], value[0, :, :0]
     else:
         old_key, old_value = prefix.seen[module]
     old = old_key.shape[1]
 
-    query = query * (width**-0.5 if scaling is None else scaling)
     scores = torch.cat([_TimesShared.apply(query, old_key.mT), query @ key.mT], dim=-1)
     if softcap:
         scores = torch.tanh(scores / softcap) * softcap
     ahead = torch.full(scores.shape[-2:], -torch.inf, device=scores.device).triu(old + 1)
-    weights = (scores + ahead).softmax(dim=-1).to(query.dtype)
+    weights = (scores + ahead).softmax(dim=-1)
     to_old, to_new = weights.split([old, tokens], dim=-1)
     mixed = _TimesShared.apply(to_old, old_value) + to_new @ value
-    return mixed.transpose(1, 2).contiguous(), None
+    return mixed.transpose(1, 2).contiguous().to(dtype), None
 
 
 AttentionInterface.register(ATTENTION, attend)

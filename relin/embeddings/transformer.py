@@ -1,7 +1,6 @@
 """A transformer as an embedder. It loads the model only for texts that are not in the cache."""
 
 import json
-import threading
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -24,14 +23,12 @@ from relin.storage import (
     cache_folder,
     caching,
     digest,
+    read_arrays,
     recall,
     remember,
 )
 
 TEXTS_PER_SHARD = 2048
-# NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
-# of Python 3.11 and 3.12 (CPython issue 106905). A sound shard would then pass for a damaged one.
-_reading_shard = threading.Lock()
 
 
 if TYPE_CHECKING:
@@ -64,7 +61,7 @@ class VectorCache:
                 continue
             try:
                 held = self._read_shard(path, wanted)
-            except Exception:  # zip, zlib, NumPy and JSON each raise their own kinds
+            except (OSError, ValueError, TypeError):
                 continue
             found |= held
             wanted -= held.keys()
@@ -81,15 +78,14 @@ class VectorCache:
         self._unsaved.update(zip(texts, vectors, strict=True))
 
     def _read_shard(self, path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
-        with _reading_shard, path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
-            texts = [str(text) for text in json.loads(shard["texts"].tobytes())]
-            self._texts[path] = texts
-            rows = [row for row, text in enumerate(texts) if text in wanted]
-            if not rows:
-                return {}
-            vectors = shard["vectors"]
-            if shard["seal"].item() != self._seal(texts, vectors):
-                return {}
+        texts = [str(text) for text in json.loads(read_arrays(path, ["texts"])["texts"].tobytes())]
+        self._texts[path] = texts
+        rows = [row for row, text in enumerate(texts) if text in wanted]
+        if not rows:
+            return {}
+        vectors, seal = read_arrays(path, ["vectors", "seal"]).values()
+        if seal.item() != self._seal(texts, vectors):
+            return {}
         return dict(zip([texts[row] for row in rows], vectors[rows], strict=True))
 
     def _seal(self, texts: Sequence[str], vectors: np.ndarray) -> str:
@@ -157,6 +153,7 @@ class Transformer:
         options = self._settled.changes(has_own)
         if checkpoint.loading.dtype != "float32":
             options.append(f"dtype={checkpoint.loading.dtype}")
+        options += ["trust_remote_code=True"] * checkpoint.runs_own_code
         self.label = Label(checkpoint.name, checkpoint.revision, layer, ", ".join(options))
         alike = [each for each in kept if extraction.settled(each, has_own) == self._settled]
         self._caches = {each: self._cache(each) for each in [layer, *alike]}
@@ -171,8 +168,12 @@ class Transformer:
             found |= self._compute(missing)
         return np.array([found[text] for text in texts])
 
-    def tokens(self, texts: Sequence[str]) -> list[list[int]]:
+    def tokens(self, texts: Sequence[str]) -> Sequence[Sequence[int | str]]:
         """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
+        if self.checkpoint.is_static:
+            return self.checkpoint.remembered(
+                "tokens", list(texts), lambda: self.weights.sentence_model.pieces(texts)
+            )
         reading = replace(self._settled, pooling="mean", special_tokens="input")
         key = [self.checkpoint.key, asdict(reading)]
         known = recall("tokens", key) or {}
@@ -185,6 +186,8 @@ class Transformer:
 
     def vocabulary(self) -> list[str]:
         """The words that are one token. A rerun loads no model for them."""
+        if self.checkpoint.is_static:
+            return []
         return self.checkpoint.remembered(
             "vocabularies", None, lambda: self.weights.network.reader.whole_words()
         )

@@ -318,6 +318,19 @@ class Checker:
 
     def __init__(self) -> None:
         self._said: set[tuple[str, str]] = set()
+        self._models: dict[str, Label] = {}  #: by the digest of some of their vectors
+
+    def warn_of_copy(self, lookup: Lookup, relations: Sequence[Relation]) -> None:
+        """Warn if an earlier model gave just these vectors, as two names for one checkpoint do."""
+        if not (relations and (label := lookup.label).revision):
+            return
+        earlier = self._models.setdefault(_digest(lookup.rows(relations[0].words)), label)
+        if earlier.model != label.model and (label.model, "copy") not in self._said:
+            self._said.add((label.model, "copy"))
+            warn(
+                f"{label} gives the same vectors as {earlier}, so their rows are one result and "
+                "not two. Are they two names for the same weights?"
+            )
 
     def warn_of(self, lookup: Lookup, relations: Sequence[Relation], dominance: bool) -> None:
         """Warn of unknown words, of words with one vector, and if asked of dominant dimensions."""

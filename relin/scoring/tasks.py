@@ -142,7 +142,9 @@ class Plan:
                 self.failures.append(str(error))
         if any(control.reads == "tokens" for control in controls):
             lookup.tokens([word for _, widened in found for word in widened.words])
-        self.checker.warn_of(lookup, [plain.relation for plain, _ in found], dominance)
+        readable = [plain.relation for plain, _ in found]
+        self.checker.warn_of(lookup, readable, dominance)
+        self.checker.warn_of_copy(lookup, readable)
         return found
 
     def possible(self, controls: Sequence[Control], subject: Subject | None) -> list[Control]:

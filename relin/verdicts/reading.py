@@ -229,7 +229,10 @@ def _fairly(model: Any, options: dict[str, Any]) -> list[Embedder]:
 
 
 class Layers:
-    """Some layers of one model as one embedder, whose vector has theirs end to end."""
+    """Some layers of one model as one embedder, whose vector has theirs end to end.
+
+    A layer that is narrower than the first, as OPT's last may be, is filled up with zeros.
+    """
 
     def __init__(self, embedders: Sequence[Embedder]) -> None:
         self.embedders, self.first = embedders, embedders[0]
@@ -237,9 +240,14 @@ class Layers:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         first = self.first.embed(texts)
-        vectors = np.empty((len(texts), len(self.embedders), first.shape[1]), first.dtype)
+        vectors = np.zeros((len(texts), len(self.embedders), first.shape[1]), first.dtype)
         for number, embedder in enumerate(self.embedders):
-            vectors[:, number] = embedder.embed(texts) if number else first
+            own = embedder.embed(texts) if number else first
+            if own.shape[1] > first.shape[1]:
+                raise RelinError(
+                    f"{label_of(embedder)} is wider than {label_of(self.first)}. Choose one layer."
+                )
+            vectors[:, number, : own.shape[1]] = own
         return vectors.reshape(len(texts), -1)
 
     def knows(self, text: str) -> bool:

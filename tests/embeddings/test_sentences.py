@@ -112,6 +112,11 @@ def test_a_static_model(tiny, tmp_path):
     table = models.StaticEmbedding(transformers.AutoTokenizer.from_pretrained(tiny), None, 4)
     SentenceTransformer(modules=[table]).save(str(tmp_path), create_model_card=False)
     assert_encodes(tmp_path)
+    relation = relin.load_relations("extension")["I01"]
+    vectors = SentenceTransformer(str(tmp_path)).encode(list(relation.words))
+    found, expected = (relin.diagnose(relation, m) for m in [tmp_path, (relation.words, vectors)])
+    np.testing.assert_allclose(found[["hits", "auc"]], expected[["hits", "auc"]], atol=0.02)
+    assert found["tokens"][0] > 0.9 > expected["tokens"][0]
 
 
 def test_a_sentence_model_with_an_adapter(model, tmp_path):
