@@ -54,7 +54,7 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
             relin.diagnose(relations, model),
             ["hits", "tokens_hits", "auc", "spelling", "tokens"],
         ),
-        ("lre", relin.lre(relations, model, layers=9), ["value"]),
+        ("lre", relin.lre(relations, model, layers=9, first_token=True), ["value"]),
     ]:
         published = pd.read_csv(ROOT / f"data/results/{name}.csv")
         published = published.query("model == @model and relation == 'E02'")

@@ -14,12 +14,16 @@ LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct"
 BETAS = [2.25, 1.0]
 #: Each is tried with the next one's map too. Neighbours are unlike but for the two tenses.
 REDRAWN, DRAWS = ["E01", "I01", "E02", "I07", "I06"], 5
+#: As in the papers that the chapter compares with.
+AS_PUBLISHED = {"first_token": True}
 
 
 def over_draws(relations: relin.RelationSet) -> pd.DataFrame:
     """A few relations in GPT-2, over draws of the examples, and with another relation's map."""
     chosen = [relations[name] for name in REDRAWN]
-    return relin.lre(chosen, "openai-community/gpt2", layers=7, draws=DRAWS, other_map=True)
+    return relin.lre(
+        chosen, "openai-community/gpt2", layers=7, draws=DRAWS, other_map=True, **AS_PUBLISHED
+    )
 
 
 def save(name: str, table: pd.DataFrame) -> None:
@@ -29,7 +33,9 @@ def save(name: str, table: pd.DataFrame) -> None:
 def main() -> None:
     relations = relin.load_relations("extended-bats")
     maps = [
-        relin.lre(relations, model, layers=layers, best=True, beta=beta).assign(beta=beta)
+        relin.lre(relations, model, layers=layers, best=True, beta=beta, **AS_PUBLISHED).assign(
+            beta=beta
+        )
         for model, layers in LAYERS.items()
         for beta in BETAS
     ]

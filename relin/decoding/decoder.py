@@ -3,25 +3,35 @@
 A `template` is a prompt with its examples, and with one {} for the head.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+)
 
-from relin.decoding.surgery import Stack, not_a_decoder
+from relin.decoding.surgery import Stack, not_a_decoder, overflows
 from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import Extraction, TextReader, batches
 from relin.embeddings.prefixes import Prefix
-from relin.errors import RelinError
+from relin.errors import RelinError, warn
 
 LOGITS_PER_BATCH = 2**24
 #: Rows of the Jacobian × tokens × width in one chunk of the pass, which bounds its memory.
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**23
+#: Spaces and a part of a character, which start a number or a Chinese word and tell nothing of it.
+LEAD, LONGEST_LEAD = re.compile(" *\ufffd*"), 4
+#: After a tail, these make it the start of another word or number.
+GOES_ON = re.compile(r"[\w\ufffd]|[-'’.,]\w")
 
 
 class Tangent(NamedTuple):
@@ -40,6 +50,7 @@ class Prompted(NamedTuple):
     places: list[int]  #: where among them the head ends
     hidden: dict[int, list[torch.Tensor]]  #: by layer, the states of those tokens
     final: np.ndarray  #: z, for each head
+    leads: list[list[int]]  #: the tokens that the model itself added to each prompt
 
     def states(self, layer: int) -> np.ndarray:
         """s, for each head."""
@@ -64,6 +75,7 @@ class Decoder:
         with loading.running(checkpoint):
             self.stack = Stack(model, checkpoint.name)
         loading.refuse_missing(missing, model, checkpoint)
+        _check_precision(self.stack.rounding, checkpoint)
         limit = self.tokenizer.model_max_length
         limit = min(limit, architectures.max_positions(model) or limit)
         self.reader = TextReader(self.tokenizer, checkpoint.name, limit)
@@ -75,25 +87,39 @@ class Decoder:
         texts = self.reader.read(heads, Extraction(template=template))
         return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
 
-    def first_tokens(self, words: Sequence[str]) -> dict[str, int]:
-        """The token with which each word starts after a space. An unknown one has -1."""
-        lead, *texts = self.reader.read(["is", *(f"is {word}" for word in words)], Extraction())
-        firsts = (next(iter(text.ids[len(lead.ids) :]), -1) for text in texts)
-        unknown = self.tokenizer.unk_token_id
-        return {
-            w: -1 if first == unknown else first for w, first in zip(words, firsts, strict=True)
-        }
+    def first_tokens(self, words: Sequence[str], lead: bool = False) -> dict[str, int]:
+        """The token with which each word starts after a space. An unknown one has -1.
 
-    def tangent(self, template: str, head: str, layers: Sequence[int]) -> Tangent:
+        With `lead`, tokens that are only a space or a part of a character are passed over.
+        """
+        (before, tokens), firsts = self._spelled(words), {}
+        for word, own in tokens.items():
+            count = 0
+            while lead and count < len(own) and self._is_lead(before, own[: count + 1]):
+                count += 1
+            firsts[word] = next(iter(own[count:]), -1)
+        return {w: -1 if n == self.tokenizer.unk_token_id else n for w, n in firsts.items()}
+
+    def tangent(
+        self, template: str, head: str, layers: Sequence[int], lead: bool = False
+    ) -> Tangent:
         ((ids, position),) = self.tokenize(template, [head])
+        if lead:
+            ids = ids + self.read(template, [head], [], lead).leads[0]
         with loading.running(self.checkpoint):
             found = tangent_of(self.stack, ids, position, layers)
         self._require_finite(found.jacobians)
         return found
 
     @torch.no_grad()
-    def read(self, template: str, heads: Sequence[str], layers: Sequence[int]) -> Prompted:
-        """Run each head's prompt, and keep its states at these layers."""
+    def read(
+        self, template: str, heads: Sequence[str], layers: Sequence[int], lead: bool = False
+    ) -> Prompted:
+        """Run each head's prompt, and keep its states at these layers.
+
+        With `lead`, any space or part of a character with which the model starts its answer is
+        added to the prompt.
+        """
         whole, positions = zip(*self.tokenize(template, heads), strict=True)
         hidden: dict[int, dict[int, torch.Tensor]] = {layer: {} for layer in layers}
 
@@ -102,15 +128,64 @@ class Decoder:
             return states
 
         final = np.empty((len(heads), self.stack.width), dtype=np.float32)
+        leads: list[list[int]] = [[] for _ in heads]
         with loading.running(self.checkpoint):
-            prefix = self.stack.prefix(commonprefix(whole)[: min(positions)], max(map(len, whole)))
-            rest = [ids[prefix.length :] for ids in whole]
-            for rows, ids in self._batches(rest):
-                hooks = {layer: partial(keep, layer, rows) for layer in layers}
-                final[rows] = as_array(self.stack.run(ids, prefix, hooks)[:, -1])
-        self._require_finite(final)
+            longest = max(map(len, whole)) + lead * LONGEST_LEAD
+            prefix = self.stack.prefix(commonprefix(whole)[: min(positions)], longest)
+        rest, waiting = [ids[prefix.length :] for ids in whole], list(range(len(heads)))
+        while waiting:
+            with loading.running(self.checkpoint):
+                for batch, ids in self._batches([rest[row] for row in waiting]):
+                    rows = [waiting[n] for n in batch]
+                    hooks = {layer: partial(keep, layer, rows) for layer in layers}
+                    final[rows] = as_array(self.stack.run(ids, prefix, hooks)[:, -1])
+            self._require_finite(final)
+            tokens = self.answers(final[waiting]).tolist() if lead else []
+            asked, waiting = waiting, []
+            for row, token in zip(asked, tokens, strict=False):
+                has_room = prefix.length + len(rest[row]) < self.reader.max_tokens
+                if has_room and self._is_lead(whole[row], [*leads[row], token]):
+                    leads[row].append(token)
+                    rest[row].append(token)
+                    waiting.append(row)
         in_order = {n: [kept[row] for row in range(len(heads))] for n, kept in hidden.items()}
-        return Prompted(prefix, rest, [p - prefix.length for p in positions], in_order, final)
+        places = [position - prefix.length for position in positions]
+        return Prompted(prefix, rest, places, in_order, final, leads)
+
+    @torch.no_grad()
+    def said(self, reading: Prompted, tails: Sequence[Collection[str]]) -> list[str | None]:
+        """For each head, the one of its tails that the model's greedy continuation is, if any."""
+        # Each tail as the model would write it, since a tokenizer may change its case or spaces.
+        before, spelled = self._spelled({tail for own in tails for tail in own})
+        written = {
+            tail: self._text_after(before, own).lstrip(" ")
+            for tail, own in spelled.items()
+            if own and self.tokenizer.unk_token_id not in own
+        }
+        wanted = [{written[tail]: tail for tail in sorted(own) if tail in written} for own in tails]
+        found: list[str | None] = [None for _ in tails]
+        new: dict[int, list[int]] = {row: [] for row in range(len(tails))}
+        final = reading.final
+        while new:
+            for row, token in zip(list(new), self.answers(final).tolist(), strict=True):
+                ids, lead = reading.ids[row], reading.leads[row]
+                length = reading.prefix.length + len(ids) + len(new[row])
+                is_last = token == self.tokenizer.eos_token_id
+                new[row] += [] if is_last else [token]
+                text = self._text_after(ids[: len(ids) - len(lead)], lead + new[row]).lstrip(" ")
+                longest = max(len(tail.encode()) for tail in tails[row]) + LONGEST_LEAD
+                is_last |= length >= self.reader.max_tokens or len(new[row]) > longest
+                match, is_open = _tail_in(text + "\n" * is_last, wanted[row])
+                found[row] = wanted[row][match] if match else None
+                if is_last or not is_open:
+                    del new[row]
+            final = np.empty((len(new), self.stack.width), dtype=np.float32)
+            texts = [reading.ids[row] + tokens for row, tokens in new.items()]
+            with loading.running(self.checkpoint):
+                for rows, batch in self._batches(texts):
+                    final[rows] = as_array(self.stack.continued(batch, reading.prefix)[:, -1])
+            self._require_finite(final)
+        return found
 
     @torch.no_grad()
     def resume(
@@ -166,8 +241,21 @@ class Decoder:
             if (token := int(self.answers(final)[0])) == self.tokenizer.eos_token_id:
                 break
             new.append(token)
-        # Some tokenizers drop the space before a text's first token.
-        return self.tokenizer.decode(ids + new).removeprefix(self.tokenizer.decode(ids))
+        return self._text_after(ids, new)
+
+    def _spelled(self, words: Collection[str]) -> tuple[list[int], dict[str, list[int]]]:
+        """The tokens of some text, and those of each word where it follows that text."""
+        before, *texts = self.reader.read(["is", *(f"is {word}" for word in words)], Extraction())
+        own = (text.ids[len(before.ids) :] for text in texts)
+        return before.ids, dict(zip(words, own, strict=True))
+
+    def _text_after(self, ids: list[int], new: list[int]) -> str:
+        """Some tokenizers drop the space before a text's first token, so `new` gets a context."""
+        decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        return decode(ids[-LONGEST_LEAD:] + new).removeprefix(decode(ids[-LONGEST_LEAD:]))
+
+    def _is_lead(self, ids: list[int], new: list[int]) -> bool:
+        return len(new) <= LONGEST_LEAD and bool(LEAD.fullmatch(self._text_after(ids, new)))
 
     def _logits(self, final: np.ndarray) -> Iterator[torch.Tensor]:
         for part in torch.from_numpy(final).split(LOGITS_PER_BATCH // len(self.tokenizer)):
@@ -181,18 +269,46 @@ class Decoder:
 
     def _require_finite(self, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
-            name, dtype = self.checkpoint.name, self.checkpoint.loading.dtype
-            raise RelinError(f"{name} overflows in {dtype}. Try a dtype with a wider range.")
+            raise overflows(self.checkpoint.name, self.checkpoint.loading.dtype)
+
+
+def _tail_in(text: str, tails: Collection[str]) -> tuple[str | None, bool]:
+    """The tail with which a continuation starts as a whole word, and whether more could decide."""
+    is_open = False
+    for tail in sorted(tails):
+        after = text[len(tail) :]
+        if text.startswith(tail) and after not in ("", *"-'’.,") and not GOES_ON.match(after):
+            return tail, False
+        is_unfinished = tail.startswith(text.rstrip("\ufffd"))
+        is_open |= is_unfinished or (text.startswith(tail) and not GOES_ON.match(after))
+    return None, is_open
 
 
 def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return new
 
 
+def _check_precision(rounding: float, checkpoint: Checkpoint) -> None:
+    """Stop where rounding scrambles the attention, unless the model was saved in that precision."""
+    dtype = checkpoint.loading.dtype
+    if rounding < 1 or dtype in ("float32", checkpoint.saved_dtype):
+        return
+    cause = (
+        f"The attention scores of {checkpoint.name} are so large that rounding to {dtype} changes "
+        "where it attends, and so its answers. Use float32, or the precision that it was saved in."
+    )
+    if checkpoint.cacheable:
+        raise RelinError(cause)
+    warn(cause)  # in memory, where nothing says how it was saved
+
+
 def _causal_class(config: Any, name: str) -> Any:
+    if getattr(config, "is_encoder_decoder", False):
+        raise not_a_decoder(name)
     has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-    predicts = has_own_class or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
-    if not predicts or getattr(config, "is_encoder_decoder", False):
+    if not has_own_class and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText  # a decoder beside an encoder of images
+    if not has_own_class and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise not_a_decoder(name)
     return AutoModelForCausalLM
 

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 
 from relin import outputs
 from relin.decoding.maps import (
-    DAMAGED,
     LOADING,
     Affine,
     CausalModel,
@@ -32,10 +31,21 @@ from relin.options import among, takes
 from relin.relations import Source
 from relin.relations.relation import checked_prompts
 from relin.runner import OneSeed
+from relin.storage import read_arrays
 
 FORMAT = "relin linear map 1"
 #: The fields that a file holds as JSON, beside the two arrays.
-DESCRIBED = ("model", "revision", "dtype", "layer", "prompt", "examples", "beta", "rank")
+DESCRIBED = (
+    "model",
+    "revision",
+    "dtype",
+    "layer",
+    "prompt",
+    "examples",
+    "beta",
+    "rank",
+    "first_token",
+)
 IN_MEMORY = " in memory"  #: ends the name of a model that cannot be loaded by it
 
 
@@ -62,6 +72,7 @@ class LinearMap:
     examples: tuple[tuple[str, str], ...]  #: The training pairs, which precede the prompt.
     beta: float  #: β.
     rank: int  #: The rank of the pseudo-inverse that makes an edit.
+    first_token: bool = True  #: If not, a prompt takes in a space that starts the answer.
     options: dict[str, Any] = field(default_factory=dict, repr=False)
     #: The model and its tokenizer, if it was given so.
     in_memory: tuple[Any, Any] | None = field(default=None, repr=False)
@@ -70,7 +81,9 @@ class LinearMap:
         MapSettings(beta=self.beta, rank=self.rank)  # which refuses a wrong one
 
     @classmethod
-    @takes(Prompting, MapSettings.declared("examples", "beta", "rank"), OneSeed, LOADING)
+    @takes(
+        Prompting, MapSettings.declared("examples", "beta", "rank", "first_token"), OneSeed, LOADING
+    )
     def fit(
         cls, relation: Source, model: CausalModel, *, layer: int, **options: Any
     ) -> "LinearMap":
@@ -86,7 +99,11 @@ class LinearMap:
         if len(relations) != 1:
             raise RelinError(f"Expected one relation, got {len(relations)}. Select one.")
         frame = frame_of(
-            relations[0], prompting.prompt, settings.examples, OneSeed.of(options).seed
+            relations[0],
+            prompting.prompt,
+            settings.examples,
+            OneSeed.of(options).seed,
+            not settings.first_token,
         )
         options = among(options, LOADING)
         decoder = LanguageModel.named(model, **options)
@@ -106,6 +123,7 @@ class LinearMap:
             examples=frame.examples,
             beta=settings.beta,
             rank=settings.rank,
+            first_token=settings.first_token,
             options=options,
             in_memory=None if isinstance(model, str | os.PathLike) else model,
         )
@@ -137,7 +155,9 @@ class LinearMap:
         heads, model = checked_texts([head, target]), self._model
 
         def compute() -> list[float]:
-            own, wanted = model.decoder.read(self._frame.template, heads, []).final
+            own, wanted = model.decoder.read(
+                self._frame.template, heads, [], self._frame.lead
+            ).final
             return Affine(self.weight, self.bias).steps(wanted - own, self.rank).tolist()
 
         return np.array(self._remembered(model, ["vector", heads], compute), dtype=np.float32)
@@ -184,17 +204,20 @@ class LinearMap:
             model: Where the decoder is now, if its folder has moved or it is in memory.
         """
         try:
-            with Path(path).expanduser().open("rb") as file, np.load(file) as arrays:
-                weight, bias = arrays["weight"], arrays["bias"]
-                about = json.loads(str(arrays["about"]))
+            weight, bias, text = read_arrays(
+                Path(path).expanduser(), ["weight", "bias", "about"]
+            ).values()
+            about = {"first_token": True} | json.loads(str(text))  # as relin 0.2 fitted it
             if about["format"] != FORMAT or weight.shape != (len(bias), len(bias)):
                 raise ValueError(path)
             fields = {name: about[name] for name in DESCRIBED}
             fields["examples"] = tuple((head, tail) for head, tail in about["examples"])
         except OSError as error:
             raise RelinError(f"Cannot read {path}: {error.strerror or error}.") from None
-        except DAMAGED:
-            raise RelinError(f"{path} is not a map. Expected what LinearMap.save wrote.") from None
+        except (ValueError, TypeError, KeyError):
+            raise RelinError(
+                f"{path} is not a map, or is damaged. Expected what LinearMap.save wrote."
+            ) from None
         if isinstance(model, str | os.PathLike):
             fields["model"] = str(model)
         elif model is not None:
@@ -229,7 +252,7 @@ class LinearMap:
 
     @property
     def _frame(self) -> Frame:
-        return Frame(self.prompt, self.examples)
+        return Frame(self.prompt, self.examples, not self.first_token)
 
     def _remembered(self, model: LanguageModel, what: Any, compute: Callable[[], Any]) -> Any:
         arrays = hashlib.sha256(self.weight.tobytes() + self.bias.tobytes()).hexdigest()
@@ -261,7 +284,9 @@ class LinearMap:
     ) -> list[Any]:
         """For each head, the model's own tokens, and the map's or those after an edit."""
         decoder, affine, count = model.decoder, Affine(self.weight, self.bias), len(heads)
-        reading = decoder.read(self._frame.template, heads + targets, [self.layer])
+        reading = decoder.read(
+            self._frame.template, heads + targets, [self.layer], self._frame.lead
+        )
         finals, states = reading.final[:count], reading.states(self.layer)[:count]
         if targets:
             steps = affine.steps(reading.final[count:] - finals, self.rank)

@@ -1,10 +1,9 @@
 """A decoder's linear maps: their prompts, their estimate and their cache."""
 
 import os
-import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from numbers import Real
 from pathlib import Path
@@ -22,7 +21,7 @@ from relin.options import Options, option
 from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.relation import prompt_of
 from relin.relations.sources import AS_WRITTEN
-from relin.storage import atomic, cache_folder, caching, code_digest, digest
+from relin.storage import atomic, cache_folder, caching, code_digest, digest, read_arrays
 
 if TYPE_CHECKING:
     from relin.decoding.decoder import Decoder
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
 #: A singular value under this share of the largest is rounding in float32, and is never inverted.
 NEGLIGIBLE = 1e-6
 
-#: What reading a NumPy archive raises if the file is cut short, or is something else.
-DAMAGED = (ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile)
 CausalModel = str | os.PathLike | tuple[Any, Any]  #: a name, a folder, or (model, tokenizer)
 #: The options with which a decoder is loaded.
 LOADING = Loading.declared("revision", "dtype", "device", "trust_remote_code")
@@ -77,6 +74,12 @@ class MapSettings(Options):
         metavar="N",
     )
 
+    first_token: bool = option(
+        False,
+        "Judge an answer by its very first token, even a space, as Hernandez et al. and relin 0.2 "
+        "do. By default the model must give a whole tail.",
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.beta, Real) or not 0 < float(self.beta) < np.inf:
@@ -111,6 +114,8 @@ class Frame:
 
     prompt: str  #: with one {} for the head
     examples: tuple[tuple[str, str], ...]  #: the training pairs
+    #: Whether the prompt takes in a space or a part of a character that starts the answer.
+    lead: bool = False
 
     @property
     def template(self) -> str:
@@ -119,10 +124,12 @@ class Frame:
         return "\n".join([*lines, self.prompt])
 
     def without(self, head: str) -> "Frame":
-        return Frame(self.prompt, tuple(pair for pair in self.examples if pair[0] != head))
+        return replace(self, examples=tuple(pair for pair in self.examples if pair[0] != head))
 
 
-def frame_of(relation: Relation, prompt: str | None, examples: int, seed: int) -> Frame:
+def frame_of(
+    relation: Relation, prompt: str | None, examples: int, seed: int, lead: bool = False
+) -> Frame:
     """Draw the training pairs: heads with their main tails.
 
     Each head draws its own lot, so the same ones come up whatever the order of the relation's
@@ -130,7 +137,7 @@ def frame_of(relation: Relation, prompt: str | None, examples: int, seed: int) -
     """
     heads = sorted(relation.heads, key=lambda head: digest([seed, head]))[:examples]
     main = dict(reversed(relation.pairs))
-    return Frame(prompt_of(relation, prompt), tuple((head, main[head]) for head in heads))
+    return Frame(prompt_of(relation, prompt), tuple((head, main[head]) for head in heads), lead)
 
 
 class LanguageModel:
@@ -205,8 +212,8 @@ class LanguageModel:
         paths = {layer: self._path(["map", astuple(frame), layer]) for layer in layers}
         found = {}
         for layer, path in paths.items():
-            with suppress(OSError, *DAMAGED), path.open("rb") as file, np.load(file) as arrays:
-                found[layer] = Affine(arrays["weight"], arrays["bias"])
+            with suppress(OSError, ValueError):
+                found[layer] = Affine(**read_arrays(path, Affine._fields))
         if missing := [layer for layer in layers if layer not in found]:
             for layer, affine in zip(missing, self._estimate(frame, missing), strict=True):
                 found[layer] = affine
@@ -217,7 +224,7 @@ class LanguageModel:
     def borrowed(self, frame: Frame, other: Frame, layers: Sequence[int]) -> dict[int, Affine]:
         """At each layer, the W of another frame, with the bias that suits this frame's examples."""
         examples = [
-            self.decoder.read(frame.without(head).template, [head], layers)
+            self.decoder.read(frame.without(head).template, [head], layers, frame.lead)
             for head, _ in frame.examples
         ]
         final, found = np.mean([each.final[0] for each in examples], axis=0), {}
@@ -232,7 +239,7 @@ class LanguageModel:
         biases = np.zeros((len(layers), width), dtype=np.float32)
         for head, _ in progress.bar(frame.examples, "Jacobians", leave=False, delay=1):
             jacobians, states, final = self.decoder.tangent(
-                frame.without(head).template, head, layers
+                frame.without(head).template, head, layers, frame.lead
             )
             weights += jacobians
             biases += final - np.einsum("lij,lj->li", jacobians, states)

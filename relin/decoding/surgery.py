@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from relin.embeddings.in_memory import has_hooks
 from relin.embeddings.prefixes import Prefix, alike, configured, window
@@ -27,6 +28,10 @@ def not_a_decoder(name: str) -> RelinError:
     )
 
 
+def overflows(name: str, dtype: str) -> RelinError:
+    return RelinError(f"{name} overflows in {dtype}. Try a dtype with a wider range.")
+
+
 class Stack:
     """A causal language model as a stack of blocks. Layer n is the state that enters block n."""
 
@@ -35,6 +40,11 @@ class Stack:
         config = model.config.get_text_config()
         self.blocks = _find_blocks(model, getattr(config, "num_hidden_layers", None), name)
         self._window = window(config)
+        # The eager code keeps its scores in the model's precision, and only it can cap them.
+        is_half = torch.finfo(model.dtype).bits < 32
+        is_capped = getattr(config, "attn_logit_softcapping", None)
+        self._attention = "sdpa" if is_half and model._supports_sdpa and not is_capped else "eager"
+        self.rounding = 0.0  #: how far the precision can move an attention score, if that is known
         self._extras: int | None = None  #: how much else a block returns, if it returns a tuple
 
         ids = torch.linspace(config.vocab_size // 4, 3 * config.vocab_size // 4, 16)
@@ -42,12 +52,14 @@ class Stack:
         ids[1, :4] = ids[0, :4]
         with torch.no_grad():
             states = self.run(ids, Prefix())
-            self.width = states.shape[-1]
-            if not alike(states[0, :4], states[1, :4]):
+            self.width, is_plain = states.shape[-1], states.shape[:-1] == ids.shape
+            if not states.isfinite().all():
+                raise overflows(name, str(model.dtype).removeprefix("torch."))
+            if is_plain and not alike(states[0, :4], states[1, :4]):
                 raise not_a_decoder(name)
-            with self._eager():
+            with self._plain_attention():
                 logits = model(input_ids=ids, use_cache=False).logits
-            if states.shape[:-1] != ids.shape or not alike(self.logits(states[1]), logits[1]):
+            if not is_plain or not alike(self.logits(states[1]), logits[1]):
                 raise RelinError(
                     f"relin cannot read the blocks of {name!r}. Expected one state for each token, "
                     "with the last block's alone deciding the next token."
@@ -82,9 +94,15 @@ class Stack:
                 undo.enter_context(self._skipping(start))
                 prefix.run(self.model.base_model, ids)
             else:
-                undo.enter_context(self._eager())
+                undo.enter_context(self._plain_attention())
                 self.model.base_model(input_ids=ids, use_cache=False)
         return final[0]
+
+    def continued(self, ids: torch.Tensor, prefix: Prefix) -> torch.Tensor:
+        """As `run`, for texts that may have outgrown the window in which a prefix can be shared."""
+        if prefix.ids is None or prefix.length + ids.shape[1] <= self._window:
+            return self.run(ids, prefix)
+        return self.run(torch.cat([prefix.ids.expand(len(ids), -1), ids], dim=1), Prefix())
 
     def logits(self, final: torch.Tensor) -> torch.Tensor:
         """The next token's logits, from (n, d) states after the last block."""
@@ -99,9 +117,14 @@ class Stack:
         with self._skipping(len(self.blocks)), self.blocks[-1].register_forward_hook(insert):
             return self.model(input_ids=ids, use_cache=False).logits[:, 0]
 
-    def _eager(self) -> Any:
-        """The fused kinds of attention have no batched backward pass."""
-        return configured(self.model.config, "_attn_implementation", "eager")
+    @contextmanager
+    def _plain_attention(self) -> Iterator[None]:
+        """The fused kinds have no batched backward pass. Torch's plain one computes in float32."""
+        with (
+            configured(self.model.config, "_attn_implementation", self._attention),
+            sdpa_kernel(SDPBackend.MATH),
+        ):
+            yield
 
     def _shortcuts_keep(self, ids: torch.Tensor, expected: torch.Tensor) -> bool:
         """Whether a shared prefix, and then resuming at the last block, give the same states."""
@@ -113,6 +136,7 @@ class Stack:
 
         try:
             prefix = Prefix.of(self.model.base_model, ids[:1, :4])
+            self.rounding = prefix.magnitude * torch.finfo(self.model.dtype).eps
             shared = self.run(ids[:, 4:], prefix, {last: keep})
             resumed = self.run(ids[:, 4:], prefix, {last: lambda _: entering[0]}, start=last)
         except Exception:  # a model with its own kind of attention fails in its own way
@@ -143,6 +167,7 @@ class Stack:
 
 
 def _find_blocks(model: Any, depth: int | None, name: str) -> Any:
+    model = getattr(model.base_model, "language_model", model)  # and not an encoder of images
     lists = [m for m in model.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == depth]
     if not lists:
         raise RelinError(f"relin cannot find the blocks of {name!r}. Expected a list of {depth}.")

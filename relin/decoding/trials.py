@@ -171,7 +171,8 @@ def _framed(
             seed * asked.draws + draw,
         )
         own, other = (
-            frame_of(each, prompting.prompt, settings.examples, own_seed) for each in both
+            frame_of(each, prompting.prompt, settings.examples, own_seed, not settings.first_token)
+            for each in both
         )
         found.append(
             (both[0], own, Lender(both[1].name, other) if asked.other_map else None, own_seed)
@@ -230,7 +231,11 @@ class MapTask:
             "title": relation.title,
             "group": relation.group,
             "model": checkpoint.name,
-            "options": as_text(checkpoint.loading.changed(["dtype"])),
+            "options": as_text(
+                checkpoint.loading.changed(
+                    ["dtype", *["trust_remote_code"] * checkpoint.runs_own_code]
+                )
+            ),
             "seed": self.seed,
             "related": len(relation.pairs),
             "unrelated": relation.n_unrelated,
@@ -247,36 +252,29 @@ def try_maps(task: MapTask) -> Trial:
     """Run the model on each test head, and then try the maps on those that it knows."""
     relation, frame, layers, settings = task.relation, task.frame, task.layers, task.settings
     heads = sorted(set(relation.heads) - {head for head, _ in frame.examples})
-    trial = Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
     if not heads:
-        return trial
+        return Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
     decoder = task.model.decoder
-    reading = decoder.read(frame.template, heads, layers)
+    reading = decoder.read(frame.template, heads, layers, frame.lead)
     answers = decoder.answers(reading.final)
-
-    first, tails = decoder.first_tokens(relation.words), defaultdict(set)
-    for head, tail in relation.pairs:
-        tails[head].add(tail)
-    right = [{first[tail] for tail in tails[head]} - {-1} for head in heads]
-    counts = Counter(token for tokens in right for token in tokens)
-    commonest = max(counts, key=counts.__getitem__, default=None)
-    trial["accuracy"] = {
-        "": [answer in tokens for answer, tokens in zip(answers.tolist(), right, strict=True)],
-        "majority": [commonest in tokens for tokens in right],
-    }
+    trial = _knowledge(task, heads, reading, answers.tolist())
     known = np.flatnonzero(trial["accuracy"][""])
-    for row in known:
-        wrong = (word for word in [heads[row], *relation.tails] if word not in tails[heads[row]])
-        rival = next((word for word in wrong if first[word] == answers[row]), None)
-        meant = min(tail for tail in tails[heads[row]] if first[tail] == answers[row])
-        trial["ambiguous"].append("" if rival is None else f"{meant!r} and {rival!r}")
     if len(known) < settings.min_known:
         return trial
 
     rng = np.random.default_rng(task.seed)
-    others = [known[answers[known] != answers[row]] for row in known]
-    targets = np.array([rng.choice(rows) for rows in others if len(rows)])
-    directions = rng.standard_normal((len(known), reading.final.shape[1]), dtype=np.float32)
+    # An edit cannot change the start of a character, once that is a part of the prompt.
+    others = {
+        row: [
+            n
+            for n in known
+            if answers[n] != answers[row] and reading.leads[n] == reading.leads[row]
+        ]
+        for row in known
+    }
+    edited = np.array([row for row in known if others[row]])
+    targets = np.array([rng.choice(others[row]) for row in edited])
+    directions = rng.standard_normal((len(edited), reading.final.shape[1]), dtype=np.float32)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     lent = task.model.borrowed(frame, task.lender.frame, layers) if task.lender else {}
     for layer, affine in task.model.affines(frame, layers).items():
@@ -289,11 +287,41 @@ def try_maps(task: MapTask) -> Trial:
         predicted = {name: decoder.answers(final) for name, final in finals.items()}
         trial["faithfulness"][str(layer)] = _matches(predicted, answers[known])
         if len(targets):
-            changes = reading.final[targets] - reading.final[known]
+            changes = reading.final[targets] - reading.final[edited]
             steps = {name: each.steps(changes, settings.rank) for name, each in maps.items()}
-            edited = _edits(decoder, reading, layer, known, targets, steps, directions)
-            trial["causality"][str(layer)] = _matches(edited, answers[targets])
+            after = _edits(decoder, reading, layer, edited, targets, steps, directions)
+            trial["causality"][str(layer)] = _matches(after, answers[targets])
     return trial
+
+
+def _knowledge(task: MapTask, heads: list[str], reading: "Prompted", answers: list[int]) -> Trial:
+    """A trial that says only which heads the model knows."""
+    relation, decoder, by_head = task.relation, task.model.decoder, defaultdict(set)
+    for head, tail in relation.pairs:
+        by_head[head].add(tail)
+    tails = [by_head[head] for head in heads]
+    first = decoder.first_tokens(relation.words, task.frame.lead)
+    right: list[set[Any]] = tails  # for each head, the answers that count
+    if task.settings.first_token:
+        right = [{first[tail] for tail in own} - {-1} for own in tails]
+        said = [
+            min((tail for tail in own if first[tail] == answer), default=None)
+            for own, answer in zip(tails, answers, strict=True)
+        ]
+    else:
+        said = decoder.said(reading, tails)
+    counts = Counter(each for own in right for each in sorted(own))
+    commonest = max(counts, key=counts.__getitem__, default=None)
+    accuracy = {
+        "": [tail is not None for tail in said],
+        "majority": [commonest in own for own in right],
+    }
+    ambiguous = []
+    for row in np.flatnonzero(accuracy[""]):
+        wrong = (word for word in [heads[row], *relation.tails] if word not in tails[row])
+        rival = next((word for word in wrong if first[word] == answers[row]), None)
+        ambiguous.append("" if rival is None else f"{said[row]!r} and {rival!r}")
+    return Trial(accuracy=accuracy, faithfulness={}, causality={}, ambiguous=ambiguous)
 
 
 def _edits(

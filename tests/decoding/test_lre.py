@@ -112,7 +112,9 @@ def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
     wrong = [(head, "big") for head, _ in TESTED]
     changed = next(head for head, tail in TESTED if tail == "t1")
     longer = [(head, "t1 big" if head == changed else tail) for head, tail in PAIRS]
-    table = relin.lre(relin.Relation("r", wrong + longer), trained, prompt=PROMPT, layers=0)
+    relation = relin.Relation("r", wrong + longer, prompts=[PROMPT])
+    assert values(relin.lre(relation, trained, layers=0))["accuracy", ""] == 24 / 25
+    table = relin.lre(relation, trained, layers=0, first_token=True)
     sharing = sum(tail == "t1" for _, tail in TESTED)
     assert values(table)["accuracy", ""] == 1 and set(table["ambiguous"]) == {sharing / 25}
     assert table["note"].str.contains(f"for {sharing} of 25 known heads.*'t1 big'").all()
