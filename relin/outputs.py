@@ -24,11 +24,11 @@ RECORD = ".relin-files.json"  #: lists the files that relin wrote into a folder
 def write(path: Path, content: bytes) -> None:
     """Write a file. If that fails, as on a full disk, the old one is left as it was."""
     path = path.expanduser()
-    if _is_stream(path):
-        path.write_bytes(content)
-        return
-    target = path.resolve()  # through a link, to the file that it names
     try:
+        if _is_stream(path):
+            path.write_bytes(content)
+            return
+        target = path.resolve()  # through a link, to the file that it names
         with atomic(target) as scratch:
             scratch.write_bytes(content)
             if target.exists():

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import psutil
 import pytest
 
@@ -179,3 +180,9 @@ def test_a_stopped_run_is_quiet_and_leaves_no_child(home, sent):
     if sent == signal.SIGINT:
         (line,) = Path("log").read_text().splitlines()
         assert (process.returncode, line[:12]) == (130, "Interrupted.")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux's full device")
+def test_a_full_disk_names_the_file():
+    with pytest.raises(relin.RelinError, match="Cannot write /dev/full: No space"):
+        relin.to_csv(pd.DataFrame({"word": ["cat"]}), "/dev/full")

@@ -10,7 +10,6 @@ Any y ≥ 0 gives the upper bound Σy / min(Ay), and any λ ≥ 0 the lower boun
 answer never rests on a solver's word.
 """
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -27,14 +26,11 @@ GAP = 1e-8  #: relative; at this the program counts as solved
 SIMPLEX_ROUNDS = 4
 
 
-def solve(span: Span, deadline: float = np.inf) -> Solution:
-    """Solve the program by simplex, and then if need be by the interior-point method.
-
-    `deadline` is on the clock of `time.monotonic`.
-    """
+def solve(span: Span) -> Solution:
+    """Solve the program by simplex, and then if need be by the interior-point method."""
     if not span.constrained.any():
         return span.solution(np.zeros((span.a.shape[1], 0)), 0.0)
-    program = Program(span, deadline)
+    program = Program(span)
     working = simplex(program, SIMPLEX_ROUNDS)
     if not program.finished:
         interior_point(program, working)
@@ -46,8 +42,8 @@ def solve(span: Span, deadline: float = np.inf) -> Solution:
 class Program:
     """The program in factored form, with the best bounds found so far."""
 
-    def __init__(self, span: Span, deadline: float = np.inf) -> None:
-        self.a, self.b, self.deadline = span.a, span.b, deadline
+    def __init__(self, span: Span) -> None:
+        self.a, self.b = span.a, span.b
         self.cells = np.flatnonzero(span.constrained)
         self.lower, self.upper = 0.0, np.inf
         self.best = np.ones(self.a.shape[1])  #: feasible, and attains `upper`
@@ -59,7 +55,7 @@ class Program:
 
     @property
     def finished(self) -> bool:
-        return self.gap <= GAP or time.monotonic() > self.deadline
+        return self.gap <= GAP
 
     def rows(self, chosen: np.ndarray) -> np.ndarray:
         i, j = np.divmod(self.cells[chosen], len(self.b))

@@ -132,8 +132,9 @@ def solve_exactly(span: Span, *, gap: float = GAP, time_limit: float = TIME_LIMI
     if not span.constrained.any():
         return lp.solve(span)
     deadline, p = time.monotonic() + time_limit, len(span.data.pairs)
-    # The LP's operator is feasible here too, so the answer is never above it.
-    restricted = lp.solve(span, deadline)
+    # The LP's operator is feasible here too, so the answer is never above it, if the LP is
+    # finished whatever the time.
+    restricted = lp.solve(span)
     best, lower, upper = None, 0.0, restricted.error * p
 
     problem, r = _Lagrangian(span), span.a.shape[1]

@@ -239,6 +239,7 @@ class Diagnoser:
             # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
             dominance = len(reading.layers) == 1 and not self.settings.standardise
             warn_of(first.tails, relations, dominance)
+            self.plan.checker.warn_of_copy(stacked.tails, relations)
             return
         # Not the first layer alone, where a prompt's last token is the same for all heads.
         warn_of(stacked.tails, [alone(each, each.tails) for each in relations], dominance=False)
@@ -286,7 +287,7 @@ class Diagnoser:
         row: Record = {"note": "; ".join(filter(None, notes))}
         if not (searches and has_verdict):  # too few heads, or too few that the model knows
             needed = rules.heads_needed(0, None)
-            is_small = len(relation.heads) < needed
+            is_small = len(relation.heads) < needed and "too few" in notes[0]
             return row | {"verdict": "too few", "heads_needed": needed if is_small else None}
         judgement = Judgement(subject.embedded(), ladder, searches, self.settings.folds, self.seed)
         row |= judgement.columns(layers) | {"estimate": judgement.auc, "judgement": judgement}

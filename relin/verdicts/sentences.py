@@ -67,7 +67,9 @@ def _answer(row: pd.Series) -> str:
         phrase = " or ".join(PHRASES[rung] for rung in RUNGS if rung in named)
     else:
         phrase = ", or perhaps ".join(PHRASES[name] for name in named)
-    text = f"{row['title']} in {model}: {'no verdict' if row['unknown'] == 1 else phrase}"
+    if row["unknown"] == 1 or (verdict == "too few" and pd.isna(row["heads_needed"])):
+        phrase = "no verdict"  # and the note says why
+    text = f"{row['title']} in {model}: {phrase}"
     if verdict in RUNGS and not pd.isna(row["layer"]) and row["layer"] != -1:
         layer = row["layer"]
         text += f", at layer {int(layer) if isinstance(layer, float) else layer}"

@@ -54,3 +54,11 @@ def test_the_gap_closes_on_every_extended_encyclopedic_relation(bats, hub):
     restricted, exact = (table[table["measure"] == name] for name in ["error", "exact"])
     assert (exact["low"] >= 0.99 * exact["value"]).all()
     assert (exact["value"].to_numpy() <= restricted["value"].to_numpy()).all()
+
+
+def test_a_short_time_limit_never_gives_more_than_the_error():
+    relation = random_relation(0, 120, 60)
+    vectors = random_vectors(relation, 12)
+    found = relin.score(relation, vectors, ["error", "exact"], time_limit=1e-6, controls=[])
+    error, exact = found["value"]
+    assert exact <= error * (1 + 1e-6) and "time limit" in found["note"][1]

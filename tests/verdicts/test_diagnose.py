@@ -294,3 +294,20 @@ def test_real_models_with_no_option(bats, hub, model):
     assert not verdicts[["L01", "L02"]].isin(FORMS).any()
     assert verdicts["suffixed"] == "tokens"
     assert table.loc["E01", "linear"] > 0.85 > 0.65 > table.loc["E01", ["spelling", "tokens"]].max()
+
+
+@pytest.mark.parametrize(
+    ("pairs", "known", "cause"),
+    [
+        ([(f"h{n}", "t") for n in range(30)], True, "no unrelated pair|same tails"),
+        ([(f"h{n}", f"h{n}") for n in range(30)], True, "themselves|itself"),
+        ([(f"h{n}", f"t{n}") for n in range(30)], False, "know"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
+def test_more_heads_are_not_asked_for_where_they_would_not_help(pairs, known, cause):
+    relation = relin.Relation("r", pairs)
+    vectors = random_vectors(relation if known else THREE, 8)
+    said = relin.describe(relin.diagnose(relation, vectors))
+    assert said.str.contains(cause).item() and "takes about" not in said[0]
+    assert "too few heads" not in said[0]
