@@ -28,9 +28,8 @@ ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.
 
 TRUE, FALSE = {"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"}
 #: A column of truth values with such a name says whether each pair holds.
-HOLDS = ("label", "gold", "goldlabel", "truth", "true", "istrue", "correct", "iscorrect", "holds")
+HOLDS = ("label", "gold", "goldlabel", "truth", "true", "correct", "valid", "holds")
 RATING = re.compile(r"score|rating|sim(lex|$)|similarity|relatedness|confidence")
-INDEX = re.compile(r"(id|idx|index|^1|^unnamed:0)$")  #: Its 0 and 1 are no truth values.
 #: A column with such a name may sort the pairs into relations.
 KINDS = (*PREDICATES, "label", "type", "category", "section", "class", "relationid", "predicateid")
 
@@ -73,12 +72,15 @@ def meant(
     used = {*found, *(each.column for each in conditions)}
     unused = [column for column in _columns(header, rows) if column not in used]
     for column in unused:
-        name, plain = _name(header, column), {_plain(row.field(column)) for row in rows}
-        if key(name) in HOLDS and "false" in plain and plain <= {"true", "false", ""}:
+        name, plain = _name(header, column), set(map(_plain, _values(rows, column)))
+        says_if_true = key(name).removeprefix("is") in HOLDS
+        if says_if_true and "false" in plain and plain <= {"true", "false", ""}:
             rows = _true_rows(rows, column, name, place, guesses)
     doubts: dict[str, str] = {}
     for column in unused:
-        name, values = _name(header, column), {row.field(column) for row in rows} - {""}
+        name, values = _name(header, column), _values(rows, column) - {""}
+        if len(rows) <= 2 and values <= {"0", "1"}:
+            continue  # an index, whose 0 and 1 are no truth values
         for kind, doubt in _doubts(name, values, header, found):
             doubts.setdefault(kind, doubt)
     if any(each.sign in ORDERS for each in conditions):  # the user has chosen among the ratings
@@ -145,8 +147,7 @@ def _doubts(
     plain, last = {_plain(value) for value in values}, key(name.rpartition(".")[2])
     are_numbers = all(NUMBER.fullmatch(value) for value in values)
     tail = key(header.fields[found.tail]) if header else ""
-    is_count = are_numbers and (len(plain) < 2 or bool(INDEX.search(last)))
-    if "false" in plain and plain <= {"true", "false"} and not is_count:
+    if "false" in plain and plain <= {"true", "false"} and values != {"0"}:
         yield (
             "truth values",
             f"is read whole, though its column {name!r} is false in some rows. Keep the true ones "
@@ -173,6 +174,10 @@ def _doubts(
 
 def _columns(header: Row | None, rows: list[Row]) -> range:
     return range(len((header or rows[0]).fields))
+
+
+def _values(rows: list[Row], column: int) -> set[str]:
+    return {row.field(column) for row in rows}
 
 
 def _name(header: Row | None, column: int) -> str:

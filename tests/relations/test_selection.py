@@ -38,13 +38,13 @@ def test_rows_that_a_table_calls_false_are_left_out(load, spelling):
 
 
 def test_false_rows_are_left_out_of_json_and_of_a_frame(load):
-    records = [{"head": h, "tail": t, "label": bool(n)} for h, t, n in MIXED]
+    records = [{"head": h, "tail": t, "is_valid": bool(n)} for h, t, n in MIXED]
     with pytest.warns(relin.RelinWarning, match="left out 2"):
         assert load("r.json", records) == {"r": HOMES}
     with pytest.warns(relin.RelinWarning, match="left out 2"):
         assert relin.load_relations(pd.DataFrame(records))["relation"].pairs == HOMES
     with pytest.raises(relin.RelinError, match="every pair false"):
-        load("r.json", [record | {"label": False} for record in records])
+        load("r.json", [record | {"is_valid": False} for record in records])
 
 
 def test_truth_values_without_a_header_are_not_passed_over(load):
@@ -59,6 +59,7 @@ def test_truth_values_without_a_header_are_not_passed_over(load):
     ("name", "values", "message"),
     [
         ("checked", ["yes", "no", "yes"], "--where checked=true"),
+        ("grid", [1, 0, 1], "--where grid=true"),
         ("score", [9, 2, 7], "ratings in its column 'score'"),
         ("mean", [9.5, 2.25, 7], "ratings in its column 'mean'"),
         ("label", ["home", "random", "home"], "--relation-column label.*'label=home'"),
@@ -73,7 +74,7 @@ def test_a_column_that_could_decide_is_named(load, name, values, message):
 
 
 def test_other_columns_get_no_word(load):
-    rows = [(n % 2, *pair, 10 * n, f"by {n}") for n, pair in enumerate(HOMES)]
+    rows = [(n, *pair, 10 * n, f"by {n}") for n, pair in enumerate(HOMES)]
     assert load("r.csv", table("id head tail count note", rows)) == {"r": HOMES}
 
 
