@@ -14,7 +14,7 @@ LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct"
 BETAS = [2.25, 1.0]
 #: Each is tried with the next one's map too. Neighbours are unlike but for the two tenses.
 REDRAWN, DRAWS = ["E01", "I01", "E02", "I07", "I06"], 5
-#: As in the papers that the chapter compares with.
+#: As Hernandez et al. judge an answer.
 AS_PUBLISHED = {"first_token": True}
 
 
