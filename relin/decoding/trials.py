@@ -5,6 +5,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
 
@@ -166,17 +167,19 @@ def _framed(
     """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
     found = []
     for position, seed, draw in product(range(len(relations)), seeds, range(asked.draws)):
-        both, own_seed = (
-            (relations[position], relations[(position + 1) % len(relations)]),
-            seed * asked.draws + draw,
+        relation, own_seed, lender = relations[position], seed * asked.draws + draw, None
+        frame = partial(
+            frame_of,
+            prompt=prompting.prompt,
+            examples=settings.examples,
+            seed=own_seed,
+            lead=not settings.first_token,
         )
-        own, other = (
-            frame_of(each, prompting.prompt, settings.examples, own_seed, not settings.first_token)
-            for each in both
-        )
-        found.append(
-            (both[0], own, Lender(both[1].name, other) if asked.other_map else None, own_seed)
-        )
+        own = frame(relation)
+        if asked.other_map:
+            other = relations[(position + 1) % len(relations)]
+            lender = Lender(other.name, frame(other))
+        found.append((relation, own, lender, own_seed))
     return found
 
 
@@ -231,11 +234,7 @@ class MapTask:
             "title": relation.title,
             "group": relation.group,
             "model": checkpoint.name,
-            "options": as_text(
-                checkpoint.loading.changed(
-                    ["dtype", *["trust_remote_code"] * checkpoint.runs_own_code]
-                )
-            ),
+            "options": ", ".join(checkpoint.changes),
             "seed": self.seed,
             "related": len(relation.pairs),
             "unrelated": relation.n_unrelated,
@@ -264,24 +263,18 @@ def try_maps(task: MapTask) -> Trial:
 
     rng = np.random.default_rng(task.seed)
     # An edit cannot change the start of a character, once that is a part of the prompt.
+    leads = np.array([str(lead) for lead in reading.leads])
     others = {
-        row: [
-            n
-            for n in known
-            if answers[n] != answers[row] and reading.leads[n] == reading.leads[row]
-        ]
-        for row in known
+        row: known[(answers[known] != answers[row]) & (leads[known] == leads[row])] for row in known
     }
-    edited = np.array([row for row in known if others[row]])
+    edited = np.array([row for row in known if len(others[row])])
     targets = np.array([rng.choice(others[row]) for row in edited])
     directions = rng.standard_normal((len(edited), reading.final.shape[1]), dtype=np.float32)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     lent = task.model.borrowed(frame, task.lender.frame, layers) if task.lender else {}
     for layer, affine in task.model.affines(frame, layers).items():
-        maps, states = (
-            {"": affine} | ({OTHER: lent[layer]} if lent else {}),
-            reading.states(layer)[known],
-        )
+        maps = {"": affine} | ({OTHER: lent[layer]} if lent else {})
+        states = reading.states(layer)[known]
         finals = {name: each.predict(states, settings.beta) for name, each in maps.items()}
         finals |= {"bias": affine.bias[None], "identity": states}
         predicted = {name: decoder.answers(final) for name, final in finals.items()}

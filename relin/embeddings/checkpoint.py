@@ -88,6 +88,12 @@ class Checkpoint:
         key = [code, self.revision, loading.trust_remote_code, loading.dtype, self.unchecked]
         return [*key, "untrained"] if self.is_untrained else key
 
+    @property
+    def changes(self) -> list[str]:
+        """The options of its loading that a result's label names, since they change the numbers."""
+        changed = [f"dtype={self.loading.dtype}"] if self.loading.dtype != "float32" else []
+        return [*changed, "trust_remote_code=True"] if self.runs_own_code else changed
+
     def untrained(self) -> "Checkpoint":
         """The same architecture and tokenizer, with the random weights of before training."""
         other = copy.copy(self)

@@ -27,9 +27,9 @@ PEFT_PREFIX = "base_model.model."
 ChooseClass = Callable[[Any, str], Any]
 
 
-def load_model(checkpoint: Checkpoint, choose: ChooseClass = architectures.model_class) -> Any:
+def load_model(checkpoint: Checkpoint) -> Any:
     """Load the whole model, with its adapter, on its devices."""
-    model, missing = load_unchecked(checkpoint, choose)
+    model, missing = load_unchecked(checkpoint, architectures.model_class)
     refuse_missing(missing, model, checkpoint)
     return model
 

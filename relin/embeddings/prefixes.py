@@ -23,7 +23,6 @@ ATTENTION = "relin_prefix"  #: of this attention in transformers, and of the key
 class Prefix:
     """The tokens that some texts start with, and what each attention module made of them."""
 
-    length: int = 0
     ids: torch.Tensor | None = None  #: (1, length)
     #: Keys and values, each (heads, length, width), by module. The first run fills it.
     seen: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
@@ -31,13 +30,17 @@ class Prefix:
     #: In the head where it is largest, the size of the terms that an attention score adds up.
     magnitude: float = 0
 
+    @property
+    def length(self) -> int:
+        return 0 if self.ids is None else self.ids.shape[1]
+
     @classmethod
     def of(cls, model: Any, ids: torch.Tensor) -> "Prefix":
         """Run one text, of shape (1, tokens), through a model without its head."""
         prefix = cls()
         with torch.no_grad():
             prefix.run(model, ids)
-        prefix.ids, prefix.length = ids, ids.shape[1]
+        prefix.ids = ids
         return prefix
 
     def run(self, model: Any, ids: torch.Tensor, **options: Any) -> Any:

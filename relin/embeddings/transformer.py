@@ -150,10 +150,7 @@ class Transformer:
         self._settled = extraction.settled(layer, has_own)
         if self._settled.pooling == "own":
             self._check_own()
-        options = self._settled.changes(has_own)
-        if checkpoint.loading.dtype != "float32":
-            options.append(f"dtype={checkpoint.loading.dtype}")
-        options += ["trust_remote_code=True"] * checkpoint.runs_own_code
+        options = [*self._settled.changes(has_own), *checkpoint.changes]
         self.label = Label(checkpoint.name, checkpoint.revision, layer, ", ".join(options))
         alike = [each for each in kept if extraction.settled(each, has_own) == self._settled]
         self._caches = {each: self._cache(each) for each in [layer, *alike]}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from relin.errors import RelinError, warn
 from relin.relations.formats import (
@@ -41,23 +41,38 @@ def load(path: Path, options: FileOptions) -> RelationSet:
     """The relations of a file, folder or zip, under its name."""
     guesses = Guesses()
     found = []
+    metadata: dict[str, dict[str, Any]] = {}  # by folder
     for document in read(path, options):
-        prompts = _prompts_beside(document, guesses) if document.file != path else ()
-        found += [replace(r, prompts=r.prompts or prompts) for r in document.relations(guesses)]
+        prompts: tuple[str, ...] = ()
+        if document.file != path:
+            folder = cast(File, document.file.parent)
+            if str(folder) not in metadata:
+                metadata[str(folder)] = _metadata_in(folder, options.encoding)
+            prompts = _prompts_of(stem(document.file), metadata[str(folder)], guesses)
+        for relation in document.relations(guesses):
+            takes_them = prompts and not relation.prompts
+            found.append(replace(relation, prompts=prompts) if takes_them else relation)
     guesses.warn()
     return RelationSet(found, path.resolve().name)
 
 
-def _prompts_beside(document: Document, guesses: Guesses) -> tuple[str, ...]:
-    """A file's prompts, from metadata in its folder: {"its name": {"templates": [...]}}."""
-    folder = cast(File, document.file.parent)
+def _metadata_in(folder: File, encoding: str) -> dict[str, Any]:
+    """The content of each of a folder's metadata files that is JSON, by its path."""
+    found = {}
     for file in (each for each in folder.iterdir() if METADATA.match(each.name)):
+        with suppress(RelinError, ValueError):
+            found[str(file)] = json.loads(read_text(file, encoding))
+    return found
+
+
+def _prompts_of(name: str, metadata: dict[str, Any], guesses: Guesses) -> tuple[str, ...]:
+    """A file's prompts, from metadata such as {"its name": {"templates": [...]}}."""
+    for where, about in metadata.items():
         templates = []
-        with suppress(RelinError, ValueError, LookupError, TypeError):  # it may hold anything
-            about = json.loads(read_text(file, document.options.encoding))
-            listed = about[stem(document.file)]["templates"]
+        with suppress(LookupError, TypeError):  # it may hold anything
+            listed = about[name]["templates"]
             templates = [CLOZE.sub(r"\1{}\2", t) if CLOZE.fullmatch(t) else t for t in listed]
-        if prompts := prompts_among(templates, str(file), guesses):
+        if prompts := prompts_among(templates, where, guesses):
             return tuple(dict.fromkeys(prompts))
     return ()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -360,7 +360,7 @@ def _require_triples(
     else:
         left, middle, right = ({row.field(column) for row in rows} for column in three)
         # Numbers on one side only are more likely an index or a weight than words.
-        one_side_is_numbers = _are_numbers(left) != _are_numbers(right)
+        one_side_is_numbers = are_numbers(left) != are_numbers(right)
         plain = len(middle) < min(len(left), len(right)) and not one_side_is_numbers
         if plain and len(middle) > 1:  # it could still be a tail that many heads share
             guesses.add(
@@ -381,5 +381,5 @@ def _require_triples(
         )
 
 
-def _are_numbers(fields: set[str]) -> bool:
+def are_numbers(fields: Iterable[str]) -> bool:
     return all(NUMBER.fullmatch(field) for field in fields if field)

@@ -18,6 +18,7 @@ from relin.relations.layout import (
     Layout,
     Place,
     Row,
+    are_numbers,
     key,
     position_of,
 )
@@ -145,7 +146,6 @@ def _doubts(
 ) -> Iterator[tuple[str, str]]:
     """How an unused column could change which pairs are meant, with the kind of that doubt."""
     plain, last = {_plain(value) for value in values}, key(name.rpartition(".")[2])
-    are_numbers = all(NUMBER.fullmatch(value) for value in values)
     tail = key(header.fields[found.tail]) if header else ""
     if "false" in plain and plain <= {"true", "false"} and values != {"0"}:
         yield (
@@ -153,7 +153,7 @@ def _doubts(
             f"is read whole, though its column {name!r} is false in some rows. Keep the true ones "
             f"with --where {name}=true, or confirm with --where {EVERY_ROW}.",
         )
-    elif are_numbers:
+    elif are_numbers(values):
         has_fractions = any(re.search(r"[.,]\d*[1-9]", value) for value in values)
         if len(values) > 1 and (RATING.search(last) or last in HOLDS or has_fractions):
             yield "ratings", of_ratings(name)

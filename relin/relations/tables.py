@@ -16,12 +16,12 @@ import pandas as pd
 
 from relin.errors import RelinError, one_of, warn
 from relin.relations.layout import (
-    NUMBER,
     Columns,
     Guesses,
     Layout,
     Place,
     Row,
+    are_numbers,
     as_pairs,
     find_columns,
     find_header,
@@ -129,7 +129,7 @@ def collect(
     for row in meant(header, rows, found, place, layout, guesses):
         # Each rater's own rating may follow the last column.
         beyond = list(filter(None, row.fields[width:]))
-        if rating and beyond and all(map(NUMBER.fullmatch, beyond)):
+        if rating and beyond and are_numbers(beyond):
             if not layout.where:
                 raise RelinError(f"{place.where} {of_ratings(rating)}")
         elif beyond:

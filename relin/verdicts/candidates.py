@@ -68,8 +68,11 @@ def without_repeats(relation: Relation, vectors: Vectors) -> Relation:
     Otherwise a held-out pair could stand among the training pairs, under another spelling.
     """
     reading, words = vectors.reading, [*relation.heads, *relation.tails]
-    as_head = _firsts(relation.heads if reading.heads else words, vectors.heads(relation))
-    as_tail = _firsts(relation.tails if reading.heads else words, vectors.tails)
+    if reading.heads:
+        as_head = _firsts(relation.heads, vectors.heads(relation))
+        as_tail = _firsts(relation.tails, vectors.tails)
+    else:
+        as_head = as_tail = _firsts(words, vectors.tails)
     # In an unembedding a word is its first token. To give the head's own is to give the head.
     as_itself = _firsts(words, vectors.tails) if reading.heads and not reading.two_spaces else {}
     head_of: dict[tuple[str, str], str] = {}
