@@ -9,13 +9,13 @@ import warnings
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, HelpFormatter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from relin import __version__, outputs
+from relin import __version__, cache, costs, outputs
 from relin.decoding import lre, trials
 from relin.embeddings.models import READING
 from relin.errors import RelinError, RelinWarning, one_of, warn
@@ -84,7 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = vars(parsers()["relin"].parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    say_once = cache(say)
+    say_once = lru_cache(None)(say)
     with warnings.catch_warnings():
         warnings.simplefilter("always", RelinWarning)
         warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
@@ -139,6 +139,12 @@ def parsers() -> dict[str, ArgumentParser]:
     check.add_argument("extension", help=SOURCE)
     check.add_argument("--base", default=None, help="the set that it extends, such as bats")
     _add_flags(check, FileOptions.declared())
+
+    add = command("cache", "list the cache by model and kind, or trim it", _cache).add_argument
+    add("action", nargs="?", default="list", choices=["list", "trim"], help="(default list)")
+    add("-m", "--model", action="append", help="only this model's files; repeatable")
+    add("--older-than", type=float, metavar="DAYS", help="trim what was not used for so long")
+    add("--max-size", metavar="SIZE", help="trim the least recently used, down to a size: 20GB")
     return found
 
 
@@ -150,7 +156,7 @@ def usage() -> str:
 
 def _add_flags(parser: ArgumentParser, options: Iterable[Option]) -> None:
     """A flag for each option that has one, under the title of its group."""
-    group = cache(parser.add_argument_group)
+    group = lru_cache(None)(parser.add_argument_group)
     for each in options:
         if not (flags := each.flag_names):
             continue
@@ -227,6 +233,9 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
         table, failures = command.compute(_relations(command, given), models, **keywords), []
     except SweepError as error:
         table, failures = error.table, error.failures
+    if given.get("dry_run"):
+        print(costs.to_text(table))
+        return 0
     plain = table.drop(columns=VERDICT_DETAILS, errors="ignore")
     if csv == "-":
         sys.stdout.write(outputs.to_csv(plain))
@@ -266,6 +275,9 @@ def _compare(given: Arguments) -> int:
             failures += error.failures
     for failure in failures:
         say(f"error: {failure}")
+    if given.get("dry_run"):
+        print(costs.to_text(pd.concat(verdicts)))
+        return 0
     table = compare_hits(*verdicts)
     sys.stdout.write(outputs.to_csv(table) if csv == "-" else comparison.to_text(table) + "\n")
     if csv not in (None, "-"):
@@ -356,6 +368,25 @@ def _init(given: Arguments) -> None:
 
     copy_project(Path(given["folder"]))
     print(f"Copied the notebooks and the book. Run `relin book` in {given['folder']}.")
+
+
+def _cache(given: Arguments) -> None:
+    models, limits = (
+        _split(given.get("model", [])),
+        [given.get("older_than"), given.get("max_size")],
+    )
+    if given["action"] == "list":
+        if limits != [None, None]:
+            raise RelinError("--older-than and --max-size remove files. Run `relin cache trim`.")
+        print(cache.to_text(cache.of_models(cache.contents(), models)))
+        return
+    if not models and limits == [None, None]:
+        raise RelinError(
+            "Say what to trim: --model, --older-than or --max-size. A size of 0 is all."
+        )
+    removed = cache.trim(models, *limits)
+    freed, left = (costs.size(files["bytes"].sum()) for files in (removed, cache.contents()))
+    print(f"Removed {len(removed):,} files, {freed}. The cache now holds {left}.")
 
 
 def _check(given: Arguments) -> int:

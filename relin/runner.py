@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from relin import progress
 from relin.errors import RelinError, warn
 from relin.options import Options, listed, option
-from relin.storage import digest, recall, remember
+from relin.storage import Owner, digest, recall, remember
 
 FEW_TASKS = 4  #: up to this many light ones take less time than starting the workers
 CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 10, 300, 2  #: of a Dask cluster
@@ -44,6 +44,13 @@ class Workers(Options):
     def __post_init__(self) -> None:
         if self.jobs == 0:
             raise RelinError("Expected jobs other than 0: a number of processes, or -1.")
+
+    @property
+    def count(self) -> int:
+        """The number of processes that compute on this machine."""
+        from joblib import effective_n_jobs
+
+        return 1 if self.scheduler else effective_n_jobs(self.jobs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +126,10 @@ class Task(Protocol):
         """Whether its outcome may be kept for another run."""
 
     @property
+    def owner(self) -> Owner | None:
+        """The model under which the cache lists it."""
+
+    @property
     def size(self) -> int:
         """Roughly how long it takes. The largest go first, so that none is left for last."""
 
@@ -141,7 +152,7 @@ class Runner:
         keys = [digest([code, task.key]) for task in tasks]
         outcomes, pending = dict[str, Outcome](), dict[str, Task]()
         for key, task in dict(zip(keys, tasks, strict=True)).items():
-            if task.cacheable and (record := recall("scores", key)):
+            if record := self.recalled(task, key):
                 outcomes[key] = record
             else:
                 pending[key] = task
@@ -152,8 +163,14 @@ class Runner:
         for key, outcome in progress.bar(done, title, len(order), unit=" tasks", delay=2):
             outcomes[key] = outcome
             if pending[key].cacheable and not isinstance(outcome, Failure):
-                remember("scores", key, outcome)
+                remember("scores", key, outcome, pending[key].owner)
         return [outcomes[key] for key in keys]
+
+    def recalled(self, task: Task, key: str = "") -> Record | None:
+        """A task's record, if it is cached. To give its `key` saves working that out."""
+        if not task.cacheable:
+            return None
+        return recall("scores", key or digest([self.code(), task.key]), task.owner)
 
     def _compute(
         self, parcels: Iterator["_Parcel"], keys: list[str], workers: Workers

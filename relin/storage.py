@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
@@ -34,6 +34,18 @@ _unwritable_caches: set[Path] = set()
 _parsing_header = threading.Lock()
 
 
+class Owner(NamedTuple):
+    """The model that some cached work belongs to, for `relin cache` to list and trim by."""
+
+    name: str
+    revision: str
+
+    @property
+    def folder(self) -> str:
+        """Two names for the same weights share one."""
+        return digest(self.revision)[:32]
+
+
 def cache_root() -> Path:
     return Path(os.environ.get("RELIN_CACHE") or platformdirs.user_cache_dir("relin")).expanduser()
 
@@ -53,12 +65,27 @@ def caching() -> Iterator[None]:
             )
 
 
-def cache_folder(*parts: str) -> Path:
+def cache_folder(kind: str, *parts: str, owner: Owner | None = None) -> Path:
     """A folder of the cache. It may not exist, if the cache cannot be written."""
-    folder = cache_root().joinpath(*parts)
+    folder = _shelf(kind, owner).joinpath(*parts)
     with caching():
         folder.mkdir(parents=True, exist_ok=True)
+    if owner and recall("models", owner) is None:
+        remember("models", owner, owner)
     return folder
+
+
+def owners() -> dict[str, list[Owner]]:
+    """By folder, the models whose work it holds."""
+    found: dict[str, list[Owner]] = {}
+    for path in cache_root().glob("models/*.json"):
+        if value := _unsealed(path):
+            found.setdefault(Owner(*value).folder, []).append(Owner(*value))
+    return {folder: sorted(own) for folder, own in found.items()}
+
+
+def _shelf(kind: str, owner: Owner | None) -> Path:
+    return cache_root() / kind / (owner.folder if owner else "")
 
 
 def digest(value: object) -> str:
@@ -88,28 +115,33 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def remember(kind: str, key: object, value: object) -> None:
+def remember(kind: str, key: object, value: object, owner: Owner | None = None) -> None:
     """Keep a JSON value in the cache's folder `kind`, under a key of all that decides it."""
     name = digest(key)
-    with caching(), atomic(cache_folder(kind) / f"{name}.json") as scratch:
+    with caching(), atomic(cache_folder(kind, owner=owner) / f"{name}.json") as scratch:
         entry = {"value": value, "seal": digest([name, value])}
         scratch.write_text(json.dumps(entry), encoding="utf-8")
 
 
-def recall(kind: str, key: object) -> Any:
+def recall(kind: str, key: object, owner: Owner | None = None) -> Any:
     """The value that was remembered, or None if it is absent or is not as it was written."""
-    name = digest(key)
+    return _unsealed(_shelf(kind, owner) / f"{digest(key)}.json")
+
+
+def _unsealed(path: Path) -> Any:
     with suppress(OSError, ValueError):
-        match json.loads((cache_root() / kind / f"{name}.json").read_bytes()):
-            case {"value": value, "seal": seal} if seal == digest([name, value]):
+        match json.loads(path.read_bytes()):
+            case {"value": value, "seal": seal} if seal == digest([path.stem, value]):
                 return value
     return None
 
 
-def remembered(kind: str, key: object, compute: Callable[[], Any]) -> Any:
+def remembered(
+    kind: str, key: object, compute: Callable[[], Any], owner: Owner | None = None
+) -> Any:
     """Recall a value, or else compute and remember it."""
-    if (value := recall(kind, key)) is None:
-        remember(kind, key, value := compute())
+    if (value := recall(kind, key, owner)) is None:
+        remember(kind, key, value := compute(), owner)
     return value
 
 

@@ -34,7 +34,7 @@ def assert_same_or_refused(path, read):
     assert refused > 100
 
 
-@pytest.mark.parametrize("file", ["*/vectors.npy", "*.json"])
+@pytest.mark.parametrize("file", ["*/*/vectors.npy", "*/*.json"])
 def test_a_parsed_table(tmp_path, cache, file):
     words, vectors = list("abcdefgh"), np.arange(800, dtype="f4").reshape(8, -1)
     lines = [" ".join([word, *map(str, row)]) for word, row in zip(words, vectors, strict=True)]
@@ -48,10 +48,11 @@ def test_a_transformers_shard(tiny, cache):
     words = [f"w{n:03}" for n in range(100)]
     embedder = relin.load_embedder(tiny)
     expected = embedder.embed(words)
-    (shard,) = cache.glob("vectors/*/*.npz")
+    (shard,) = cache.rglob("*.vectors")
     for _ in flips(shard):
-        np.testing.assert_array_equal(embedder.with_template("{}").embed(words), expected)
-        for other in set(shard.parent.glob("*.npz")) - {shard}:
+        embedder.weights._caches.clear()  # so that the shard's header is read again
+        np.testing.assert_allclose(embedder.with_template("{}").embed(words), expected, atol=2e-6)
+        for other in set(shard.parent.glob("*.vectors")) - {shard}:
             other.unlink()
 
 
@@ -60,7 +61,7 @@ def test_a_cached_map(tmp_path, cache, monkeypatch):
     model, frame = LanguageModel.named(tmp_path), Frame(PROMPT, EXAMPLES)
     expected = model.affines(frame, [1])
     monkeypatch.setattr(model, "_estimate", lambda *_: [expected[1]])  # to save the time
-    for _ in flips(*cache.glob("decoding/*.npz")):
+    for _ in flips(*cache.glob("decoding/*/*.npz")):
         np.testing.assert_equal(model.affines(frame, [1]), expected)
 
 

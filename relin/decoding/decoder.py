@@ -18,6 +18,7 @@ from transformers import (
     AutoModelForImageTextToText,
 )
 
+from relin import progress
 from relin.decoding.surgery import Stack, not_a_decoder, overflows
 from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
@@ -40,6 +41,7 @@ class Tangent(NamedTuple):
     jacobians: np.ndarray  #: ∂z/∂s at each layer: (layers, d, d)
     states: np.ndarray  #: s at each layer: (layers, d)
     final: np.ndarray  #: z
+    biases: np.ndarray  #: z − (∂z/∂s) s at each layer: (layers, d)
 
 
 class Prompted(NamedTuple):
@@ -103,13 +105,31 @@ class Decoder:
     def tangent(
         self, template: str, head: str, layers: Sequence[int], lead: bool = False
     ) -> Tangent:
-        ((ids, position),) = self.tokenize(template, [head])
-        if lead:
-            ids = ids + self.read(template, [head], [], lead).leads[0]
+        return self.mean_tangent([(template, head)], layers, lead)
+
+    def mean_tangent(
+        self, prompts: Sequence[tuple[str, str]], layers: Sequence[int], lead: bool = False
+    ) -> Tangent:
+        """The mean over some templates, each with its head. The sum stays on the model's device."""
+        width, states, finals, biases = self.stack.width, [], [], []
         with loading.running(self.checkpoint):
-            found = tangent_of(self.stack, ids, position, layers)
-        self._require_finite(found.jacobians)
-        return found
+            total = torch.zeros(len(layers), width, width, device=self.stack.device)
+        for template, head in progress.bar(prompts, "Jacobians", leave=False, delay=1):
+            ids, position = self.example(template, head, lead)
+            with loading.running(self.checkpoint):
+                backward = Backward(self.stack, ids, position, layers)
+                biases.append(as_array(backward.final - backward.add_to(total)))
+            states.append(as_array(backward.states))
+            finals.append(as_array(backward.final))
+        jacobians = as_array(total.div_(len(prompts)))
+        for jacobian in jacobians:
+            self._require_finite(jacobian)
+        return Tangent(jacobians, *(np.mean(each, axis=0) for each in (states, finals, biases)))
+
+    def example(self, template: str, head: str, lead: bool) -> tuple[list[int], int]:
+        """The tokens at whose end a Jacobian is taken, and the position of the head's last one."""
+        ((ids, position),) = self.tokenize(template, [head])
+        return ids + (self.read(template, [head], [], lead).leads[0] if lead else []), position
 
     @torch.no_grad()
     def read(
@@ -313,39 +333,60 @@ def _causal_class(config: Any, name: str) -> Any:
     return AutoModelForCausalLM
 
 
-def tangent_of(stack: Stack, ids: Sequence[int], position: int, layers: Sequence[int]) -> Tangent:
-    """The Jacobians of every layer, from one backward pass.
+class Backward:
+    """One text's forward pass, from which backward passes give rows of all layers' Jacobians.
 
     The tokens before `position` do not depend on s, so they are run first, with no gradient.
     """
-    prefix = stack.prefix(ids[:position], len(ids))
-    rest = torch.tensor([ids[prefix.length :]], device=stack.device)
-    place = position - prefix.length
-    states, nudges = {}, {}
 
-    def nudge(layer: int, hidden: torch.Tensor) -> torch.Tensor:
-        """Add a zero to s. The gradient of that zero is the gradient of s alone."""
-        states[layer] = hidden[0, place].detach()
-        nudges[layer] = torch.zeros_like(states[layer], requires_grad=True)
-        return hidden + torch.nn.functional.pad(
-            nudges[layer][None], (0, 0, place, hidden.shape[1] - place - 1)
-        )
+    def __init__(
+        self, stack: Stack, ids: Sequence[int], position: int, layers: Sequence[int]
+    ) -> None:
+        prefix = stack.prefix(ids[:position], len(ids))
+        rest = torch.tensor([ids[prefix.length :]], device=stack.device)
+        place = position - prefix.length
+        states, nudges = {}, {}
 
-    with torch.enable_grad():
-        final = stack.run(rest, prefix, {layer: partial(nudge, layer) for layer in layers})[0, -1]
+        def nudge(layer: int, hidden: torch.Tensor) -> torch.Tensor:
+            """Add a zero to s. The gradient of that zero is the gradient of s alone."""
+            states[layer] = hidden[0, place].detach()
+            nudges[layer] = torch.zeros_like(states[layer], requires_grad=True)
+            return hidden + torch.nn.functional.pad(
+                nudges[layer][None], (0, 0, place, hidden.shape[1] - place - 1)
+            )
 
-    def backward(row: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return torch.autograd.grad(final, [nudges[n] for n in layers], row, retain_graph=True)
+        with torch.enable_grad():
+            hooks = {layer: partial(nudge, layer) for layer in layers}
+            self._output = stack.run(rest, prefix, hooks)[0, -1]
+        self._nudges, self._device = [nudges[layer] for layer in layers], stack.device
+        self.final = self._own(self._output.detach())  #: z
+        self.states = torch.stack([self._own(states[layer]) for layer in layers])  #: s
+        self.tokens = rest.shape[1]  #: how many each row is taken back through
+        budget = CPU_CHUNK if stack.device.type == "cpu" else GPU_CHUNK
+        self.chunk = max(1, budget // (self.tokens * len(self.final)))  #: the rows of one pass
 
-    width = len(final)
-    budget = CPU_CHUNK if stack.device.type == "cpu" else GPU_CHUNK
-    size = max(1, budget // (rest.shape[1] * width))
-    jacobians = np.empty((len(layers), width, width), dtype=np.float32)
-    for chunk in np.array_split(np.arange(width), -(-width // size)):
-        rows = torch.nn.functional.one_hot(torch.from_numpy(chunk), width).to(final)
-        for jacobian, gradients in zip(jacobians, torch.vmap(backward)(rows), strict=True):
-            jacobian[chunk] = as_array(gradients)
-    return Tangent(jacobians, np.array([as_array(states[n]) for n in layers]), as_array(final))
+    def rows(self, numbers: torch.Tensor) -> list[torch.Tensor]:
+        """These rows of each layer's Jacobian."""
+
+        def backward(row: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return torch.autograd.grad(self._output, self._nudges, row, retain_graph=True)
+
+        rows = torch.nn.functional.one_hot(numbers, len(self.final)).to(self._output)
+        return [self._own(each) for each in torch.vmap(backward)(rows)]
+
+    def add_to(self, total: torch.Tensor) -> torch.Tensor:
+        """Add the Jacobians to a (layers, d, d) sum, and return each one's product with s."""
+        width, products = len(self.final), torch.empty_like(self.states)
+        for numbers in torch.arange(width).tensor_split(-(-width // self.chunk)):
+            chunk = slice(int(numbers[0]), int(numbers[-1]) + 1)
+            for layer, rows in enumerate(self.rows(numbers)):
+                total[layer, chunk] += rows
+                products[layer, chunk] = rows @ self.states[layer]
+        return products
+
+    def _own(self, tensor: torch.Tensor) -> torch.Tensor:
+        """In float32 on the first device, wherever a device map has put its block."""
+        return tensor.to(self._device, torch.float32)
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:

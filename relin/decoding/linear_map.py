@@ -158,7 +158,8 @@ class LinearMap:
             own, wanted = model.decoder.read(
                 self._frame.template, heads, [], self._frame.lead
             ).final
-            return Affine(self.weight, self.bias).steps(wanted - own, self.rank).tolist()
+            affine, device = Affine(self.weight, self.bias), model.decoder.stack.device
+            return affine.steps(wanted - own, self.rank, device).tolist()
 
         return np.array(self._remembered(model, ["vector", heads], compute), dtype=np.float32)
 
@@ -289,7 +290,7 @@ class LinearMap:
         )
         finals, states = reading.final[:count], reading.states(self.layer)[:count]
         if targets:
-            steps = affine.steps(reading.final[count:] - finals, self.rank)
+            steps = affine.steps(reading.final[count:] - finals, self.rank, decoder.stack.device)
             others = decoder.resume(reading, self.layer, range(count), states + steps)
         else:
             others = affine.predict(states, self.beta)

@@ -1,5 +1,6 @@
 """A decoder's linear maps: their prompts, their estimate and their cache."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,9 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
-from relin import progress
 from relin.embeddings import is_transformer, load_embedder
 from relin.embeddings.checkpoint import Checkpoint, Loading
 from relin.embeddings.transformer import Transformer
@@ -28,10 +27,12 @@ if TYPE_CHECKING:
 
 #: A singular value under this share of the largest is rounding in float32, and is never inverted.
 NEGLIGIBLE = 1e-6
+#: A relation's maps are cached up to this size. A 7B model's would take 2 GB.
+KEPT_BYTES = 2**27
 
 CausalModel = str | os.PathLike | tuple[Any, Any]  #: a name, a folder, or (model, tokenizer)
 #: The options with which a decoder is loaded.
-LOADING = Loading.declared("revision", "dtype", "device", "trust_remote_code")
+LOADING = Loading.declared("revision", "dtype", "device", "device_map", "trust_remote_code")
 #: The digest of the code that computes a map and its outcomes.
 code = partial(code_digest, "decoding/*.py", "embeddings/*.py")
 
@@ -97,15 +98,17 @@ class Affine(NamedTuple):
         """βWs + b."""
         return beta * states @ self.weight.T + self.bias
 
-    def steps(self, changes: np.ndarray, rank: int) -> np.ndarray:
+    def steps(self, changes: np.ndarray, rank: int, device: Any = "cpu") -> np.ndarray:
         """W⁺Δz: the change of s for each change of z, within W's leading singular directions."""
-        weight = self.weight.astype(np.float64)
-        width = len(weight)
+        import torch
+
+        device = "cpu" if torch.device(device).type == "mps" else device  # which has no float64
+        weight, wanted = (torch.tensor(a, device=device).double() for a in (self.weight, changes))
         # With WᵀW = VΣ²Vᵀ, W⁺ = VΣ⁻²VᵀWᵀ, which needs only the leading columns of V.
-        squares, right = eigh(weight.T @ weight, subset_by_index=(max(0, width - rank), width - 1))
+        squares, right = (each[..., -rank:] for each in torch.linalg.eigh(weight.T @ weight))
         kept = squares > NEGLIGIBLE**2 * squares[-1]
         squares, right = squares[kept], right[:, kept]
-        return ((changes @ weight @ right / squares) @ right.T).astype(np.float32)
+        return ((wanted @ weight @ right / squares) @ right.T).float().cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -163,7 +166,8 @@ class LanguageModel:
 
     def __reduce__(self) -> tuple[Any, tuple]:
         """A worker gets the name and not the weights, and keeps the model between its tasks."""
-        return _in_worker, (self._location, self._loading, self._revision)
+        loading = json.dumps(self._loading.changed(), default=str)
+        return _in_worker, (self._location, loading, self._revision)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -177,6 +181,10 @@ class LanguageModel:
         from relin.decoding.decoder import Decoder
 
         return Decoder(self.checkpoint)
+
+    def release(self) -> None:
+        """Free the model's memory. It is loaded again if it is needed."""
+        vars(self).pop("decoder", None)
 
     @cached_property
     def shape(self) -> list[int]:
@@ -205,9 +213,14 @@ class LanguageModel:
         """A JSON value that this model and `what` decide."""
         return self.checkpoint.remembered("decoding", [code(), what], compute)
 
+    def kept_bytes(self, layers: Sequence[int]) -> int:
+        """How much of the cache one relation's maps take: nothing if they are not kept."""
+        size = len(layers) * self.shape[1] ** 2 * np.float32().nbytes
+        return size if self.checkpoint.cacheable and size <= KEPT_BYTES else 0
+
     def affines(self, frame: Frame, layers: Sequence[int]) -> dict[int, Affine]:
         """The map at each layer: the mean tangent over the training pairs."""
-        if not self.checkpoint.cacheable:
+        if not self.kept_bytes(layers):
             return dict(zip(layers, self._estimate(frame, list(layers)), strict=True))
         paths = {layer: self._path(["map", astuple(frame), layer]) for layer in layers}
         found = {}
@@ -234,22 +247,16 @@ class LanguageModel:
         return found
 
     def _estimate(self, frame: Frame, layers: list[int]) -> list[Affine]:
-        width, count = self.shape[1], len(frame.examples)
-        weights = np.zeros((len(layers), width, width), dtype=np.float32)
-        biases = np.zeros((len(layers), width), dtype=np.float32)
-        for head, _ in progress.bar(frame.examples, "Jacobians", leave=False, delay=1):
-            jacobians, states, final = self.decoder.tangent(
-                frame.without(head).template, head, layers, frame.lead
-            )
-            weights += jacobians
-            biases += final - np.einsum("lij,lj->li", jacobians, states)
-        weights /= count
-        return list(map(Affine, weights, biases / count))
+        prompts = [(frame.without(head).template, head) for head, _ in frame.examples]
+        mean = self.decoder.mean_tangent(prompts, layers, frame.lead)
+        return list(map(Affine, mean.jacobians, mean.biases))
 
     def _path(self, what: Any) -> Path:
-        return cache_folder("decoding") / f"{digest([code(), self.checkpoint.key, what])}.npz"
+        folder = cache_folder("decoding", owner=self.checkpoint.owner)
+        return folder / f"{digest([code(), self.checkpoint.key, what])}.npz"
 
 
 @lru_cache(1)
-def _in_worker(location: str, loading: Loading, revision: str) -> LanguageModel:
-    return LanguageModel(location, loading, revision)
+def _in_worker(location: str, loading: str, revision: str) -> LanguageModel:
+    """The options come as JSON, since a device map cannot be hashed."""
+    return LanguageModel(location, Loading(**json.loads(loading)), revision)

@@ -6,19 +6,17 @@ model itself. There are two shortcuts: running a shared prefix once, and skippin
 an edit. They are tried on a test text, and a model whose states they change runs without them.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from relin.embeddings.architectures import Hook, before, device_of, find_blocks
 from relin.embeddings.in_memory import has_hooks
 from relin.embeddings.prefixes import Prefix, alike, configured, window
 from relin.errors import RelinError
-
-#: Given the states (texts, tokens, d) that enter a block, it returns those that the block gets.
-Hook = Callable[[torch.Tensor], torch.Tensor]
 
 
 def not_a_decoder(name: str) -> RelinError:
@@ -36,9 +34,9 @@ class Stack:
     """A causal language model as a stack of blocks. Layer n is the state that enters block n."""
 
     def __init__(self, model: Any, name: str) -> None:
-        self.model, self.device = model, model.device
+        self.model, self.device = model, device_of(model)
         config = model.config.get_text_config()
-        self.blocks = _find_blocks(model, getattr(config, "num_hidden_layers", None), name)
+        self.blocks = find_blocks(model, name)
         self._window = window(config)
         # The eager code keeps its scores in the model's precision, and only it can cap them.
         is_half = torch.finfo(model.dtype).bits < 32
@@ -89,7 +87,7 @@ class Stack:
         with ExitStack() as undo:
             undo.enter_context(self.blocks[-1].register_forward_hook(keep))
             for layer, hook in hooks.items():
-                undo.enter_context(_before(self.blocks[layer], hook))
+                undo.enter_context(before(self.blocks[layer], hook))
             if prefix.length:
                 undo.enter_context(self._skipping(start))
                 prefix.run(self.model.base_model, ids)
@@ -164,22 +162,3 @@ class Stack:
                 del block.forward
                 if own:
                     block.forward = own
-
-
-def _find_blocks(model: Any, depth: int | None, name: str) -> Any:
-    model = getattr(model.base_model, "language_model", model)  # and not an encoder of images
-    lists = [m for m in model.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == depth]
-    if not lists:
-        raise RelinError(f"relin cannot find the blocks of {name!r}. Expected a list of {depth}.")
-    return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
-
-
-def _before(block: Any, hook: Hook) -> Any:
-    """Hook the states that enter a block, whether they come by position or by keyword."""
-
-    def apply(_: Any, arguments: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-        if arguments:
-            return (hook(arguments[0]), *arguments[1:]), keywords
-        return arguments, keywords | {"hidden_states": hook(keywords["hidden_states"])}
-
-    return block.register_forward_pre_hook(apply, with_kwargs=True)

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from relin.costs import DryRun, announce
+from relin.decoding import forecast
 from relin.decoding.maps import (
     LOADING,
     CausalModel,
@@ -29,6 +31,7 @@ from relin.options import Options, among, as_text, is_in_memory, listed, option,
 from relin.relations import Relation, Source
 from relin.runner import Failure, Outcome, Record, Runner, Seeds, Work, Workers, complete
 from relin.scoring import tables
+from relin.storage import Owner
 
 if TYPE_CHECKING:
     from relin.decoding.decoder import Decoder, Prompted
@@ -90,7 +93,7 @@ class MapLayers(Options):
     )
 
 
-@takes(MapLayers, Prompting, MapSettings, Seeds, Workers, LOADING)
+@takes(MapLayers, Prompting, MapSettings, Seeds, Workers, DryRun, LOADING)
 def lre(
     relations: Source, models: CausalModel | Sequence[CausalModel], **options: Any
 ) -> pd.DataFrame:
@@ -128,12 +131,21 @@ def lre(
     if has_workers and not all(model.checkpoint.cacheable for model in decoders):
         raise RelinError("A model in memory cannot be sent to workers. Expected jobs=1.")
 
+    plans, expected = [], []
+    for model in decoders:
+        layers = model.layers(listed(asked.layers))
+        plans.append(tasks := [MapTask(model, *each, layers, settings) for each in framed])
+        pending = [task for task in tasks if not RUNNER.recalled(task)]
+        expected.append(forecast.cost(model, pending, workers))
+        if len(decoders) > 1 or has_workers:  # so that one is in memory at a time
+            model.release()
+    costs = announce(expected, forecast.REMEDY, dry_run := DryRun.of(options).dry_run)
+    if dry_run:
+        return costs
+
     rows, failures = list[Record](), []
-    while decoders:
-        model = decoders.pop(0)  # so that one is in memory at a time
-        layers, name = model.layers(listed(asked.layers)), model.checkpoint.name
-        tasks = [MapTask(model, *each, layers, settings) for each in framed]
-        drawn = defaultdict(list)
+    for model, tasks in zip(decoders, plans, strict=True):
+        name, drawn = model.checkpoint.name, defaultdict(list)
         for task, outcome in zip(tasks, RUNNER.finish(tasks, workers, name), strict=True):
             if isinstance(outcome, Failure):
                 failures.append(f"{task.relation.name} in {name}: {outcome.cause}")
@@ -142,6 +154,7 @@ def lre(
             drawn[task.relation.name, task.seed // asked.draws].append(own)
         for draws in drawn.values():
             rows += [over_draws(alike, asked.draws) for alike in zip(*draws, strict=True)]
+        model.release()
     more = MAP_COLUMNS + DRAW_COLUMNS * (asked.draws > 1)
     return complete(tables.table_of(rows, relations, more), failures)
 
@@ -207,6 +220,15 @@ class MapTask:
         return self.model.checkpoint.cacheable
 
     @property
+    def owner(self) -> Owner | None:
+        return self.model.checkpoint.owner
+
+    @property
+    def heads(self) -> list[str]:
+        """Those to test, which are not among the examples."""
+        return sorted(set(self.relation.heads) - {head for head, _ in self.frame.examples})
+
+    @property
     def size(self) -> int:
         return len(self.relation.heads)
 
@@ -215,6 +237,13 @@ class MapTask:
         pairs, frame, settings = self.relation.pairs, astuple(self.frame), astuple(self.settings)
         frames = [frame, self.lender and astuple(self.lender.frame)]
         return [self.model.checkpoint.key, sorted(pairs), frames, self.seed, self.layers, settings]
+
+    def known_among(self, heads: list[str]) -> int:
+        """How many of these heads the model knows."""
+        decoder = self.model.decoder
+        reading = decoder.read(self.frame.template, heads, [], self.frame.lead)
+        answers = decoder.answers(reading.final).tolist()
+        return sum(_knowledge(self, heads, reading, answers)["accuracy"][""])
 
     def work(self) -> Work:
         return self._tried
@@ -249,8 +278,7 @@ class MapTask:
 
 def try_maps(task: MapTask) -> Trial:
     """Run the model on each test head, and then try the maps on those that it knows."""
-    relation, frame, layers, settings = task.relation, task.frame, task.layers, task.settings
-    heads = sorted(set(relation.heads) - {head for head, _ in frame.examples})
+    heads, frame, layers, settings = task.heads, task.frame, task.layers, task.settings
     if not heads:
         return Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
     decoder = task.model.decoder
@@ -281,7 +309,8 @@ def try_maps(task: MapTask) -> Trial:
         trial["faithfulness"][str(layer)] = _matches(predicted, answers[known])
         if len(targets):
             changes = reading.final[targets] - reading.final[edited]
-            steps = {name: each.steps(changes, settings.rank) for name, each in maps.items()}
+            rank, device = settings.rank, decoder.stack.device
+            steps = {name: each.steps(changes, rank, device) for name, each in maps.items()}
             after = _edits(decoder, reading, layer, edited, targets, steps, directions)
             trial["causality"][str(layer)] = _matches(after, answers[targets])
     return trial

@@ -14,6 +14,9 @@ MERGING = ("funnel", "canine")
 #: Their hidden states start after the first block, and have the last with and without the norm.
 WITHOUT_INPUT_STATE = ("mamba", "falcon_mamba", "rwkv")
 
+#: Given the states (texts, tokens, d) that enter a block, it returns those that the block gets.
+Hook = Callable[[Any], Any]
+
 
 class Traits(NamedTuple):
     """What only running the model can tell."""
@@ -118,6 +121,37 @@ def hidden_states(output: Any, model: Any, ids: Any) -> list[Any]:
     if states and model.config.model_type in WITHOUT_INPUT_STATE:
         states = [model.get_input_embeddings()(ids), *states[:-1]]
     return [*states, output.last_hidden_state]
+
+
+def device_of(model: Any) -> Any:
+    """Where a model's inputs go. Weights that a device map has set aside are on no real device."""
+    import torch
+
+    return torch.device("cpu") if model.device.type == "meta" else model.device
+
+
+def find_blocks(model: Any, name: str) -> Any:
+    """The list of modules that is as long as the model is deep."""
+    from torch.nn import ModuleList
+
+    depth = getattr(model.config.get_text_config(), "num_hidden_layers", None)
+    # Not an encoder of images.
+    model = getattr(getattr(model, "base_model", model), "language_model", model)
+    lists = [m for m in model.modules() if isinstance(m, ModuleList) and len(m) == depth]
+    if not lists:
+        raise RelinError(f"relin cannot find the blocks of {name!r}. Expected a list of {depth}.")
+    return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
+
+
+def before(block: Any, hook: Hook) -> Any:
+    """Hook the states that enter a block, whether they come by position or by keyword."""
+
+    def apply(_: Any, arguments: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        if arguments:
+            return (hook(arguments[0]), *arguments[1:]), keywords
+        return arguments, keywords | {"hidden_states": hook(keywords["hidden_states"])}
+
+    return block.register_forward_pre_hook(apply, with_kwargs=True)
 
 
 def _is_encoder_decoder(model: Any) -> bool:

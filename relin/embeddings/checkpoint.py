@@ -18,7 +18,7 @@ from relin.embeddings.hub import (
 )
 from relin.errors import RelinError, warn
 from relin.options import Options, option
-from relin.storage import code_digest, remembered
+from relin.storage import Owner, code_digest, remembered
 
 DTYPES = ("float32", "bfloat16", "float16")
 STATIC_MODULES = (".StaticEmbedding", ".WordEmbeddings", ".BoW")  #: of sentence-transformers
@@ -51,6 +51,7 @@ class Loading(Options):
 
 class Checkpoint:
     cacheable = True  #: whether what it computes may be kept on disk, under its `key`
+    owner: Owner | None = None  #: of that work
     is_untrained = False  #: whether its weights are random
     saved_dtype: str | None = None  #: the precision that its configuration names
     is_static = False  #: whether it is a sentence model with no transformer inside
@@ -80,6 +81,7 @@ class Checkpoint:
         self.revision = self.origin.revision
         if self.base is not self.origin:
             self.revision += f"+{self.base.revision}"
+        self.owner = Owner(self.name, self.revision)
 
     @property
     def key(self) -> list[Any]:
@@ -103,7 +105,7 @@ class Checkpoint:
     def remembered(self, kind: str, what: Any, compute: Callable[[], Any]) -> Any:
         """A JSON value that this model and `what` decide."""
         key = self.key if what is None else [self.key, what]
-        return remembered(kind, key, compute) if self.cacheable else compute()
+        return remembered(kind, key, compute, self.owner) if self.cacheable else compute()
 
     def fingerprint(self) -> str:
         """What tells these weights from all others."""

@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from relin.errors import RelinError
+from relin.storage import Owner
 
 #: What readers call the models that the paper uses.
 PAPER_NAMES = {"glove": "GloVe", "roberta": "RoBERTa", "modernbert": "ModernBERT"}
@@ -40,6 +41,11 @@ class Label:
     layer: int | str | None = None
     options: str = ""  #: those that differ from the defaults
 
+    @property
+    def owner(self) -> Owner | None:
+        """Whose the cached work on these vectors is, if they have a name that lasts."""
+        return Owner(self.model, self.revision) if self.revision else None
+
     def __str__(self) -> str:
         layer = "" if self.layer in (None, -1, "") else f"layer {self.layer}"
         details = ", ".join(filter(None, [layer, self.options]))
@@ -50,6 +56,11 @@ def label_of(embedder: Embedder) -> Label:
     label = getattr(embedder, "label", None)
     name = str(getattr(embedder, "name", type(embedder).__name__))
     return label if isinstance(label, Label) else Label(name)
+
+
+def rereads(embedder: Embedder) -> bool:
+    """Whether it gives a vector again at little cost, so that nothing else need hold that."""
+    return getattr(embedder, "rereads", False) is True
 
 
 def checked_texts(texts: Sequence[str]) -> list[str]:
@@ -73,6 +84,8 @@ def random_vector(text: str, dim: int, seed: int = 0) -> np.ndarray:
 
 class Noise:
     """Vectors that know nothing: each text has its own fixed random one."""
+
+    rereads = True
 
     def __init__(self, dim: int, seed: int = 0) -> None:
         self.dim, self.seed = dim, seed

@@ -14,7 +14,7 @@ Layer = int | str
 Item = TypeVar("Item")
 #: The layers that are tables with a row for each token, and take no forward pass.
 TABLES = ("input", "output")
-TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
+TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 2048, 8192
 
 
 class Pooling(NamedTuple):
@@ -314,10 +314,16 @@ def too_long(text: str, tokens: int, name: str, limit: int) -> TextRefused:
 
 
 def batches(
-    items: Sequence[Item], length: Callable[[Item], int], device: Any
+    items: Sequence[Item],
+    length: Callable[[Item], int],
+    device: Any,
+    most: int = TOKENS_PER_GPU_BATCH,
 ) -> Iterator[list[Item]]:
-    """Group items into batches of equal length, so that no padding affects a vector."""
-    budget = TOKENS_PER_CPU_BATCH if device.type == "cpu" else TOKENS_PER_GPU_BATCH
+    """Group items into batches of equal length, so that no padding affects a vector.
+
+    A batch has at `most` so many tokens, unless one item has more.
+    """
+    budget = min(most, TOKENS_PER_CPU_BATCH if device.type == "cpu" else TOKENS_PER_GPU_BATCH)
     for tokens, group in groupby(sorted(items, key=length), key=length):
         same, size = list(group), max(1, budget // tokens)
         for start in range(0, len(same), size):

@@ -11,10 +11,11 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoTokenizer
+from transformers.activations import NewGELUActivation
 from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import logging
 
-from relin import progress
+from relin import costs, progress
 from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.embeddings.in_memory import InMemory
@@ -47,15 +48,53 @@ def load_unchecked(
     with reading(checkpoint, base) as where, bare_base(checkpoint) as location:
         config = AutoConfig.from_pretrained(location, **where)
         refuse_unapplied_quantisation(config, checkpoint)
-        model, report = choose(config, checkpoint.name).from_pretrained(
-            location, output_loading_info=True, **options, **where
-        )
+        kind = choose(config, checkpoint.name)
+        _refuse_too_large(kind, config, checkpoint, device)
+        model, report = kind.from_pretrained(location, output_loading_info=True, **options, **where)
     if checkpoint.has_adapter:
         with reading(checkpoint, checkpoint.origin):
             apply_adapter(model, checkpoint)
+    _fuse_activations(model)
     with running(checkpoint):
         model = model if device is None else model.to(device)
         return model.eval().requires_grad_(False), report["missing_keys"]
+
+
+def _fuse_activations(model: Any) -> None:
+    """Run GPT-2's GELU as one operation and not eight. In float32 that changes only rounding."""
+    for module in list(model.modules()) if model.dtype == torch.float32 else []:
+        for name, child in module.named_children():
+            if type(child) is NewGELUActivation:
+                setattr(module, name, torch.nn.GELU(approximate="tanh"))
+
+
+def _refuse_too_large(kind: Any, config: Any, checkpoint: Checkpoint, device: Any) -> None:
+    """Refuse weights that cannot fit on their device, before any is downloaded or read."""
+    is_quantised = getattr(config, "quantization_config", None)
+    if device is None or is_quantised or checkpoint.runs_own_code:
+        return  # the configuration does not tell what these take
+    try:
+        with torch.device("meta"):
+            make = getattr(kind, "from_config", None) or kind._from_config
+            shapes = make(copy.deepcopy(config), trust_remote_code=False)
+    except Exception:  # loading it will say what is wrong
+        return
+    dtype = checkpoint.loading.dtype
+    needed = shapes.num_parameters() * getattr(torch, dtype).itemsize
+    if needed > (room := free_memory(device)):
+        smaller = "the dtype bfloat16, which takes half, or " if dtype == "float32" else ""
+        raise RelinError(
+            f"The weights of {checkpoint.name!r} take {costs.size(needed)} in {dtype}, and the "
+            f"device {device} has {costs.size(room)} free. Try {smaller}the device_map auto."
+        )
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. Any device but an NVIDIA or AMD GPU is taken to share the machine's memory."""
+    if device.type != "cuda":
+        return costs.free_memory()
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
 
 
 def _untrained(checkpoint: Checkpoint, choose: ChooseClass) -> Any:

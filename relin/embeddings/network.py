@@ -1,6 +1,7 @@
 """Run a transformer and pool its states, or run a sentence-transformers model by that library."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from os.path import commonprefix
 from typing import Any
@@ -30,6 +31,11 @@ from relin.errors import RelinError
 
 WORTH_SHARING = 10  #: A prefix is shared by texts of up to this many times its length.
 SENTENCE_SETTINGS = "config_sentence_transformers.json"
+STATES_PER_BATCH = 2**26  #: numbers in all the layers that are read
+
+
+class _FarEnough(Exception):
+    """Ends a forward pass at the highest layer that is wanted."""
 
 
 class Network:
@@ -39,8 +45,7 @@ class Network:
         self.tokenizer = loading.load_tokenizer(checkpoint)
         with loading.running(checkpoint):
             self.model, self._own_embedding, self._padded = architectures.text_side(whole)
-            # A device map leaves weights that wait on disk or in memory on no real device.
-            self.device = torch.device("cpu") if whole.device.type == "meta" else whole.device
+            self.device = architectures.device_of(whole)
             limit = self.tokenizer.model_max_length
             self.max_tokens = min(limit, architectures.max_positions(self.model) or limit)
             self.traits = self._probe()
@@ -66,13 +71,22 @@ class Network:
         tokens, prefix = self.tokenize(texts, extraction), Prefix()
         if extraction.pooler.pool and set(layers) - set(TABLES) and self._has_shortcuts():
             tokens, prefix = self._shortened(tokens, extraction.pooler)
-        for batch in batches(tokens, lambda item: len(item.ids), self.device):
+        width = getattr(self.model.config.get_text_config(), "hidden_size", 1)
+        most = STATES_PER_BATCH // (width * len(layers))
+        for batch in batches(tokens, lambda item: len(item.ids), self.device, most):
             with loading.running(self.checkpoint):
                 vectors = self._vectors(batch, prefix, extraction.pooler, layers)
             yield [item.text for item in batch], [each.float().cpu().numpy() for each in vectors]
 
     def tokenize(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
         return self.reader.read(texts, extraction)
+
+    def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
+        """How many tokens are run for each text."""
+        tokens = self.tokenize(texts, extraction)
+        if extraction.pooler.pool and self._has_shortcuts():
+            tokens, _ = self._shortened(tokens, extraction.pooler)
+        return [len(item.ids) for item in tokens]
 
     def _has_shortcuts(self) -> bool:
         can_share = self.traits.causal and window(self.model.config) > 0
@@ -128,6 +142,44 @@ class Network:
     def _states(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> list[Any]:
         return architectures.hidden_states(self._forward(ids, every, prefix), self.model, ids)
 
+    def _states_at(self, ids: torch.Tensor, layers: set[int], prefix: Prefix) -> Any:
+        """The states of at least these layers. If it can be helped, no block above them is run."""
+        places = {layer: layer % self.depth for layer in layers}
+        if max(places.values()) == self.depth - 1 or has_hooks(self.model) or not self._blocks:
+            return self._states(ids, layers != {-1}, prefix)
+        entering = self._entering(ids, self._blocks, set(places.values()), prefix)
+        return {layer: entering[place] for layer, place in places.items()}
+
+    def _entering(
+        self, ids: torch.Tensor, blocks: Any, places: set[int], prefix: Prefix | None = None
+    ) -> dict[int, torch.Tensor]:
+        """The states that enter some blocks. The pass ends before the last of those."""
+        found = {}
+
+        def keep(place: int, states: torch.Tensor) -> torch.Tensor:
+            found[place] = states
+            if place == max(places):
+                raise _FarEnough
+            return states
+
+        with ExitStack() as hooks, suppress(_FarEnough):
+            for place in places:
+                hooks.enter_context(architectures.before(blocks[place], partial(keep, place)))
+            self._forward(ids, False, prefix)
+        return found
+
+    @cached_property
+    def _blocks(self) -> Any:
+        """The model's blocks, if on a test text the states that enter them are its layers."""
+        ids = self._test_texts()
+        with suppress(Exception):  # a model that is built otherwise fails in its own way
+            blocks = architectures.find_blocks(self.model, self.name)
+            entering = self._entering(ids, blocks, set(range(len(blocks))))
+            pairs = zip(entering.values(), self._states(ids, every=True)[:-1], strict=True)
+            if all(one.shape == other.shape and alike(one, other) for one, other in pairs):
+                return blocks
+        return None
+
     def _forward(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> Any:
         if prefix and prefix.length:
             return prefix.run(self.model, ids, output_hidden_states=every)
@@ -150,9 +202,9 @@ class Network:
             return [self._own_embedding(self._forward(ids, every=False))]
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
         states = []
-        if hidden := set(layers) - set(TABLES):
-            states = self._states(ids, hidden != {-1}, prefix)
-        if hidden - {-1} and len(states) == 1:  # layer 0 would pass for the last
+        if hidden := {layer for layer in layers if isinstance(layer, int)}:
+            states = self._states_at(ids, hidden, prefix)
+        if hidden - {-1} and self.depth == 1:  # layer 0 would pass for the last
             raise RelinError(f"The model {self.name!r} reports only its last layer. Expected -1.")
         vectors = []
         for layer in layers:
@@ -236,7 +288,7 @@ class SentenceModel:
         """As `Network.run`, for the one layer that such a model has."""
         before, after = extraction.context
         filled = {text: before + text + after for text in texts}
-        lengths = dict(zip(texts, self._lengths(list(filled.values())), strict=True))
+        lengths = dict(zip(texts, self.lengths(texts, extraction), strict=True))
         for text, length in lengths.items():
             if self.tokenizer is not None and length > self.model.max_seq_length:
                 raise too_long(text, length, self.checkpoint.name, self.model.max_seq_length)
@@ -255,8 +307,9 @@ class SentenceModel:
         found = tokenizer.encode_batch(list(texts), add_special_tokens=False)
         return [each.ids or [text] for each, text in zip(found, texts, strict=True)]
 
-    def _lengths(self, texts: list[str]) -> list[int]:
+    def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
         """In tokens, with the prompt. For a model that is no transformer, in words."""
+        texts = [text.join(extraction.context) for text in texts]
         if self.tokenizer is None:
             return [len(text.split()) for text in texts]
         prompt = self.model.prompts.get(self.model.default_prompt_name) or ""

@@ -119,7 +119,8 @@ def attend(
     _, heads, tokens, width = query.shape
     dtype = query.dtype  # in half precision, Pythia's scores would overflow or lose all detail
     query, key, value = query.float(), key.float(), value.float()
-    key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
+    if (group := heads // key.shape[1]) > 1:
+        key, value = (part.repeat_interleave(group, dim=1) for part in (key, value))
     query = query * (width**-0.5 if scaling is None else scaling)
     if module not in prefix.seen:
         prefix.seen[module] = (key[0], value[0])
@@ -130,13 +131,16 @@ def attend(
         old_key, old_value = prefix.seen[module]
     old = old_key.shape[1]
 
-    scores = torch.cat([_TimesShared.apply(query, old_key.mT), query @ key.mT], dim=-1)
+    # For one token, a stack of matrix products would be far slower.
+    own = torch.linalg.vecdot(query, key)[..., None] if tokens == 1 else query @ key.mT
+    scores = torch.cat([_TimesShared.apply(query, old_key.mT), own], dim=-1)
     if softcap:
         scores = torch.tanh(scores / softcap) * softcap
     ahead = torch.full(scores.shape[-2:], -torch.inf, device=scores.device).triu(old + 1)
     weights = (scores + ahead).softmax(dim=-1)
     to_old, to_new = weights.split([old, tokens], dim=-1)
-    mixed = _TimesShared.apply(to_old, old_value) + to_new @ value
+    mixed = _TimesShared.apply(to_old, old_value)
+    mixed = mixed.addcmul(to_new, value) if tokens == 1 else mixed + to_new @ value
     return mixed.transpose(1, 2).contiguous().to(dtype), None
 
 

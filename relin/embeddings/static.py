@@ -129,6 +129,8 @@ class Static:
     Where each word has an array of shape (layers, d), it reads the last layer, and `at` any other.
     """
 
+    rereads = True
+
     def __init__(
         self, table: Any, label: Label, subwords: Subwords | None = None, *, any_case: bool = True
     ) -> None:

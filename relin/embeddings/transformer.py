@@ -1,112 +1,41 @@
 """A transformer as an embedder. It loads the model only for texts that are not in the cache."""
 
-import json
-import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from relin import progress
+from relin.costs import seconds_of
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
 from relin.embeddings.extraction import Extraction, Layer
 from relin.embeddings.hub import Repository
+from relin.embeddings.shards import VectorCache
 from relin.errors import RelinError, warn
-from relin.storage import (
-    atomic,
-    cache_folder,
-    caching,
-    digest,
-    read_arrays,
-    recall,
-    remember,
-)
-
-TEXTS_PER_SHARD = 2048
-
+from relin.storage import cache_folder, digest, recall, remember
 
 if TYPE_CHECKING:
     from relin.embeddings.network import Network, SentenceModel
 
-
-class VectorCache:
-    """Vectors by text, on disk.
-
-    A folder holds shards: `.npz` files, without pickles, that are written whole and never changed.
-    So neither an interrupted run nor two runs at once can corrupt it, and no file is locked. A
-    shard that was damaged from outside is passed over, and its texts are computed again.
-    """
-
-    def __init__(self, key: object, unsaved: dict[str, np.ndarray] | None = None) -> None:
-        """Open the cache for `key`, a JSON value with all but the text that decides a vector.
-
-        Vectors that the disk will not take are kept in `unsaved`, which caches may share.
-        """
-        self.folder = cache_folder("vectors", digest(key)[:32])
-        self._unsaved = {} if unsaved is None else unsaved
-        self._texts: dict[Path, list[str]] = {}
-
-    def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """The vectors of those texts that are cached."""
-        found = {text: self._unsaved[text] for text in texts if text in self._unsaved}
-        wanted = set(texts) - found.keys()
-        for path in sorted(self.folder.glob("*.npz")):
-            if path in self._texts and wanted.isdisjoint(self._texts[path]):
-                continue
-            try:
-                held = self._read_shard(path, wanted)
-            except (OSError, ValueError, TypeError):
-                continue
-            found |= held
-            wanted -= held.keys()
-        return found
-
-    def write(self, texts: Sequence[str], vectors: np.ndarray) -> None:
-        encoded = np.frombuffer(json.dumps(list(texts)).encode(), dtype=np.uint8)
-        with caching():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            path = self.folder / f"{uuid.uuid4().hex}.npz"
-            with atomic(path) as scratch, scratch.open("wb") as file:
-                np.savez(file, texts=encoded, vectors=vectors, seal=self._seal(texts, vectors))
-            return
-        self._unsaved.update(zip(texts, vectors, strict=True))
-
-    def _read_shard(self, path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
-        texts = [str(text) for text in json.loads(read_arrays(path, ["texts"])["texts"].tobytes())]
-        self._texts[path] = texts
-        rows = [row for row, text in enumerate(texts) if text in wanted]
-        if not rows:
-            return {}
-        vectors, seal = read_arrays(path, ["vectors", "seal"]).values()
-        if seal.item() != self._seal(texts, vectors):
-            return {}
-        return dict(zip([texts[row] for row in rows], vectors[rows], strict=True))
-
-    def _seal(self, texts: Sequence[str], vectors: np.ndarray) -> str:
-        """What a shard must still match. Nothing else knows the right width without the model."""
-        return digest([self.folder.name, list(texts), vectors.shape, vectors.dtype.str])
+SHARD_BYTES = 2**27  #: Vectors are written once so many are held, or so many texts'.
+SHARD_TEXTS = 4096
+#: A model is timed on ever more tokens, until a pass takes long enough to go by.
+TIMED_TOKENS, ENOUGH_SECONDS = (128, 512, 4096), 0.15
+COUNTED_TEXTS = 500  #: of which the mean number of tokens is taken
 
 
-class Unsaved:
-    """Stands in for a `VectorCache`, for vectors that must not reach the disk."""
+class Pace(NamedTuple):
+    """What it takes to read with a model."""
 
-    def __init__(self, vectors: dict[str, np.ndarray] | None) -> None:
-        """With no dictionary to keep them in, none is kept."""
-        self._vectors = vectors
-
-    def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        held = self._vectors or {}
-        return {text: held[text] for text in texts if text in held}
-
-    def write(self, texts: Sequence[str], vectors: np.ndarray) -> None:
-        if self._vectors is not None:
-            self._vectors.update(zip(texts, vectors, strict=True))
+    seconds: float  #: for each token
+    bytes: int  #: for each text
 
 
 class Weights:
@@ -114,8 +43,26 @@ class Weights:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
-        #: By cache key and text, the vectors that the disk would not take.
-        self.unsaved: dict[str, dict[str, np.ndarray]] = {}
+        self.paces: dict[tuple[Layer, ...], Pace] = {}  #: by the layers that are read
+        self._caches: dict[Path, VectorCache] = {}
+
+    def cache(self, key: object) -> VectorCache:
+        """The cache for `key`, a JSON value with all but text and layer that decides a vector."""
+        if self.checkpoint.cacheable:
+            folder = cache_folder("vectors", digest(key)[:32], owner=self.checkpoint.owner)
+        else:
+            folder = Path(self._scratch.name, digest(key)[:32])
+        return self._caches.setdefault(folder, VectorCache(folder))
+
+    def release(self) -> None:
+        """Free the model's memory. It is loaded again if it is needed."""
+        for name in ("network", "sentence_model", "untrained"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        """For the vectors of a model in memory. The folder goes when this object does."""
+        return TemporaryDirectory(prefix="relin-")
 
     @cached_property
     def network(self) -> "Network":
@@ -153,17 +100,46 @@ class Transformer:
         options = [*self._settled.changes(has_own), *checkpoint.changes]
         self.label = Label(checkpoint.name, checkpoint.revision, layer, ", ".join(options))
         alike = [each for each in kept if extraction.settled(each, has_own) == self._settled]
-        self._caches = {each: self._cache(each) for each in [layer, *alike]}
+        self._layers = list(dict.fromkeys([layer, *alike]))
+        # Of a model in memory, layers that are read together last for one call. An embedder that
+        # the user holds may outlast a change of the weights.
+        self.rereads = checkpoint.cacheable or bool(kept)
+        key = [checkpoint.key, asdict(self._settled)]
+        self._cache = weights.cache(key) if self.rereads else None
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         texts = checked_texts(texts)
         if not texts:
             return self.embed(["a"])[:0]
         self._warn_of_unread_context()
-        found = self._caches[self.layer].read(texts)
+        found = self._cache.read(texts, self.layer) if self._cache else {}
         if missing := [text for text in dict.fromkeys(texts) if text not in found]:
-            found |= self._compute(missing)
+            self._compute(missing, self._layers, found.update)
         return np.array([found[text] for text in texts])
+
+    def prefetch(self, texts: Sequence[str], alone: bool = False) -> None:
+        """Bring texts into the cache in large batches, and hold none of their vectors.
+
+        With `alone`, the other layers are not kept.
+        """
+        if self._cache and (missing := self._cache.lacks(checked_texts(texts), self.layer)):
+            self._compute(missing, [self.layer] if alone else self._layers, lambda _: None)
+
+    def cost(self, texts: Sequence[str], alone: bool = False) -> tuple[float, float]:
+        """The seconds and the bytes of disk that `prefetch` would take, from a short timing."""
+        missing = self._cache.lacks(texts, self.layer) if self._cache else texts
+        if not missing:
+            return 0, 0
+        counted = missing[:: -(-len(missing) // COUNTED_TEXTS)]
+        lengths = self._model.lengths(counted, self._settled)
+        layers = (self.layer,) if alone else tuple(self._layers)
+        if layers not in self.weights.paces:
+            tokens, typical = sorted(zip(lengths, counted, strict=True))[len(counted) // 2]
+            self.weights.paces[layers] = self._timed(typical, max(tokens, 1), layers)
+        seconds, written = self.weights.paces[layers]
+        return seconds * float(np.mean(lengths)) * len(missing), written * len(
+            missing
+        ) * self.rereads
 
     def tokens(self, texts: Sequence[str]) -> Sequence[Sequence[int | str]]:
         """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
@@ -173,12 +149,12 @@ class Transformer:
             )
         reading = replace(self._settled, pooling="mean", special_tokens="input")
         key = [self.checkpoint.key, asdict(reading)]
-        known = recall("tokens", key) or {}
+        known = recall("tokens", key, self.checkpoint.owner) or {}
         if missing := [text for text in texts if text not in known]:
             for item in self.weights.network.tokenize(missing, reading):
                 known[item.text] = list(compress(item.ids, item.pooled))
             if self.checkpoint.cacheable:
-                remember("tokens", key, known)
+                remember("tokens", key, known, self.checkpoint.owner)
         return [known[text][self._settled.pooler.tokens] for text in texts]
 
     def vocabulary(self) -> list[str]:
@@ -188,6 +164,17 @@ class Transformer:
         return self.checkpoint.remembered(
             "vocabularies", None, lambda: self.weights.network.reader.whole_words()
         )
+
+    def nearest(
+        self, vectors: np.ndarray, table: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """On the model's device: each vector's largest products with a table, and their rows."""
+        import torch
+
+        device = self.weights.network.device
+        one, other = (torch.from_numpy(each).to(device) for each in (vectors, table))
+        products, rows = (one @ other.T).topk(count)
+        return products.cpu().numpy(), rows.cpu().numpy()
 
     def untrained(self) -> "Transformer | None":
         """The same reading of the same architecture with random weights, if relin can build it."""
@@ -218,16 +205,13 @@ class Transformer:
     def token_table(self) -> "Transformer":
         """The same model, read from its table of token vectors, or from its unembedding."""
         layer = "output" if self.layer == "output" else "input"
-        return Transformer(self.weights, Extraction(leading_space=True), layer, [])
+        kept = [layer] if self.rereads else []
+        return Transformer(self.weights, Extraction(leading_space=True), layer, kept)
 
-    def _cache(self, layer: Layer) -> VectorCache | Unsaved:
-        key = [self.checkpoint.key, asdict(self._settled), layer]
-        unsaved = self.weights.unsaved.setdefault(digest(key), {})
-        if self.checkpoint.cacheable:
-            return VectorCache(key, unsaved)
-        # Layers that are read together last for one call. An embedder that the user holds may
-        # outlast a change of the weights.
-        return Unsaved(unsaved if self._kept else None)
+    @property
+    def _model(self) -> "Network | SentenceModel":
+        encodes = self._settled.pooling == "own" and self.checkpoint.is_sentence_model
+        return self.weights.sentence_model if encodes else self.weights.network
 
     def _check_own(self) -> None:
         if not self.checkpoint.has_own_embedding:
@@ -251,24 +235,36 @@ class Transformer:
                 "the template's last token, use the pooling prompt_end."
             )
 
-    def _compute(self, texts: list[str]) -> dict[str, np.ndarray]:
-        """This layer's vectors. Those of every kept layer go to the cache, a shard at a time."""
-        checkpoint = self.checkpoint
-        encodes = self._settled.pooling == "own" and checkpoint.is_sentence_model
-        model = self.weights.sentence_model if encodes else self.weights.network
-        found: dict[str, np.ndarray] = {}
+    def _compute(
+        self, texts: list[str], layers: Sequence[Layer], keep: Callable[[Any], object]
+    ) -> None:
+        """Give `keep` each text with its vector. All `layers` go to the cache, in shards."""
+        checkpoint, left = self.checkpoint, len(texts)
         done: list[str] = []
         arrays: list[list[np.ndarray]] = []
         with progress.bar(total=len(texts), desc=str(self.label), unit=" texts", delay=1) as bar:
-            for batch, vectors in model.run(texts, self._settled, list(self._caches)):
+            for batch, vectors in self._model.run(texts, self._settled, layers):
                 if checkpoint.loading.dtype == "float16" and not np.isfinite(vectors[0]).all():
                     raise checkpoint.not_finite()
-                found.update(zip(batch, vectors[0], strict=True))
+                keep(zip(batch, vectors[0], strict=True))
                 done += batch
                 arrays.append(vectors)
+                left -= len(batch)
                 bar.update(len(batch))
-                if len(done) >= TEXTS_PER_SHARD or len(found) == len(texts):
-                    for n, cache in enumerate(self._caches.values()):
-                        cache.write(done, np.concatenate([layers[n] for layers in arrays]))
+                held = len(done) * sum(each[0].nbytes for each in vectors)
+                if held >= SHARD_BYTES or len(done) >= SHARD_TEXTS or not left:
+                    if self._cache:
+                        joined = map(np.concatenate, zip(*arrays, strict=True))
+                        self._cache.write(done, dict(zip(layers, joined, strict=True)))
                     done, arrays = [], []
-        return found
+
+    def _timed(self, text: str, tokens: int, layers: Sequence[Layer]) -> Pace:
+        def run(count: int) -> int:
+            batches = self._model.run([text] * count, self._settled, layers)
+            return max(sum(each[0].nbytes for each in vectors) for _, vectors in batches)
+
+        written = run(1)  # the first pass also tries the shortcuts
+        for count in (-(-total // tokens) for total in TIMED_TOKENS):
+            if (seconds := seconds_of(partial(run, count))) > ENOUGH_SECONDS:
+                break
+        return Pace(seconds / (count * tokens), written)

@@ -39,6 +39,7 @@ from relin.embeddings.static import (
 )
 from relin.errors import RelinError, suggest, warn
 from relin.storage import (
+    Owner,
     atomic,
     cache_folder,
     caching,
@@ -133,7 +134,8 @@ def _load(source: File, file: Path, name: str) -> Static:
         kind = kind.with_suffix("")
     read = READERS.get(kind.suffix, parse)  # GloVe's download has no suffix but .gz
     if read is parse:
-        table = cached_table([checksum, getattr(source, "at", "")], partial(parse, source))
+        key = [checksum, getattr(source, "at", "")]
+        table = cached_table(key, Owner(name, checksum), partial(parse, source))
     else:
         table = read(source)
     if read is read_npy and isinstance(word_list := word_list_of(source), Path):
@@ -381,23 +383,23 @@ READERS: dict[str, Callable[[File], VectorTable]] = {
 }
 
 
-def cached_table(key: object, parse: Callable[[], VectorTable]) -> VectorTable:
+def cached_table(key: object, owner: Owner, parse: Callable[[], VectorTable]) -> VectorTable:
     """The table that is kept under `key`. If none is, or it is damaged, parse and keep it."""
-    folder = cache_folder("tables", digest([code_digest("embeddings/*.py"), key]))
-    if table := _read_cached(folder):
+    folder = cache_folder("tables", digest([code_digest("embeddings/*.py"), key]), owner=owner)
+    if table := _read_cached(folder, owner):
         return table
     with ExitStack() as held:
         with caching():  # a second run waits, rather than parse the file too
             held.enter_context(FileLock(folder / "lock"))
-        if table := _read_cached(folder):
+        if table := _read_cached(folder, owner):
             return table
         table = parse()
         with caching():
-            _write_cached(folder, table)
+            _write_cached(folder, owner, table)
     return table
 
 
-def _write_cached(folder: Path, table: VectorTable) -> None:
+def _write_cached(folder: Path, owner: Owner, table: VectorTable) -> None:
     arrays, lengths = {"vectors": table.vectors}, None
     if table.subwords:
         arrays["subwords"] = table.subwords.vectors
@@ -407,11 +409,11 @@ def _write_cached(folder: Path, table: VectorTable) -> None:
             np.save(file, array)
     checksums = {name: crc(folder / f"{name}.npy") for name in arrays}
     about = {"words": table.words, "checksums": checksums, "lengths": lengths, "note": table.note}
-    remember("tables", folder.name, about)
+    remember("tables", folder.name, about, owner)
 
 
-def _read_cached(folder: Path) -> VectorTable | None:
-    if not (about := recall("tables", folder.name)):
+def _read_cached(folder: Path, owner: Owner) -> VectorTable | None:
+    if not (about := recall("tables", folder.name, owner)):
         return None
     try:
         arrays = {n: _mapped(folder / f"{n}.npy", own) for n, own in about["checksums"].items()}

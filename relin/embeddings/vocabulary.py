@@ -1,14 +1,16 @@
 """A model's own words, and those of them that could be mistaken for a given word."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from relin.embeddings.embedder import Embedder
+from relin.embeddings.embedder import Embedder, label_of, rereads
+from relin.embeddings.transformer import Transformer
 from relin.storage import code_digest, remembered
 
-BLOCK = 2**24  #: cosines held at a time
+WORDS_PER_PART, QUERIES = 4096, 2048  #: The cosines between so many are held at a time.
 
 
 def words_of(embedder: Embedder) -> list[str]:
@@ -27,12 +29,7 @@ class Vocabulary:
     def __init__(self, embedder: Embedder) -> None:
         self._table: Embedder = getattr(embedder, "token_table", embedder)
         self.words = words_of(embedder)
-        if self.words:
-            vectors = self._embed(self.words)
-            self._centre = vectors.mean(axis=0)
-            self._directions = vectors - self._centre
-            lengths = np.linalg.norm(self._directions, axis=1, keepdims=True)
-            self._directions /= np.where(lengths > 0, lengths, 1)
+        self._held: dict[int, np.ndarray] = {}  #: the parts of a table that cannot be read again
 
     def sample(self, count: int) -> list[str]:
         """At most this many words at random, and always the same."""
@@ -43,10 +40,16 @@ class Vocabulary:
         """For each text, the nearest words in order. A word of the vocabulary is its own first."""
         if not (count := min(count, len(self.words))):
             return {text: [] for text in texts}
-        vectors = self._embed(texts) - self._centre
-        arrays = [hashlib.sha256(each.data).hexdigest() for each in (vectors, self._directions)]
-        key = [code_digest("embeddings/*.py"), *arrays, vectors.shape, count]
-        nearest = remembered("neighbours", key, lambda: self._nearest_rows(vectors, count))
+        total, checksum = np.zeros(()), hashlib.sha256()
+        for _, part in self._parts():
+            total = total + part.sum(axis=0, dtype=float)
+            checksum.update(part.data)
+        centre = (total / len(self.words)).astype(np.float32)
+        vectors = self._embed(texts) - centre
+        checksum.update(vectors.data)
+        key = [code_digest("embeddings/*.py"), checksum.hexdigest(), vectors.shape, count]
+        search = partial(self._nearest_rows, vectors, centre, count)
+        nearest = remembered("neighbours", key, search, label_of(self._table).owner)
         return {
             text: [self.words[row] for row in rows]
             for text, rows in zip(texts, nearest, strict=True)
@@ -55,11 +58,36 @@ class Vocabulary:
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.ascontiguousarray(self._table.embed(texts), dtype=np.float32)
 
-    def _nearest_rows(self, vectors: np.ndarray, count: int) -> list[list[int]]:
-        nearest, step = [], max(BLOCK // len(self.words), 1)
-        for start in range(0, len(vectors), step):
-            cosines = vectors[start : start + step] @ self._directions.T
-            rows = np.argpartition(cosines, -count)[:, -count:]
-            order = np.argsort(-np.take_along_axis(cosines, rows, axis=1))
-            nearest += np.take_along_axis(rows, order, axis=1).tolist()
-        return nearest
+    def _parts(self) -> Iterator[tuple[int, np.ndarray]]:
+        """The table a part at a time, each with its first row's number."""
+        for start in range(0, len(self.words), WORDS_PER_PART):
+            if (part := self._held.get(start)) is None:
+                part = self._embed(self.words[start : start + WORDS_PER_PART])
+            if not rereads(self._table):
+                self._held[start] = part
+            yield start, part
+
+    def _nearest_rows(self, vectors: np.ndarray, centre: np.ndarray, count: int) -> list[list[int]]:
+        """Keep the best rows so far, as each part of the table is searched."""
+        search = self._table.nearest if isinstance(self._table, Transformer) else _nearest
+        rows, products = np.empty((len(vectors), 0), int), np.empty((len(vectors), 0), np.float32)
+        for start, part in self._parts():
+            directions = part - centre
+            lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+            directions /= np.where(lengths > 0, lengths, 1)
+            found = [
+                search(vectors[first : first + QUERIES], directions, min(count, len(part)))
+                for first in range(0, len(vectors), QUERIES)
+            ]
+            products = np.hstack([products, np.vstack([each for each, _ in found])])
+            rows = np.hstack([rows, start + np.vstack([each for _, each in found])])
+            best = np.argsort(-products, axis=1, kind="stable")[:, :count]
+            rows, products = (np.take_along_axis(each, best, axis=1) for each in (rows, products))
+        return rows.tolist()
+
+
+def _nearest(vectors: np.ndarray, table: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector's largest products with the table's rows, and the numbers of those rows."""
+    products = vectors @ table.T
+    rows = np.argpartition(products, -count)[:, -count:].copy()
+    return np.take_along_axis(products, rows, axis=1), rows

@@ -242,11 +242,7 @@ class Counts:
     def estimate(self, learns: bool) -> Estimate:
         """The AUC of all the folds, with each head's influence on it."""
         total = self.triples.by_pair.sum()
-        if not total:
-            raise Undefined(
-                "the heads of each fold have the same tails, or only themselves, so there is "
-                "nothing to rank"
-            )
+        require_triples(total)
         value = self.wins.by_pair.sum() / total
         as_related = by_head(self.data, self.wins.by_pair - value * self.triples.by_pair)
         as_rival = self.wins.by_rival - value * self.triples.by_rival
@@ -256,6 +252,14 @@ class Counts:
             tails = self.data.cells[1]
             scale *= np.interp((np.bincount(tails)[tails] > 1).mean(), [0, 1], REFITTING)
         return Estimate(float(value), scale * (as_related + as_rival) / total)
+
+
+def require_triples(count: float) -> None:
+    if not count:
+        raise Undefined(
+            "the heads of each fold have the same tails, or only themselves, so there is nothing "
+            "to rank"
+        )
 
 
 def by_head(data: Embedded, residuals: np.ndarray) -> np.ndarray:

@@ -15,10 +15,11 @@ from relin.measures.embedded import Embedded, Result, Scaling, Undefined, same_w
 from relin.measures.heldout import Estimate
 from relin.measures.ladder import rungs_of
 from relin.measures.measure import Measure
-from relin.measures.ridge import OFFSET, Ridge, Variant
+from relin.measures.ridge import OFFSET, Ridge, Variant, within_reach
 from relin.storage import digest
 
 ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
+MANY_HEADS = 500  #: More than this are dealt once, since the deal then hardly matters.
 SAME_COSINE = 1e-6  #: A wrong word that is within this of the right one wins.
 BLOCK = 2**22  #: cosines held at a time
 
@@ -64,12 +65,12 @@ def search(
     sides = [prepared]
     if data.head_side is not None:
         sides = same_width(_in_single_precision(data.head_side, of_heads), prepared)
-    sides = _within_reach(sides, quiz)
+    sides = within_reach(sides, data, quiz.pairs)
     as_heads, own = (side[: quiz.words].astype(float) for side in (sides[0], sides[-1]))
     candidates = sides[-1]
 
-    ranks, guesses = np.zeros((2, ROUNDS, len(variants), len(quiz.heads)), dtype=int)
-    gains = np.zeros((ROUNDS, len(quiz.heads)))
+    ranks, guesses = np.zeros((2, quiz.rounds, len(variants), len(quiz.heads)), dtype=int)
+    gains = np.zeros((quiz.rounds, len(quiz.heads)))
     heads, tails = as_heads[quiz.heads], quiz.all.mean_tails(own)
     for turn, held, training in quiz.folds:
         expected = Ridge(training, quiz.words).predict(own, heads[held], variants, as_heads)
@@ -93,21 +94,6 @@ def _in_single_precision(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
     return unit(scaled).astype("f4", copy=False)
 
 
-def _within_reach(sides: list[np.ndarray], quiz: "Quiz") -> list[np.ndarray]:
-    """All words, in a basis of the heads and their mean tails, if that is narrower.
-
-    Every guess is made of those, so its product with a word is the same in that basis. That holds
-    where a fold's heads are taken out of the training tails too. Of two sides, the heads' is first.
-    """
-    spanning = [sides[0][quiz.heads], quiz.all.mean_tails(sides[-1][: quiz.words])]
-    if len(sides) == 2:  # what is taken out is then not the head's own vector
-        spanning.append(sides[-1][np.intersect1d(quiz.heads, quiz.data.tails)])
-    if sum(map(len, spanning)) >= sides[0].shape[1]:
-        return sides
-    basis = np.linalg.qr(np.vstack(spanning).T.astype("f4"))[0]
-    return [side @ basis for side in sides]
-
-
 class Quiz:
     """A relation's heads, their right answers and their folds. None of it depends on the vectors.
 
@@ -121,10 +107,11 @@ class Quiz:
         if not len(self.pairs):
             raise Undefined("every head is paired only with itself")
         self.heads, self.all = asked.heads, Ridge(self.pairs, self.words)
+        self.rounds = ROUNDS if len(self.heads) <= MANY_HEADS else 1
         #: Each fold's round, the positions of its heads, and its training pairs.
         self.folds = [
             (turn, np.unique(asked.cells[0][held]), self.pairs[training])
-            for turn in range(ROUNDS)
+            for turn in range(self.rounds)
             for training, held in heldout.outer_splits(asked, folds, ROUNDS * seed + turn)
         ]
         self.right = np.zeros((len(self.heads), self.words), dtype=bool)
@@ -187,7 +174,7 @@ class Quiz:
         To count in training alone would favour a tail that is rare in the fold, and so do worse
         than chance: noise would beat that guess.
         """
-        hits, counts = np.zeros((ROUNDS, len(self.heads))), self.right.sum(axis=0)
+        hits, counts = np.zeros((self.rounds, len(self.heads))), self.right.sum(axis=0)
         for turn, held, training in self.folds:
             seen = np.unique(training[:, 1])
             hits[turn, held] = self.right[held, seen[counts[seen].argmax()]]
@@ -199,7 +186,7 @@ class Quiz:
 
     def unseen(self) -> np.ndarray:
         """(rounds, heads): whether none of a head's tails was a tail in training."""
-        unseen = np.zeros((ROUNDS, len(self.heads)), dtype=bool)
+        unseen = np.zeros((self.rounds, len(self.heads)), dtype=bool)
         for turn, held, training in self.folds:
             unseen[turn, held] = ~self.right[held][:, training[:, 1]].any(axis=1)
         return unseen
@@ -235,7 +222,7 @@ class Retrieval:
 
     def explained(self, offset: Found) -> Estimate:
         """The share of the held-out steps' squared length that the mean step accounts for."""
-        heads, rounds = np.arange(len(self.quiz.heads)), np.arange(ROUNDS)[:, None]
+        heads, rounds = np.arange(len(self.quiz.heads)), np.arange(self.quiz.rounds)[:, None]
         gains = self._gains[offset.layers, rounds, heads].mean(axis=0)
         lengths = self._lengths[offset.layers, heads].mean(axis=0)
         length = max(lengths.mean(), SAME_COSINE)
@@ -245,7 +232,7 @@ class Retrieval:
     def _chosen(self, ranks: np.ndarray, guesses: np.ndarray, variants: Sequence[Variant]) -> Found:
         """Choose by the mean of 1 / rank. `ranks` is (layers, rounds, variants, heads)."""
         merit, every_layer = 1 / ranks, np.arange(len(ranks))
-        layers, chosen = np.zeros((2, ROUNDS, ranks.shape[-1]), dtype=int)
+        layers, chosen = np.zeros((2, self.quiz.rounds, ranks.shape[-1]), dtype=int)
         hits, by_layer = np.zeros(layers.shape, dtype=bool), np.zeros(len(ranks))
         for turn, held, training in self.quiz.folds:
             # Not all the others: the reverse of a held-out pair would speak for it.

@@ -3,16 +3,17 @@
 A rung's layer and its variant are both chosen in inner folds, so the choice earns nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from relin.measures import heldout
 from relin.measures.embedded import Embedded, Result, Scaling, same_width
-from relin.measures.heldout import TIE, Counts, Estimate, Fold, by_head
+from relin.measures.heldout import TIE, Counts, Estimate, Fold, Tally, by_head
 from relin.measures.measure import Measure
 from relin.measures.ridge import (
     COSINE,
@@ -27,10 +28,13 @@ from relin.measures.ridge import (
     InnerFolds,
     Ridge,
     Variant,
+    basis_of,
+    within_reach,
 )
+from relin.runner import Record
 
-#: The words' vectors in one layer. Where the sides are read apart: as heads, and as tails.
-Layer = np.ndarray | tuple[np.ndarray, np.ndarray]
+#: So many held-out heads are enough to choose a variant by. It matters past 333 heads.
+ENOUGH_TO_CHOOSE = 200
 
 
 class Rung(NamedTuple):
@@ -93,88 +97,130 @@ class Ladder:
     direction: Estimate | None
 
 
-class _Choice(NamedTuple):
-    """A rung's best variant in one layer, and what it expects of a fold's heads."""
-
-    inner_wins: float
-    prepared: np.ndarray
-    expected: np.ndarray
-
-
-class _Split:
-    """An outer fold and its inner folds. None of this depends on the vectors."""
-
-    def __init__(self, data: Embedded, training: np.ndarray, held: np.ndarray, seed: int) -> None:
-        self.seen, self.held, words = data.pairs[training], held, len(data.vectors)
-        self.ridge, self.fold = Ridge(self.seen, words), Fold(data.pairs[held])
-        self.inner = InnerFolds(self.seen, words, seed)
-
-    def choices(
-        self, layer: Layer, standardise: bool, rungs: dict[str, Rung]
-    ) -> dict[str, _Choice]:
-        """Each rung's choice in one layer."""
-        as_heads, prepared = self._prepared(layer, standardise)
-        variants = list(dict.fromkeys(each for rung in rungs.values() for each in rung.variants))
-        wins = dict(zip(variants, self.inner.wins(prepared, as_heads, variants), strict=True))
-        best = [max(rung.variants, key=wins.__getitem__) for rung in rungs.values()]
-        guesses = self.ridge.predict(prepared, as_heads[self.fold.heads], best, as_heads)
-        return {
-            name: _Choice(wins[variant], prepared, expected)
-            for name, variant, expected in zip(rungs, best, guesses, strict=True)
-        }
-
-    def _prepared(self, layer: Layer, standardise: bool) -> list[np.ndarray]:
-        """The words as heads and as tails. Sides that are apart are each standardised alone."""
-        if isinstance(layer, np.ndarray):
-            return [Scaling.fit(layer, self.seen, standardise).prepare(layer)] * 2
-        sides = zip(layer, self.seen.T, strict=True)
-        return same_width(*(Scaling.fit(side, rows, True).prepare(side) for side, rows in sides))
+def ladder_measure(*rungs: str) -> Measure:
+    """One layer's part of the ladder as a measure: of these rungs, or with none of all."""
+    function = partial(climb, names=rungs)
+    return Measure(function, name="ladder", version=str(rungs), settings=["folds", "standardise"])
 
 
 def climb(
-    data: Embedded, layers: Sequence[Layer], seed: int, folds: int, standardise: bool
-) -> Ladder:
-    """Score every rung. Of equally good layers, the first is chosen."""
-    outer = [_Split(data, *masks, seed) for masks in heldout.outer_splits(data, folds, seed)]
-    tried = rungs_of(data.two_spaces)
-    chosen: dict[str, dict[_Split, _Choice]] = {rung: {} for rung in tried}
-    inner_wins, outer_wins = np.zeros((2, len(tried), len(layers)))
-    for number, layer in enumerate(layers):
-        if isinstance(layer, np.ndarray):
-            layer = layer.astype(float) if standardise else heldout.narrowed(layer)
-        for split in outer:
-            choices = split.choices(layer, standardise, tried)
-            for rung, choice in choices.items():
-                if split not in chosen[rung] or choice.inner_wins > chosen[rung][split].inner_wins:
-                    chosen[rung][split] = choice
-            inner_wins[:, number] += [choice.inner_wins for choice in choices.values()]
-            expected = np.array([choice.expected for choice in choices.values()])
-            outer_wins[:, number] += split.fold.wins(choices["linear"].prepared, expected)
+    data: Embedded, seed: int, folds: int, standardise: bool, names: Sequence[str] = ()
+) -> Result:
+    """Try the rungs in one layer. `ladder_of` then chooses among the layers, fold by fold."""
+    rungs = {name: rung for name, rung in rungs_of(data.two_spaces).items() if name in names}
+    rungs = rungs or rungs_of(data.two_spaces)
+    variants = list(dict.fromkeys(each for rung in rungs.values() for each in rung.variants))
+    splits = heldout.outer_splits(data, folds, seed)
+    training_pairs = [data.pairs[training] for training, _ in splits]
+    found: list[Record] = []
+    for seen, (_, held), (as_heads, prepared) in zip(
+        training_pairs, splits, _prepared(data, training_pairs, standardise), strict=True
+    ):
+        words, fold = len(prepared), Fold(data.pairs[held])
+        inner = InnerFolds(seen, words, seed, ENOUGH_TO_CHOOSE).wins(prepared, as_heads, variants)
+        wins = dict(zip(variants, inner.tolist(), strict=True))
+        best = {name: max(rung.variants, key=wins.__getitem__) for name, rung in rungs.items()}
+        chosen = list(dict.fromkeys(best.values()))
+        guesses = Ridge(seen, words).predict(prepared, as_heads[fold.heads], chosen, as_heads)
+        tried = {}
+        for variant, expected in zip(chosen, guesses, strict=True):
+            triples, won = fold.tally(prepared, expected)
+            tried[variant] = {
+                "inner_wins": wins[variant],
+                "wins": [each.tolist() for each in won],
+                "ranks": _ranks(data, fold.heads, prepared, expected).tolist(),
+            }
+            if variant == OFFSET:
+                offset = expected[0] - as_heads[fold.heads[0]]
+                heads, tails = (prepared @ offset)[data.pairs[held]].T
+                along = np.where(abs(tails - heads) <= TIE, 0.5, tails > heads)
+                tried[variant]["along"] = along.tolist()
+        by_rung = {name: tried[variant] for name, variant in best.items()}
+        found.append({"triples": [each.tolist() for each in triples], "rungs": by_rung})
+    heldout.require_triples(sum(sum(each["triples"][0]) for each in found))
+    return Result(np.nan, columns={"folds": found})
 
-    rungs = {}
-    for position, rung in enumerate(tried):
+
+def ladder_of(data: Embedded, layers: Sequence[Record], folds: int, seed: int) -> Ladder:
+    """Score every rung from each layer's record. Of equally good layers, the first is chosen."""
+    held_out = [held for _, held in heldout.outer_splits(data, folds, seed)]
+    first, rungs, direction = layers[0]["folds"], {}, None
+    for name in first[0]["rungs"]:
+        tried = [[fold["rungs"][name] for fold in layer["folds"]] for layer in layers]
+        inner_wins = np.array([[fold["inner_wins"] for fold in layer] for layer in tried])
+        chosen = [tried[layer][fold] for fold, layer in enumerate(inner_wins.argmax(axis=0))]
         counts = Counts(data)
-        for split, choice in chosen[rung].items():
-            tallies = split.fold.tally(choice.prepared, choice.expected)
-            counts.enter(split.held, split.fold.heads, *tallies)
-        auc = counts.estimate(RUNGS[rung].learns)
-        ranks = np.concatenate([_ranks(data, *pair) for pair in chosen[rung].items()])
-        rungs[rung] = RungScore(
-            auc,
-            layer=int(inner_wins[position].argmax()),
-            by_layer=(outer_wins[position] / counts.triples.by_pair.sum()).tolist(),
+        for held, fold, own in zip(held_out, first, chosen, strict=True):
+            heads = np.unique(data.pairs[held, 0])
+            counts.enter(held, heads, Tally(*fold["triples"]), Tally(*own["wins"]))
+        ranks, triples = np.concatenate([own["ranks"] for own in chosen]), counts.triples.by_pair
+        rungs[name] = RungScore(
+            counts.estimate(RUNGS[name].learns),
+            layer=int(inner_wins.sum(axis=1).argmax()),
+            by_layer=[float(sum(sum(f["wins"][0]) for f in own) / triples.sum()) for own in tried],
             top1=float((ranks == 1).mean()),
             reciprocal_rank=float((1 / ranks).mean()),
             by_pair=counts.by_pair(),
         )
-    return Ladder(rungs, _direction(data, chosen["offset"]) if data.head_side is None else None)
+        if name == "offset" and data.head_side is None:
+            along = np.zeros(len(data.pairs))
+            for held, own in zip(held_out, chosen, strict=True):
+                along[held] = own["along"]
+            direction = _direction(data, along)
+    return Ladder(rungs, direction)
 
 
-def _ranks(data: Embedded, split: _Split, choice: _Choice) -> np.ndarray:
+def _prepared(
+    data: Embedded, training_pairs: Sequence[np.ndarray], standardise: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fold, the words as heads and as tails, in no more dimensions than a guess can use.
+
+    Sides that are apart are each standardised alone.
+    """
+    if data.head_side is None and not standardise:
+        yield from ((each, each) for each in _centred_within_reach(data, training_pairs))
+        return
+    for seen in training_pairs:
+        if data.head_side is None:
+            sides = [Scaling.fit(data.vectors, seen, True).prepare(data.vectors)]
+        else:
+            apart = zip([data.head_side, data.vectors], seen.T, strict=True)
+            sides = same_width(*(Scaling.fit(own, rows, True).prepare(own) for own, rows in apart))
+        sides = within_reach(sides, data, seen)
+        yield sides[0], sides[-1]
+
+
+def _centred_within_reach(
+    data: Embedded, training_pairs: Sequence[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """The same where folds differ only in their centre, so that one product serves them all."""
+    vectors, words = data.vectors.astype(float), len(data.vectors)
+    in_training = np.array([np.isin(np.arange(words), seen) for seen in training_pairs])
+    counts = in_training.sum(axis=1, keepdims=True)
+    centres = in_training @ vectors / counts
+    lengths = cdist(centres, vectors)
+    lengths[lengths == 0] = np.inf  # a word at the centre stays there
+    # A guess is made of heads, the centre, and means of tails that are each divided by a length.
+    count = len(data.heads) + sum(len(np.unique(seen[:, 0])) + 1 for seen in training_pairs)
+    if count < min(vectors.shape):
+        folds = zip(training_pairs, lengths, strict=True)
+        means = [Ridge(seen, words).mean_tails(vectors, 1 / own) for seen, own in folds]
+        basis = basis_of(np.vstack([vectors[data.heads], centres, *means]))
+        vectors, centres = vectors @ basis, centres @ basis
+    elif words < vectors.shape[1]:
+        vectors = heldout.narrowed(vectors)
+        centres = in_training @ vectors / counts
+    for centre, own in zip(centres, lengths, strict=True):
+        yield (vectors - centre) / own[:, None]
+
+
+def _ranks(
+    data: Embedded, heads: np.ndarray, prepared: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
     """For each head with a tail other than itself, the rank of the nearest. Ties count half."""
-    heads, prepared, expected = split.fold.heads, choice.prepared, choice.expected
-    candidates = np.concatenate([data.tails, heads])
-    distances = (prepared[candidates] ** 2).sum(axis=1) - 2 * expected @ prepared[candidates].T
+    candidates = prepared[np.concatenate([data.tails, heads])]
+    # In all its dimensions a word has the length 1, or 0 at the centre.
+    distances = candidates.any(axis=1) - 2 * expected @ candidates.T
     itself = data.tails == heads[:, None]
     related = data.related[np.searchsorted(data.heads, heads)]
     right = np.hstack([related & ~itself, np.zeros((len(heads), len(heads)), dtype=bool)])
@@ -186,13 +232,8 @@ def _ranks(data: Embedded, split: _Split, choice: _Choice) -> np.ndarray:
     return 1 + ahead.sum(axis=1)[right.any(axis=1)]
 
 
-def _direction(data: Embedded, chosen: dict[_Split, _Choice]) -> Estimate | None:
+def _direction(data: Embedded, along: np.ndarray) -> Estimate | None:
     """The share of held-out pairs whose step points the same way as the offset."""
-    along = np.zeros(len(data.pairs))
-    for split, choice in chosen.items():
-        offset = choice.expected[0] - choice.prepared[split.fold.heads[0]]
-        heads, tails = (choice.prepared @ offset)[data.pairs[split.held]].T
-        along[split.held] = np.where(abs(tails - heads) <= TIE, 0.5, tails > heads)
     one_way = ~data.mutual
     if not one_way.any():
         return None
@@ -200,36 +241,3 @@ def _direction(data: Embedded, chosen: dict[_Split, _Choice]) -> Estimate | None
     return Estimate(
         float(value), by_head(data, np.where(one_way, along - value, 0)) / one_way.sum()
     )
-
-
-def ladder_measure(layers: int, head_layers: int = 1) -> Measure:
-    """The ladder as a measure, for vectors and a head side that hold so many layers end to end."""
-    function = partial(_climbed, layers=layers, head_layers=head_layers)
-    version = f"{layers} and {head_layers} layers"
-    return Measure(function, name="ladder", version=version, settings=["folds", "standardise"])
-
-
-def estimate_of(plain: list[Any]) -> Estimate:
-    """Read an estimate back from the measure's result."""
-    return Estimate(plain[0], np.array(plain[1]))
-
-
-def _climbed(
-    data: Embedded, seed: int, folds: int, standardise: bool, layers: int, head_layers: int
-) -> Result:
-    tails = np.split(data.vectors, layers, axis=1)
-    split: Sequence[Layer] = tails
-    if data.head_side is not None:
-        heads = np.split(data.head_side, head_layers, axis=1)
-        split = [(heads[one], tails[other]) for one, other in paired_layers(head_layers, layers)]
-    ladder = climb(data, split, seed, folds, standardise)
-    rungs = {
-        name: vars(rung) | {"auc": _plain(rung.auc), "by_pair": rung.by_pair.round(6).tolist()}
-        for name, rung in ladder.rungs.items()
-    }
-    columns = {"rungs": rungs, "direction": _plain(ladder.direction)}
-    return Result(ladder.rungs["linear"].auc.value, columns=columns)
-
-
-def _plain(estimate: Estimate | None) -> list[Any] | None:
-    return [estimate.value, estimate.influence.round(9).tolist()] if estimate else None

@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg.lapack import dgemqrt, dgeqrt, dposv
 
 from relin.errors import RelinError
+from relin.measures.embedded import Embedded
 from relin.measures.heldout import Fold, splits
 
 INNER_FOLDS = 4
@@ -66,9 +68,9 @@ class Ridge:
         entries = (np.repeat(1 / count, count), tails, np.append(0, count.cumsum()))
         self._mean = scipy.sparse.csr_array(entries, shape=(len(count), words))
 
-    def mean_tails(self, vectors: np.ndarray) -> np.ndarray:
-        """The mean of each head's tails, with the heads in ascending order."""
-        return self._mean @ vectors
+    def mean_tails(self, vectors: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+        """The mean of each head's tails, each times its factor. The heads are ascending."""
+        return (self._mean if factors is None else (self._mean * factors).tocsr()) @ vectors
 
     def predict(
         self,
@@ -117,8 +119,7 @@ class _Centred:
         for gamma in dict.fromkeys(variant.gamma for variant in variants):
             ridges = list(dict.fromkeys(each.ridge for each in variants if each.gamma == gamma))
             gram, queries, x, y = self._system(gamma)
-            systems = gram + np.multiply.outer(ridges, np.eye(len(gram)))
-            weights = np.linalg.solve(systems, queries.T).mT.reshape(-1, len(gram))
+            weights = np.vstack([_solved(gram, ridge, queries) for ridge in ridges])
             of_x, of_y = ((weights @ each).reshape(-1, *self.new.shape) for each in (x, y))
             for ridge, left_over, learnt in zip(ridges, self.new - of_x, of_y, strict=True):
                 found[gamma, ridge] = left_over, learnt
@@ -147,15 +148,25 @@ class _Centred:
         return kernel - kernel.mean(axis=1, keepdims=True)
 
 
+def _solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
+    """Q (G + ridge·I)⁻¹, by Cholesky's method."""
+    system = gram.copy()
+    system.flat[:: len(system) + 1] += ridge
+    _, solution, failed = dposv(system.T, queries.T, lower=True, overwrite_a=True)
+    assert not failed, "a Gram matrix with a ridge is positive definite"
+    return solution.T
+
+
 class InnerFolds:
     """A cross-validation within training pairs, by which a variant is chosen."""
 
-    def __init__(self, pairs: np.ndarray, words: int, seed: int) -> None:
-        self._parts = [
-            (Ridge(pairs[training], words), Fold(pairs[held]))
-            for training, held in splits(pairs, INNER_FOLDS, seed)
-            if training.any() and held.any()
-        ]
+    def __init__(self, pairs: np.ndarray, words: int, seed: int, enough: float = np.inf) -> None:
+        """It takes no more folds once `enough` heads are held out."""
+        self._parts: list[tuple[Ridge, Fold]] = []
+        for training, held in splits(pairs, INNER_FOLDS, seed):
+            is_short = sum(len(fold.heads) for _, fold in self._parts) < enough
+            if is_short and training.any() and held.any():
+                self._parts.append((Ridge(pairs[training], words), Fold(pairs[held])))
 
     def wins(
         self, prepared: np.ndarray, as_heads: np.ndarray, variants: Sequence[Variant]
@@ -166,6 +177,27 @@ class InnerFolds:
             expected = ridge.predict(prepared, as_heads[fold.heads], variants, as_heads)
             wins += fold.wins(prepared, expected)
         return wins
+
+
+def within_reach(sides: list[np.ndarray], data: Embedded, pairs: np.ndarray) -> list[np.ndarray]:
+    """All words, in a basis of the heads and of their mean tails in `pairs`, if that is narrower.
+
+    Every guess is made of those, so its product with a word is the same in that basis. That holds
+    where a fold's heads are taken out of the training tails too. Of two sides, the heads' is first.
+    """
+    spanning = [sides[0][data.heads], Ridge(pairs, len(sides[-1])).mean_tails(sides[-1])]
+    if len(sides) == 2:  # what is taken out is then not the head's own vector
+        spanning.append(sides[-1][np.intersect1d(data.heads, data.tails)])
+    if sum(map(len, spanning)) >= sides[0].shape[1]:
+        return sides
+    basis = basis_of(np.vstack(spanning)).astype(sides[0].dtype, copy=False)
+    return [side @ basis for side in sides]
+
+
+def basis_of(rows: np.ndarray) -> np.ndarray:
+    """(d, n) orthonormal columns that span n rows. This QR is some times as fast as NumPy's."""
+    reflectors, factors, _ = dgeqrt(min(len(rows), 32), rows.T)
+    return dgemqrt(reflectors, factors, np.eye(*reflectors.shape, order="F"), overwrite_c=True)[0]
 
 
 def best_linear(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Variant:

@@ -105,7 +105,7 @@ def tokens(data: Embedded, seed: int) -> np.ndarray:
     """The mean of a random vector for each of the word's tokens. They know how words are cut."""
     dim, distinct = data.vectors.shape[1], {token for word in data.tokens for token in word}
     table = {token: random_vector(f"token {token!r}", dim, seed) for token in distinct}
-    return np.array([np.mean([table[token] for token in word], axis=0) for word in data.tokens])
+    return np.array([sum(table[token] for token in word) / len(word) for word in data.tokens])
 
 
 def untrained(data: Embedded) -> np.ndarray:

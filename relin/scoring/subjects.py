@@ -18,6 +18,8 @@ from relin.embeddings import (
     load_embedder,
     load_layers,
 )
+from relin.embeddings.embedder import rereads
+from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError, warn
 from relin.measures.embedded import Embedded
 from relin.options import listed
@@ -27,6 +29,7 @@ from relin.storage import digest
 
 Pieces = tuple[int | str, ...]
 OTHER_SPACE = 2**48  #: is added to a control's seed for heads in a space of their own
+TEXTS_AT_A_TIME = 2048
 MANY_UNKNOWN = 0.1
 #: So many dimensions dominate if they hold this share of the variance.
 FEW_DIMENSIONS, MOST_VARIANCE = 3, 0.5
@@ -59,10 +62,15 @@ def load_models(models: Any, layers: Any = (), **options: Any) -> list[Embedder]
 
 
 class Lookup:
-    """An embedder's vectors, asked for once and in large batches."""
+    """An embedder's vectors, computed once and in large batches.
+
+    It keeps a digest of each. The vector itself is held only if the embedder cannot reread it.
+    """
 
     def __init__(self, embedder: Embedder, label: Label | None = None) -> None:
         self.embedder, self.label = embedder, label or label_of(embedder)
+        self.dim = 0  #: the width, once any text is fetched
+        self._digests: dict[str, bytes] = {}  #: empty for a vector that is not finite
         self._vectors: dict[str, np.ndarray] = {}
         self._known: dict[str, bool] = {}
         self._tokens: dict[str, Pieces] = {}
@@ -74,23 +82,42 @@ class Lookup:
         return self._known[text]
 
     def fetch(self, texts: Iterable[str]) -> None:
-        if missing := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            vectors = np.asarray(self.embedder.embed(missing))
-            if vectors.ndim != 2 or len(vectors) != len(missing) or not vectors.size:
+        if not (missing := [text for text in dict.fromkeys(texts) if text not in self._digests]):
+            return
+        if isinstance(self.embedder, Transformer):
+            self.embedder.prefetch(missing)
+        step = TEXTS_AT_A_TIME if rereads(self.embedder) else len(missing)
+        for part in (missing[start : start + step] for start in range(0, len(missing), step)):
+            vectors = np.ascontiguousarray(self.embedder.embed(part))
+            if vectors.ndim != 2 or len(vectors) != len(part) or not vectors.size:
                 raise RelinError(
-                    f"{self.label} gave an array of shape {vectors.shape} for {len(missing)} "
+                    f"{self.label} gave an array of shape {vectors.shape} for {len(part)} "
                     "texts; expected one row for each."
                 )
-            self._vectors.update(zip(missing, vectors, strict=True))
+            self.dim, kind = vectors.shape[1], vectors.dtype.char.encode()
+            for text, row, finite in zip(part, vectors, np.isfinite(vectors).all(1), strict=True):
+                self._digests[text] = kind + hashlib.sha256(row.data).digest() if finite else b""
+            if not rereads(self.embedder):
+                self._vectors.update(zip(part, vectors, strict=True))
+
+    def digests(self, texts: Sequence[str]) -> list[bytes]:
+        """For each text, what tells its vector from all others."""
+        self.fetch(texts)
+        digests = [self._digests[text] for text in texts]
+        if not all(digests):
+            raise RelinError(f"the vector of {texts[digests.index(b'')]!r} is not finite")
+        return digests
+
+    def digest(self, texts: Sequence[str]) -> str:
+        """Of all these texts' vectors."""
+        return hashlib.sha256(b"".join(self.digests(texts))).hexdigest()
 
     def rows(self, texts: Sequence[str]) -> np.ndarray:
         """A new array, with the vector of each text."""
-        self.fetch(texts)
-        vectors = np.array([self._vectors[text] for text in texts])
-        finite = np.isfinite(vectors).all(axis=1)
-        if not finite.all():
-            raise RelinError(f"the vector of {texts[finite.argmin()]!r} is not finite")
-        return vectors
+        self.digests(texts)
+        if rereads(self.embedder):
+            return self.embedder.embed(texts)
+        return np.array([self._vectors[text] for text in texts])
 
     def tokens(self, texts: Sequence[str]) -> list[Pieces]:
         """The pieces that the embedder cuts each text into. Most take a text whole."""
@@ -109,7 +136,7 @@ class Lookup:
         if embedder is None:
             return None
         other = Lookup(embedder, self.label)
-        other.fetch(self._vectors)
+        other.fetch(self._digests)
         return other
 
     def rivals(self, words: Sequence[str], candidates: Sequence[str]) -> list[str]:
@@ -119,13 +146,8 @@ class Lookup:
         """
         known = [word for word in candidates if self.knows(word)]
         self.fetch([*words, *known])
-        own = {self._vectors[word].tobytes() for word in words}
-        firsts = {self._vectors[word][0] for word in words}  # which rule most words out quickly
-        return [
-            word
-            for word in known
-            if self._vectors[word][0] not in firsts or self._vectors[word].tobytes() not in own
-        ]
+        own = set(self.digests(words))
+        return [word for word in known if self._digests[word] not in own]
 
 
 class Labeller:
@@ -175,16 +197,15 @@ class Subject:
         self.relation, self.lookup, self.label = relation, lookup, lookup.label
         try:
             self.words = (*relation.words, *lookup.rivals(relation.words, candidates))
-            vectors = lookup.rows(self.words)
+            self.vector_digest = lookup.digest(self.words)
         except RelinError as error:
             raise failure(relation, self.label, error) from None
         row = {word: n for n, word in enumerate(relation.words)}
         self.pairs = np.array([(row[head], row[tail]) for head, tail in relation.pairs])
         self.known = np.array([lookup.knows(word) for word in self.words])
-        self.dim = vectors.shape[1]
+        self.dim = lookup.dim
         #: Of all but the vectors, so that models share the controls that read none.
         self.word_digest = digest([self.words, _digest(self.pairs), _digest(self.known)])
-        self.vector_digest = _digest(vectors)
 
     @property
     def widths(self) -> list[int]:
@@ -235,7 +256,7 @@ class Subject:
             return None
         other = copy.copy(self)
         other.lookup = self.lookup.untrained
-        other.vector_digest = _digest(other.lookup.rows(self.words))
+        other.vector_digest = other.lookup.digest(self.words)
         return other
 
 
@@ -324,7 +345,7 @@ class Checker:
         """Warn if an earlier model gave just these vectors, as two names for one checkpoint do."""
         if not (relations and (label := lookup.label).revision):
             return
-        earlier = self._models.setdefault(_digest(lookup.rows(relations[0].words)), label)
+        earlier = self._models.setdefault(lookup.digest(relations[0].words), label)
         if earlier.model != label.model and (label.model, "copy") not in self._said:
             self._said.add((label.model, "copy"))
             warn(
@@ -364,8 +385,8 @@ def _unknown(lookup: Lookup, relation: Relation) -> str:
 def _twins(lookup: Lookup, relation: Relation) -> list[str]:
     first_with: dict[bytes, str] = {}
     twins = []
-    for word, vector in zip(relation.words, lookup.rows(relation.words), strict=True):
-        first = first_with.setdefault(vector.tobytes(), word)
+    for word, vector in zip(relation.words, lookup.digests(relation.words), strict=True):
+        first = first_with.setdefault(vector, word)
         if first != word:
             twins.append(f"{first!r} and {word!r} in {relation.name}")
     return twins

@@ -1,22 +1,26 @@
 """Score models × layers × relations × seeds, as one tidy table: `sweep`, `score` and `compare`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from relin.embeddings import Model
+from relin import costs
+from relin.costs import Cost, DryRun
+from relin.embeddings import Embedder, Model, label_of
 from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
-from relin.errors import RelinError, one_of
+from relin.embeddings.transformer import Transformer
+from relin.errors import RelinError, TextRefused, one_of
 from relin.measures.embedded import interval
 from relin.measures.measure import MEASURES, Measure, Settings
 from relin.options import Options, among, listed, option, takes
-from relin.relations import Source, load_relations
+from relin.relations import RelationSet, Source, load_relations
 from relin.runner import OneSeed, Seeds, Workers, complete
 from relin.scoring import tables
 from relin.scoring.controls import CONTROLS, Control
@@ -72,7 +76,7 @@ class Grid(Options):
 SCORING = (*Grid.declared(), *Settings.declared(), *Workers.declared(), *READING)
 
 
-@takes(Seeds, SCORING)
+@takes(Seeds, SCORING, DryRun)
 def sweep(
     relations: Source,
     models: Model | Sequence[Model],
@@ -100,11 +104,13 @@ def sweep(
         >>> table[["control", "seed"]].values.tolist()
         [['', 0], ['noise', 0], ['', 1]]
     """
+    if options.pop("dry_run", False):
+        return _dry_run(relations, models, options)
     rows, failures = scored_rows(relations, models, measures, **options)
     return complete(rows.drop(columns=LINKS if details else LINKS + DETAILS), failures)
 
 
-@takes(OneSeed, SCORING)
+@takes(OneSeed, SCORING, DryRun)
 def score(
     relations: Source,
     models: Model | Sequence[Model],
@@ -133,6 +139,8 @@ def score(
         >>> table[["measure", "value", "noise"]].values.tolist()
         [['error', 0.0, 0.0]]
     """
+    if options.get("dry_run"):
+        return _dry_run(relations, models, options)
     rows, failures = scored_rows(
         relations, models, measures, held_out_controls=held_out_controls, **_one_seed(options)
     )
@@ -249,6 +257,7 @@ def scored_rows(
     plan = Plan(relations, Workers.of(options))
     tasks, extra_tasks = list[ScoreTask](), list[ScoreTask]()
     embedders = load_models(models, grid.layers, **among(options, READING))
+    _announce(relations, embedders, candidates, dry_run=False)
     for lookup, own_seeds in lookups(embedders, list(seeds)):
         subjects = plan.subjects(
             lookup, controls + extra, candidates, dominance=not settings.standardise
@@ -262,6 +271,30 @@ def scored_rows(
         extra_tasks += _tasks(subjects, draws, held_out, settings)
     rows = [tables.row_of(*done) for done in plan.run(tasks + extra_tasks).items()]
     return tables.table_of(rows, relations, DETAILS + LINKS), plan.failures
+
+
+def _dry_run(relations: Source, models: Any, options: Mapping[str, Any]) -> pd.DataFrame:
+    grid = Grid.of(options)
+    embedders = load_models(models, grid.layers, **among(options, READING))
+    return _announce(load_relations(relations), embedders, checked_texts(grid.candidates), True)
+
+
+def _announce(
+    relations: RelationSet, embedders: Sequence[Embedder], candidates: list[str], dry_run: bool
+) -> pd.DataFrame:
+    """The cost of the vectors. That of a linear program cannot be told before it is solved."""
+    texts = [word for relation in relations.values() for word in relation.words] + candidates
+    expected: dict[str, Cost] = {}
+    for embedder in embedders:
+        if (name := str(replace(label_of(embedder), layer=None))) not in expected:
+            seconds = disk = 0.0
+            with suppress(TextRefused):  # the run reports it, for its own relation alone
+                if isinstance(embedder, Transformer):  # whose first layer brings the others
+                    seconds, disk = embedder.cost(texts)
+            memory = costs.used_memory() + min(disk, costs.BATCH_BYTES)
+            expected[name] = Cost(name, seconds, memory, disk, "The measures take more time.")
+    remedy = "Ask for fewer layers (--layer), relations (--relation) or heads (--sample)."
+    return costs.announce(list(expected.values()), remedy, dry_run)
 
 
 def _draws(

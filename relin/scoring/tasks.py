@@ -18,7 +18,7 @@ from relin.relations import RelationSet
 from relin.runner import Failure, Outcome, Record, Runner, Work, Workers
 from relin.scoring.controls import Control
 from relin.scoring.subjects import Checker, Lookup, Subject, failure
-from relin.storage import code_digest, digest
+from relin.storage import Owner, code_digest, digest
 
 NETWORKS = ("vectors", "untrained")  #: what a control may read that comes out of a model
 
@@ -43,6 +43,10 @@ class ScoreTask:
         """Whether its code has a version, since code can change under one name."""
         versioned_control = self.control is None or self.control.version is not None
         return self.measure.version is not None and versioned_control
+
+    @property
+    def owner(self) -> Owner | None:
+        return self.subject.label.owner if self.reads in NETWORKS else None
 
     @property
     def size(self) -> int:

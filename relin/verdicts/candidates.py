@@ -1,5 +1,6 @@
 """The words of a verdict: a relation's own without repeats, and those to mistake for a tail."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import median
@@ -22,16 +23,18 @@ LONGEST_PHRASE = 3  #: Tails that mostly have more words are sentences, and no w
 class Candidates:
     """For each relation, the words among which a rule must find the tail, besides its own."""
 
-    def __init__(
-        self, embedder: Embedder, relations: Iterable[Relation], given: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, embedder: Embedder, given: Sequence[str] = ()) -> None:
         self._vocabulary, self._given = Vocabulary(embedder), list(given)
         self._listed = set(self._vocabulary.words)
-        words = {word for r in relations if not _has_sentences(r) for word in r.words}
-        most = NEIGHBOURS_AT_LAST + 1
-        self._neighbours = self._vocabulary.neighbours(sorted(words), most) if words else {}
+        self._neighbours: dict[str, list[str]] = {}
         self._background = self._vocabulary.sample(BACKGROUND)
-        self._lists: dict[tuple[str, int], list[str]] = {}
+        self._lists: dict[tuple[Relation, int], list[str]] = {}
+
+    def find(self, relations: Iterable[Relation]) -> None:
+        """Search the vocabulary once for all these relations' words."""
+        words = {word for r in relations if not _has_sentences(r) for word in r.words}
+        if missing := sorted(words - self._neighbours.keys()):
+            self._neighbours |= self._vocabulary.neighbours(missing, NEIGHBOURS_AT_LAST + 1)
 
     def background(self, relation: Relation) -> list[str]:
         """The words on whose mean the relation's vectors are centred."""
@@ -40,9 +43,10 @@ class Candidates:
     def of(self, relation: Relation, layer: Embedder) -> list[str]:
         """The candidates in one layer. A word of the relation in another letter case is none."""
         count = NEIGHBOURS_AT_LAST if getattr(layer, "is_last_layer", False) else NEIGHBOURS
-        if (relation.name, count) not in self._lists:
-            self._lists[relation.name, count] = self._with_neighbours(relation, count)
-        return self._lists[relation.name, count]
+        if (relation, count) not in self._lists:
+            self.find([relation])
+            self._lists[relation, count] = self._with_neighbours(relation, count)
+        return self._lists[relation, count]
 
     def _with_neighbours(self, relation: Relation, count: int) -> list[str]:
         found = {*self._given, *self.background(relation)}
@@ -62,19 +66,20 @@ def _has_sentences(relation: Relation) -> bool:
     return median(len(tail.split()) for tail in relation.tails) > LONGEST_PHRASE
 
 
-def without_repeats(relation: Relation, vectors: Vectors) -> Relation:
+def without_repeats(relation: Relation, layers: Sequence[Vectors]) -> Relation:
     """The relation with words that share a vector made one, and no pair again in another case.
 
     Otherwise a held-out pair could stand among the training pairs, under another spelling.
     """
-    reading, words = vectors.reading, [*relation.heads, *relation.tails]
+    reading, words = layers[0].reading, [*relation.heads, *relation.tails]
+    tails = [each.tails for each in layers]
     if reading.heads:
-        as_head = _firsts(relation.heads, vectors.heads(relation))
-        as_tail = _firsts(relation.tails, vectors.tails)
+        as_head = _firsts(relation.heads, [each.heads(relation) for each in layers])
+        as_tail = _firsts(relation.tails, tails)
     else:
-        as_head = as_tail = _firsts(words, vectors.tails)
+        as_head = as_tail = _firsts(words, tails)
     # In an unembedding a word is its first token. To give the head's own is to give the head.
-    as_itself = _firsts(words, vectors.tails) if reading.heads and not reading.two_spaces else {}
+    as_itself = _firsts(words, tails) if reading.heads and not reading.two_spaces else {}
     head_of: dict[tuple[str, str], str] = {}
     pairs = []
     for given_head, given_tail in relation.pairs:
@@ -88,10 +93,13 @@ def without_repeats(relation: Relation, vectors: Vectors) -> Relation:
     return replace(relation, pairs=tuple(pairs))
 
 
-def _firsts(words: Sequence[str], lookup: Lookup) -> dict[str, str]:
-    """For each word, the first that has its vector."""
-    by_vector: dict[bytes, str] = {}
-    return {
-        word: by_vector.setdefault(vector.tobytes(), word)
-        for word, vector in zip(words, lookup.rows(words), strict=True)
-    }
+def _firsts(words: Sequence[str], layers: Sequence[Lookup]) -> dict[str, str]:
+    """For each word, the first that has its vector in every layer."""
+    groups = [list(dict.fromkeys(words))]
+    for lookup in layers:  # which is asked only for the words that are alike so far
+        alike = defaultdict(list)
+        for number, group in enumerate(groups):
+            for word, vector in zip(group, lookup.digests(group), strict=True):
+                alike[number, vector].append(word)
+        groups = [group for group in alike.values() if len(group) > 1]
+    return {word: word for word in words} | {word: own[0] for own in groups for word in own}

@@ -1,20 +1,25 @@
 """`diagnose`: read a model fairly, run the ladder in it and its controls, and give a verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from relin.costs import DryRun, announce
 from relin.embeddings import Label, Model
 from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
-from relin.errors import RelinError
+from relin.embeddings.transformer import Transformer
+from relin.errors import RelinError, TextRefused
 from relin.measures.heldout import Estimate
 from relin.measures.hits import hits_measure
-from relin.measures.ladder import estimate_of, ladder_measure
+from relin.measures.ladder import ladder_measure, ladder_of
 from relin.measures.measure import Measure, Settings
 from relin.options import Options, among, listed, option, takes
 from relin.relations import Relation, RelationSet, Source, load_relations
@@ -25,7 +30,7 @@ from relin.scoring.subjects import Labeller, Subject
 from relin.scoring.sweeps import Controls, controls_of
 from relin.scoring.tables import LINKS, beside_controls, row_of
 from relin.scoring.tasks import Done, Plan, ScoreTask
-from relin.verdicts import rules
+from relin.verdicts import forecast, rules
 from relin.verdicts.candidates import Candidates, without_repeats
 from relin.verdicts.evidence import (
     AUCS,
@@ -83,7 +88,9 @@ class Diagnosis(Options):
     )
 
 
-@takes(OneSeed, Diagnosis, Sides, Settings.declared("folds", "standardise"), Workers, READING)
+@takes(
+    OneSeed, Diagnosis, Sides, Settings.declared("folds", "standardise"), Workers, DryRun, READING
+)
 def diagnose(
     relations: Source, models: Model | Sequence[Model], *, details: bool = False, **options: Any
 ) -> pd.DataFrame:
@@ -113,9 +120,37 @@ def diagnose(
     layers = listed(run.asked.layers)
     common = among(options, READING) | ({"layers": layers} if layers else {})
     readings = read_all(listed(models), common, Sides.of(options))
-    # One model at a time, since all its layers take much memory.
-    rows = [row for reading in readings for row in run.rows(reading)]
+    dry_run, expected, rows = DryRun.of(options).dry_run, [], []
+    for reading in readings:
+        expected.append(run.forecast(reading).cost(dry_run))
+        if len(readings) > 1:  # so that one model is in memory at a time
+            reading.release()
+    costs = announce(expected, forecast.REMEDY, dry_run)
+    if dry_run:
+        return costs
+    for reading in readings:
+        rows += run.rows(reading)
+        if len(readings) > 1:
+            reading.release()
     return complete(run.table(rows), run.plan.failures)
+
+
+@dataclass
+class Climbs:
+    """The records of a relation's ladder."""
+
+    subject: Subject  #: in the first layer
+    own: list[Record] = field(default_factory=list)  #: for each layer
+    #: By control and draw: its first task, and its record for each layer that it has.
+    draws: dict[tuple[str, int], tuple[ScoreTask, list[Record]]] = field(default_factory=dict)
+
+    def add(self, done: Sequence[Done]) -> None:
+        """Enter the next layer's record, and those of any controls."""
+        for task, record in done:
+            if task.control:
+                self.draws.setdefault((task.control.name, task.draw), (task, []))[1].append(record)
+            else:
+                self.own.append(record)
 
 
 class Diagnoser:
@@ -133,30 +168,42 @@ class Diagnoser:
         sampled = (relation.sample(MOST_HEADS) for relation in self.whole.values())
         self.plan = Plan(RelationSet(sampled, self.whole.name), Workers.of(options))
         self._labeller = Labeller()
+        self._candidates: dict[Reading, Candidates] = {}
         self._source: Record = {"source": self.whole.name, "checksum": self.whole.checksum[:12]}
+
+    def forecast(self, reading: Reading) -> forecast.Forecast:
+        """The work that `rows` will do."""
+        relations = list(self.plan.relations.values())
+        untrained = CONTROLS["untrained"] in self.controls
+        candidates = partial(self._candidates_of, reading)
+        return forecast.Forecast(
+            reading, relations, candidates, self.settings, self.plan.workers, untrained
+        )
 
     def rows(self, reading: Reading) -> list[Record]:
         """For one model, each relation's row and a row for each draw of its controls."""
         label = self._labeller.label(reading if reading.heads else reading.tails[0])
         if label is None:
             return []
-        label, layers, reading = (
+        label, layers, drawn = (
             replace(label, layer=None),
             reading.layers,
             reading.redrawn(self.seed),
         )
-        ladders = self._ladders(reading, label)
-        scored = [subject.relation for subject, (own, *_) in ladders.items() if not own[1]["note"]]
-        searches = self._searches(scored, reading, label)
+        ladders = self._ladders(drawn, label)
+        scored = [each.subject.relation for each in ladders if not each.own[0]["note"]]
+        searches = (
+            self._searches(scored, drawn, label, self._candidates_of(reading)) if scored else {}
+        )
         rows = []
-        for subject, ((task, ladder), *draws) in ladders.items():
-            name = subject.relation.name
+        for climbs in ladders:
+            subject, note = climbs.subject, climbs.own[0]["note"]
             origin = self._source | {"heads": len(subject.relation.heads)}
-            if ladder["note"] or name in searches:
-                row = row_of(replace(task, subject=subject), origin)
-                rows.append(row | self._judged(subject, layers, ladder, searches.get(name)))
-                for task, draw in [] if ladder["note"] else draws:
-                    rows.append(_control_row(replace(task, subject=subject), draw, origin))
+            if note or subject.relation.name in searches:
+                row = row_of(ScoreTask(subject, ladder_measure(), self.seed, self.settings), origin)
+                rows.append(row | self._judged(climbs, layers, searches.get(subject.relation.name)))
+                for task, records in [] if note else climbs.draws.values():
+                    rows.append(self._control_row(replace(task, subject=subject), records, origin))
         return rows
 
     def table(self, rows: list[Record]) -> pd.DataFrame:
@@ -171,40 +218,54 @@ class Diagnoser:
         table = table.reindex(columns=[*own, *ORIGIN, *hits, *details])
         return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
 
-    def _ladders(self, reading: Reading, label: Label) -> dict[Subject, list[Done]]:
-        """Each relation's AUCs: in the model, and then in each draw of each control."""
-        first = Vectors(reading.each_layer()[0], label)
-        stacked = Vectors(reading, label, first)
-        readable = [s.relation for s in self._subjects(first, list(self.plan.relations.values()))]
-        stacked.fetch(readable, [], tokens=False)
-        self._warn_of(first, stacked, readable)
+    def _candidates_of(self, reading: Reading) -> Candidates:
+        if reading not in self._candidates:
+            self._candidates[reading] = Candidates(reading.tails[0], self.candidates)
+        return self._candidates[reading]
 
-        cases, measure = {}, ladder_measure(len(reading.tails), len(reading.heads))
-        for relation in (without_repeats(each, stacked) for each in readable):
-            subject, own = first.subject(relation), stacked.subject(relation)
-            cases[subject] = [ScoreTask(own, measure, self.seed, self.settings)]
-            for control in [] if subject.mismatch else self.plan.possible(self.controls, own):
-                if control.reads == "untrained":  # it chooses its layer, as the model does
-                    cases[subject] += self._control_tasks(own, measure, [control])
-                else:
-                    cases[subject] += self._control_tasks(subject, ladder_measure(1), [control])
-        return self._finished(cases)
+    def _ladders(self, reading: Reading, label: Label) -> list[Climbs]:
+        """Each relation's ladder, in the model and in its controls, unless a task failed."""
+        layers: list[Vectors] = []
+        relations = list(self.plan.relations.values())
+        for layer in reading.each_layer():
+            layers.append(Vectors(layer, label, layers[-1] if layers else None))
+            readable = self._subjects(layers[-1], relations, tokens=len(layers) == 1)
+            relations = [subject.relation for subject in readable]
+        self._warn_of(layers, relations)
+
+        relations = [without_repeats(relation, layers) for relation in relations]
+        found = {relation.name: Climbs(layers[0].subject(relation)) for relation in relations}
+        controls = self.controls
+        for vectors in layers:
+            cases = {}
+            for subject in map(vectors.subject, relations):
+                drawn = [] if subject.mismatch else self.plan.possible(controls, subject)
+                cases[subject] = [ScoreTask(subject, ladder_measure(), self.seed, self.settings)]
+                cases[subject] += self._control_tasks(subject, ladder_measure("linear"), drawn)
+            finished = self._finished(cases)
+            for subject, done in finished.items():
+                found[subject.relation.name].add(done)
+            relations = [subject.relation for subject in finished]
+            # Of the controls, only an untrained network has layers.
+            controls = [control for control in controls if control.reads == "untrained"]
+        return [found[relation.name] for relation in relations]
 
     def _searches(
-        self, relations: list[Relation], reading: Reading, label: Label
+        self, relations: list[Relation], reading: Reading, label: Label, candidates: Candidates
     ) -> dict[str, Searches]:
-        """Each relation's searches, unless one failed. Memory holds one layer at a time."""
-        if not relations:
-            return {}
+        """Each relation's searches, unless one failed."""
         tails = {relation.name: reading.tail_side(relation) for relation in relations}
-        candidates = Candidates(reading.tails[0], tails.values(), self.candidates)
+        candidates.find(tails.values())
         found = {name: Searches(easy=candidates.are_easy(own)) for name, own in tails.items()}
         controls = [control for control in self.controls if control.name in SEARCHED_CONTROLS]
         untrained = [control for control in self.controls if control is CONTROLS["untrained"]]
         vectors = None
         for layer in reading.each_layer():
-            vectors, cases = Vectors(layer, label, vectors), {}
-            rivals = {r.name: candidates.of(tails[r.name], layer.tails[0]) for r in relations}
+            vectors, cases, embedder = Vectors(layer, label, vectors), {}, layer.tails[0]
+            rivals = {r.name: candidates.of(tails[r.name], embedder) for r in relations}
+            if isinstance(embedder, Transformer) and embedder is reading.tails[-1]:
+                with suppress(TextRefused):  # The last layer has candidates that no other needs.
+                    embedder.prefetch(list(dict.fromkeys(chain(*rivals.values()))), alone=True)
             for subject in self._subjects(vectors, relations, rivals, tokens=bool(controls)):
                 measure = hits_measure(candidates.background(subject.relation))
                 drawn = controls + (untrained if untrained and subject.untrained else [])
@@ -233,18 +294,17 @@ class Diagnoser:
                 self.plan.failures.append(str(error))
         return subjects
 
-    def _warn_of(self, first: Vectors, stacked: Vectors, relations: list[Relation]) -> None:
-        warn_of, reading = self.plan.checker.warn_of, stacked.reading
-        if not reading.heads:
+    def _warn_of(self, layers: list[Vectors], relations: list[Relation]) -> None:
+        warn_of, last = self.plan.checker.warn_of, layers[-1]
+        if not last.reading.heads:
             # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
-            dominance = len(reading.layers) == 1 and not self.settings.standardise
-            warn_of(first.tails, relations, dominance)
-            self.plan.checker.warn_of_copy(stacked.tails, relations)
+            warn_of(layers[0].tails, relations, len(layers) == 1 and not self.settings.standardise)
+            self.plan.checker.warn_of_copy(last.tails, relations)
             return
-        # Not the first layer alone, where a prompt's last token is the same for all heads.
-        warn_of(stacked.tails, [alone(each, each.tails) for each in relations], dominance=False)
+        # Not the first layer, where a prompt's last token is the same for all heads.
+        warn_of(last.tails, [alone(each, each.tails) for each in relations], dominance=False)
         for each in relations:
-            warn_of(stacked.heads(each), [alone(each, each.heads)], dominance=False)
+            warn_of(last.heads(each), [alone(each, each.heads)], dominance=False)
 
     def _control_tasks(
         self, subject: Subject, measure: Measure, controls: Sequence[Control]
@@ -266,12 +326,10 @@ class Diagnoser:
             if all(task in records for task in tasks)
         }
 
-    def _judged(
-        self, subject: Subject, layers: list[Any], ladder: Record, searches: Searches | None
-    ) -> Record:
+    def _judged(self, climbs: Climbs, layers: list[Any], searches: Searches | None) -> Record:
         """The verdict's own columns."""
-        relation = subject.relation
-        notes = [ladder["note"] or (searches.own[0]["note"] if searches else "")]
+        relation = climbs.subject.relation
+        notes = [climbs.own[0]["note"] or (searches.own[0]["note"] if searches else "")]
         has_verdict = not notes[0]
         if (heads := len(self.whole[relation.name].heads)) > MOST_HEADS:
             notes.append(f"a sample of its {heads:,} heads")
@@ -289,20 +347,22 @@ class Diagnoser:
             needed = rules.heads_needed(0, None)
             is_small = len(relation.heads) < needed and "too few" in notes[0]
             return row | {"verdict": "too few", "heads_needed": needed if is_small else None}
-        judgement = Judgement(subject.embedded(), ladder, searches, self.settings.folds, self.seed)
+        data, folds = climbs.subject.embedded(), self.settings.folds
+        ladder = ladder_of(data, climbs.own, folds, self.seed)
+        judgement = Judgement(data, ladder, searches, folds, self.seed)
         row |= judgement.columns(layers) | {"estimate": judgement.auc, "judgement": judgement}
         return row | (judgement.details(layers) if self.details else {})
+
+    def _control_row(self, task: ScoreTask, layers: list[Record], origin: Record) -> Record:
+        """A draw of a control, with the AUC of its linear rung."""
+        data = task.subject.embedded("words")
+        linear = ladder_of(data, layers, self.settings.folds, self.seed).rungs["linear"].auc
+        drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
+        return row_of(task, origin) | drawn
 
 
 def _self_pairs(relation: Relation) -> int:
     return sum(head == tail for head, tail in relation.pairs)
-
-
-def _control_row(task: ScoreTask, record: Record, origin: Record) -> Record:
-    """A draw of a control, with the AUC of its linear rung."""
-    linear = estimate_of(record["rungs"]["linear"]["auc"])
-    drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
-    return row_of(task, origin) | drawn
 
 
 def _lead(own: Record, draws: list[Record]) -> tuple[float, float]:

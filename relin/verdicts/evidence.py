@@ -9,7 +9,7 @@ import numpy as np
 from relin.measures.embedded import Embedded
 from relin.measures.heldout import Estimate
 from relin.measures.hits import Found, Quiz, Retrieval
-from relin.measures.ladder import RUNGS, estimate_of, rungs_of
+from relin.measures.ladder import RUNGS, Ladder, rungs_of
 from relin.runner import Record
 from relin.scoring.tasks import Done
 from relin.verdicts import rules
@@ -53,9 +53,8 @@ class Judgement:
     """One verdict."""
 
     def __init__(
-        self, data: Embedded, ladder: Record, searches: Searches, folds: int, seed: int
+        self, data: Embedded, ladder: Ladder, searches: Searches, folds: int, seed: int
     ) -> None:
-        """`ladder` is the record of the AUCs."""
         self._data, self._ladder, self._searches, self._seed = data, ladder, searches, seed
         self._quiz = quiz = Quiz(data, folds, seed)
         retrieval = Retrieval(quiz, searches.own)
@@ -74,7 +73,7 @@ class Judgement:
         self.evidence = rules.Evidence(
             {name: quiz.share(each) for name, each in hits.items()},
             explained,
-            {rung: estimate_of(ladder["rungs"][rung]["auc"]) for rung in self.found},
+            {rung: ladder.rungs[rung].auc for rung in self.found},
             quiz.differing(),
         )
         self.verdict = rules.verdict(self.evidence)
@@ -87,7 +86,7 @@ class Judgement:
         heads = len(self._data.heads)
         needed = rules.heads_needed(heads, self.evidence.aucs["linear"])
         shares = rules.resampled(self.evidence, self._seed)
-        layer = self._ladder["rungs"][self.by_auc]["layer"]
+        layer = self._ladder.rungs[self.by_auc].layer
         row: Record = {
             "verdict": self.verdict,
             "layer": layers[self.found[self.verdict].layer if self.verdict in RUNGS else layer],
@@ -99,14 +98,12 @@ class Judgement:
 
     def details(self, layers: Sequence[Any]) -> Record:
         """The columns that hold lists."""
-        rungs, words = self._ladder["rungs"], self._data.words
+        rungs, words = self._ladder.rungs, self._data.words
         resamples = self.auc.resamples(self._data, self._seed, RUNGS[self.by_auc].learns)
         return {
-            "by_layer": {
-                r: dict(zip(layers, rungs[r]["by_layer"], strict=True)) for r in self.found
-            },
+            "by_layer": {r: dict(zip(layers, rungs[r].by_layer, strict=True)) for r in self.found},
             "pairs": tuple((words[head], words[tail]) for head, tail in self._data.pairs),
-            "pair_values": rungs[self.by_auc]["by_pair"],
+            "pair_values": rungs[self.by_auc].by_pair.round(6).tolist(),
             "resamples": resamples.tolist(),
             "hits_by_layer": {
                 rung: dict(zip(layers, found.by_layer, strict=True))
@@ -122,14 +119,14 @@ class Judgement:
         return max(self.found, key=lambda rung: scores[rung].value)
 
     def _aucs(self) -> Record:
-        direction = self._ladder["direction"]
-        row = {"auc": self.auc.value, "direction": direction[0] if direction else np.nan}
+        direction = self._ladder.direction
+        row = {"auc": self.auc.value, "direction": direction.value if direction else np.nan}
         row["low"], row["high"] = self.auc.bounds()
         for rung, estimate in self.evidence.aucs.items():
             row[rung] = estimate.value
             row[f"{rung}_low"], row[f"{rung}_high"] = estimate.bounds()
-            row[f"{rung}_top1"] = self._ladder["rungs"][rung]["top1"]
-            row[f"{rung}_rr"] = self._ladder["rungs"][rung]["reciprocal_rank"]
+            row[f"{rung}_top1"] = self._ladder.rungs[rung].top1
+            row[f"{rung}_rr"] = self._ladder.rungs[rung].reciprocal_rank
         return row
 
     def _hits(self) -> Record:

@@ -165,7 +165,7 @@ class Ranker:
         relation, layer = self.relation, reading.each_layer()[position]
         self.label = replace(layer.label, layer=layer.layers[0])
         vectors, words = Vectors(layer, self.label), layer.tail_side(relation).words
-        background = Candidates(layer.tails[0], []).background(relation)
+        background = Candidates(layer.tails[0]).background(relation)
         scaling = _scaling(
             vectors.tails.rows(background or words), standardise or bool(layer.heads)
         )

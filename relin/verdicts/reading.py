@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from relin.embeddings import (
     Embedder,
     Label,
@@ -112,6 +110,12 @@ class Reading:
             for side in (self.tails, self.heads)
         )
         return replace(self, tails=tails, heads=heads)
+
+    def release(self) -> None:
+        """Free the memory of its models."""
+        for each in (*self.heads, *self.tails):
+            if isinstance(each, Transformer):
+                each.weights.release()
 
     def heads_for(self, relation: Relation) -> Sequence[Embedder]:
         """The embedders of one relation's heads."""
@@ -228,43 +232,13 @@ def _fairly(model: Any, options: dict[str, Any]) -> list[Embedder]:
     return load_layers(as_given.weights, layers or every, **options)
 
 
-class Layers:
-    """Some layers of one model as one embedder, whose vector has theirs end to end.
-
-    A layer that is narrower than the first, as OPT's last may be, is filled up with zeros.
-    """
-
-    def __init__(self, embedders: Sequence[Embedder]) -> None:
-        self.embedders, self.first = embedders, embedders[0]
-        self.label = replace(label_of(self.first), layer=None)
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        first = self.first.embed(texts)
-        vectors = np.zeros((len(texts), len(self.embedders), first.shape[1]), first.dtype)
-        for number, embedder in enumerate(self.embedders):
-            own = embedder.embed(texts) if number else first
-            if own.shape[1] > first.shape[1]:
-                raise RelinError(
-                    f"{label_of(embedder)} is wider than {label_of(self.first)}. Choose one layer."
-                )
-            vectors[:, number, : own.shape[1]] = own
-        return vectors.reshape(len(texts), -1)
-
-    def knows(self, text: str) -> bool:
-        return not hasattr(self.first, "knows") or self.first.knows(text)
-
-    def untrained(self) -> "Layers | None":
-        embedders = [each.untrained() for each in self.embedders if isinstance(each, Transformer)]
-        return Layers(list(filter(None, embedders))) if any(embedders) else None
-
-
 class Vectors:
-    """The vectors of a reading, with its layers end to end. They are held while this is."""
+    """The vectors of a reading that has one layer."""
 
     def __init__(self, reading: Reading, label: Label, earlier: "Vectors | None" = None) -> None:
         """A side that it has in common with an `earlier` one is not read again."""
         self.reading, self.label = reading, label
-        self.tails = self._lookup(reading.tails)
+        self.tails = Lookup(reading.tails[0], label)
         self._heads: dict[str, Lookup] = {}
         self._tail_sides: dict[tuple[Relation, tuple[str, ...]], Subject] = {}
         if earlier and earlier.reading.tails == reading.tails:
@@ -278,7 +252,7 @@ class Vectors:
             return self.tails
         prompt = prompt_of(relation) if self.reading.own_prompt else ""
         if prompt not in self._heads:
-            self._heads[prompt] = self._lookup(self.reading.heads_for(relation))
+            self._heads[prompt] = Lookup(self.reading.heads_for(relation)[0], self.label)
         return self._heads[prompt]
 
     def fetch(self, relations: Sequence[Relation], more: Iterable[str], tokens: bool) -> None:
@@ -301,6 +275,3 @@ class Vectors:
             self._tail_sides[key] = Subject(key[0], self.tails, candidates)
         heads = Subject(alone(relation, relation.heads), self.heads(relation))
         return Apart(relation, heads, self._tail_sides[key], self.reading.two_spaces)
-
-    def _lookup(self, embedders: Sequence[Embedder]) -> Lookup:
-        return Lookup(embedders[0] if len(embedders) == 1 else Layers(embedders), self.label)

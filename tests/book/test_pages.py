@@ -101,9 +101,8 @@ def test_links_follow_the_one_setting(project, monkeypatch):
     assert article(project, "index").select(f'a[href="{address}/tree/HEAD/data"]')
     source = article(project, "api").find(id="relin.diagnose").select_one("a.external")["href"]
     file, line = source.removeprefix(f"{address}/blob/HEAD/").split("#L")
-    assert (ROOT / file).read_text().splitlines()[
-        int(line)
-    ] == "def diagnose("  # below its decorator
+    below = "\n".join((ROOT / file).read_text().splitlines()[int(line) - 1 :])
+    assert below.startswith("@takes(") and below.index("def diagnose(") < 200
 
     monkeypatch.delenv("RELIN_REPOSITORY", raising=False)
     assert "http" not in render.repository_links() + render.bibtex()

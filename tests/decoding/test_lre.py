@@ -131,7 +131,7 @@ def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
 )
 def test_what_cannot_be_measured_has_a_note(trained, monkeypatch, pairs, options, note, measured):
     if "faithfulness" not in measured:
-        monkeypatch.delattr(decoder.Decoder, "tangent")
+        monkeypatch.delattr(decoder.Decoder, "mean_tangent")
     table = relin.lre(relin.Relation("r", pairs), trained, prompt=PROMPT, best=True, **options)
     assert set(table.dropna(subset="value")["measure"]) == measured
     assert table.loc[table["value"].isna(), "note"].str.contains(note).all()
@@ -152,10 +152,12 @@ def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache,
         relin.lre(both, trained)
     table = relin.lre(both, trained)
     assert calls == ["likes", "fewer", "fewer"]
-    for path in [*cache.glob("decoding/*"), *cache.glob("scores/*")]:
+    for path in [*cache.glob("decoding/*/*"), *cache.glob("scores/*/*")]:
         path.write_bytes(path.read_bytes().replace(b"true", b"false")[:2000])
     pd.testing.assert_frame_equal(relin.lre(both, trained), table)
-    monkeypatch.delattr(decoder.Decoder, "tangent")  # the maps are kept apart from their scores
+    monkeypatch.delattr(
+        decoder.Decoder, "mean_tangent"
+    )  # the maps are kept apart from their scores
     assert set(relin.lre(both, trained, beta=1, layers=-2)["settings"]) == {"beta=1.0"}
     monkeypatch.delattr(decoder, "Decoder")
     pd.testing.assert_frame_equal(relin.lre(both, trained), table)
@@ -249,7 +251,7 @@ def test_workers_and_a_cluster_give_the_same_table(trained, tmp_path, monkeypatc
 
     here = afresh("here")
     assert here["value"].notna().any()
-    monkeypatch.delattr(decoder.Decoder, "tangent")  # so the maps must come from the workers
+    monkeypatch.delattr(decoder.Decoder, "mean_tangent")  # so the maps must come from the workers
     pd.testing.assert_frame_equal(afresh("cores", jobs=2), here)
     with LocalCluster(1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as cluster:
         pd.testing.assert_frame_equal(afresh("cluster", scheduler=cluster.scheduler_address), here)

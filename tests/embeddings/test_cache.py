@@ -1,9 +1,8 @@
 """The vector cache never gives a wrong vector, and is never needed for a right one."""
 
 import errno
-import gc
 import json
-import time
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,9 +11,9 @@ from tiny_models import states
 
 import relin
 from helpers import tiny_model
-from relin.embeddings import load_layers
+from relin.embeddings import load_layers, shards
 from relin.embeddings.network import Network
-from relin.embeddings.transformer import VectorCache
+from relin.embeddings.shards import VectorCache
 from relin.errors import RelinWarning
 from relin.storage import digest
 
@@ -42,26 +41,41 @@ def test_a_shard_of_the_wrong_shape_is_computed_again(tiny, cache):
     embedder = relin.load_embedder(tiny)
     right = embedder.embed(WORDS)
     for change in [
-        {"texts": encoded(WORDS[1:])},
-        {"texts": encoded(WORDS[::-1])},
-        {"texts": encoded(7)},
-        {"texts": encoded([["cat"]])},
-        {"vectors": right[:, 1:]},
-        {"vectors": right[1:]},
-        {"vectors": right.ravel()},
-        {"vectors": right.astype(int)},
-        {"vectors": right.astype(str)},
+        {"texts": WORDS[1:]},
+        {"texts": WORDS[::-1]},
+        {"texts": 7},
+        {"texts": [["cat"]]},
+        {"widths": {"-1": 15}},
+        {"widths": {"-1": 17}},
+        {"widths": {"-1": -16}},
+        {"widths": {"-1": 10**12}},
+        {"widths": {"-1": "16"}},
+        {"widths": {"0": 16}},
+        {"widths": [16]},
     ]:
-        (shard,) = cache.rglob("*.npz")
-        np.savez(shard, **(dict(np.load(shard)) | change))
-        np.testing.assert_array_equal(embedder.embed(WORDS), right, strict=True)
-        shard.unlink()
+        (shard,) = cache.rglob("*.vectors")
+        header, _, rows = shard.read_bytes().partition(b"\n")
+        shard.write_bytes(json.dumps(json.loads(header) | change).encode() + b"\n" + rows)
+        np.testing.assert_allclose(relin.load_embedder(tiny).embed(WORDS), right, atol=1e-6)
+        for each in list(cache.rglob("*.vectors")):
+            each.unlink()
+        embedder.embed(WORDS)
+
+
+def test_a_row_is_not_served_for_another_layer_or_reading(cache):
+    VectorCache(cache / "one").write(["a"], {0: np.ones((1, 2))})
+    (shard,) = cache.rglob("*.vectors")
+    shutil.copytree(cache / "one", cache / "other")
+    assert VectorCache(cache / "one").read(["a"], 0)["a"].tolist() == [1, 1]
+    assert not VectorCache(cache / "other").read(["a"], 0)
+    shard.write_bytes(shard.read_bytes().replace(b'"0"', b'"1"'))
+    assert not VectorCache(cache / "one").read(["a"], 1)
 
 
 @pytest.mark.parametrize("memo", ["2", '"3"', "[3]", '[2, false, ""]', "{"])
 def test_a_wrong_memo_of_the_depth_is_computed_again(tiny, cache, memo):
     load_layers(tiny, ["all"])
-    (file,) = cache.glob("traits/*.json")
+    (file,) = cache.glob("traits/*/*.json")
     file.write_text(memo)
     assert len(load_layers(tiny, ["all"])) == 3
 
@@ -77,7 +91,7 @@ def test_with_no_cache_every_layer_still_comes_from_one_pass(tiny, cache, monkey
         return [first, *others]
 
     if fault == "full":
-        monkeypatch.setattr(np, "savez", full)
+        monkeypatch.setattr(shards, "atomic", full)
     else:
         cache.write_text("a file, where the folder should be")
     with pytest.warns(RelinWarning, match="RELIN_CACHE"):
@@ -87,49 +101,24 @@ def test_with_no_cache_every_layer_still_comes_from_one_pass(tiny, cache, monkey
         np.testing.assert_allclose(embedder.embed(["dog"])[0], expected[1:-1].mean(0), atol=1e-5)
 
 
-@pytest.fixture
-def restless_threads():
-    """Threads take turns at every garbage collection, which is rare if left to chance."""
-
-    def give_way(*_):
-        time.sleep(0)
-
-    thresholds = gc.get_threshold()
-    gc.set_threshold(5, 10**6)
-    gc.callbacks.append(give_way)
-    yield
-    gc.callbacks.remove(give_way)
-    gc.set_threshold(*thresholds)
-
-
-def test_threads_find_every_sound_shard(cache, restless_threads):
-    words = [f"w{n}" for n in range(16)]
-    for word in words:
-        VectorCache("key").write([word], np.ones((1, 2)))
-    with ThreadPoolExecutor(8) as pool:
-        found = pool.map(lambda _: len(VectorCache("key").read(words)), range(16))
-        assert list(found) == [16] * 16
-
-
 def test_the_cache_survives_damage_interruption_and_many_writers(cache, monkeypatch):
     def write(n):
-        VectorCache("key").write([f"w{n}", "shared"], np.array([[n], [-1.0]]))
-        return VectorCache("key").read([f"w{n}", "shared"])
+        VectorCache(cache).write([f"w{n}", "shared"], {0: np.array([[n], [-1.0]])})
+        return VectorCache(cache).read([f"w{n}", "shared"], 0)
 
     with ThreadPoolExecutor(8) as pool:
         assert [(f[f"w{n}"], f["shared"]) for n, f in enumerate(pool.map(write, range(32)))] == [
             (n, -1) for n in range(32)
         ]
-    shards = list(cache.rglob("*.npz"))
-    assert all(np.load(shard, allow_pickle=False)["texts"].size for shard in shards)
-    shards[0].write_bytes(shards[0].read_bytes()[:50])
+    written = list(cache.iterdir())
+    written[0].write_bytes(written[0].read_bytes()[:-12])
 
-    def interrupted(file, **_):
-        file.write(b"PK")
+    def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(np, "savez", interrupted)
+    monkeypatch.setattr(VectorCache, "_checksums", interrupted)
     with pytest.raises(KeyboardInterrupt):
         write(99)
-    assert sorted(path for path in cache.rglob("*") if path.is_file()) == sorted(shards)
-    assert len(VectorCache("key").read([f"w{n}" for n in range(100)])) == 31
+    monkeypatch.undo()
+    assert sorted(cache.iterdir()) == sorted(written)
+    assert len(VectorCache(cache).read([f"w{n}" for n in range(100)], 0)) == 31

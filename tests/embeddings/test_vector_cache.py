@@ -58,7 +58,7 @@ def test_what_release_0_1_cached_is_not_served(path, cache):
 )
 def test_a_damaged_entry_is_parsed_again_and_mended(path, cache, monkeypatch, name, damaged):
     vectors_of(path)
-    (array,), (about,) = cache.glob("tables/*/vectors.npy"), cache.glob("tables/*.json")
+    (array,), (about,) = cache.rglob("vectors.npy"), cache.glob("tables/*/*.json")
     if isinstance(damaged, np.ndarray):
         np.save(array, damaged)
     elif name == array.name:

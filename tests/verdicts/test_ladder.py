@@ -1,6 +1,9 @@
 """The ladder's numbers, against independent ways to compute them."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -10,13 +13,18 @@ import relin
 from helpers import random_relation, random_vectors
 from planted import SHAPES, planted
 from relin.measures.heldout import splits
-from relin.measures.ladder import RUNGS, climb
+from relin.measures.ladder import RUNGS, climb, ladder_of
 from relin.measures.ridge import Ridge
 from relin.scoring.subjects import Lookup, Subject
 
 
 def embedded(relation, vectors):
     return Subject(relation, Lookup(relin.load_embedder(vectors))).embedded()
+
+
+def ladder(data, layers, seed):
+    records = [climb(replace(data, vectors=each), seed, 5, False).columns for each in layers]
+    return ladder_of(data, records, 5, seed)
 
 
 @pytest.mark.parametrize("standardise", [False, True])
@@ -32,6 +40,29 @@ def test_three_rungs_are_the_held_out_measures(dim, standardise):
         found = [row[rung], row[f"{rung}_low"], row[f"{rung}_high"]]
         assert found == pytest.approx([score.value, score.low, score.high])
     assert row["spelling"] == pytest.approx(scores["spelling"][2])
+
+
+@pytest.mark.parametrize("options", [{}, {"standardise": True}, {"tail": {"layer": 1}}])
+def test_working_in_the_span_of_the_guesses_changes_no_number(options, cache, monkeypatch):
+    """Many tails to a head, in many dimensions. Some tails are heads, and one is the centre."""
+    pairs = [(f"h{n // 12}", f"t{n % 170}") for n in range(180)] + [("h1", "h2"), ("h3", "h3")]
+    relation, rng = relin.Relation("r", pairs), np.random.default_rng(0)
+    vectors = {word: rng.standard_normal((2, 200)) + 3 for word in relation.words}
+    for head, tail in pairs[::2]:
+        vectors[tail] += vectors[head] / 4
+    widths = []
+
+    def whole(rows):
+        widths.append(len(rows))
+        return np.eye(rows.shape[1])
+
+    narrow = relin.diagnose(relation, vectors, **options)
+    monkeypatch.setenv("RELIN_CACHE", str(cache / "other"))
+    for module in ["ladder", "ridge"]:
+        monkeypatch.setattr(f"relin.measures.{module}.basis_of", whole)
+    wide = relin.diagnose(relation, vectors, **options)
+    assert widths and max(widths) < 100
+    pd.testing.assert_frame_equal(narrow, wide, atol=1e-6)
 
 
 def test_the_nonlinear_rung_is_scikit_learns_kernel_ridge():
@@ -80,7 +111,7 @@ def test_the_layer_that_holds_the_relation_is_chosen():
     data = embedded(relation, vectors)
     layers = list(np.random.default_rng(0).standard_normal((4, *data.vectors.shape)))
     layers[2] = data.vectors
-    linear = climb(data, layers, 0, 5, False).rungs["linear"]
+    linear = ladder(data, layers, 0).rungs["linear"]
     assert linear.layer == 2
     assert linear.auc.value == pytest.approx(linear.by_layer[2])
     assert linear.by_layer[2] > 0.95 > 0.7 > max(np.delete(linear.by_layer, 2))
@@ -92,6 +123,6 @@ def test_choosing_a_layer_earns_nothing_on_noise():
     data, chosen, best = embedded(relation, random_vectors(relation, 4)), [], []
     for seed in range(12):
         layers = np.random.default_rng(seed).standard_normal((8, 60, 6))
-        rung = climb(data, list(layers), seed, 5, False).rungs["similarity"]
+        rung = ladder(data, layers, seed).rungs["similarity"]
         chosen.append(rung.auc.value), best.append(max(rung.by_layer))
     assert np.mean(chosen) < 0.53 < 0.56 < np.mean(best)

@@ -1,0 +1,111 @@
+"""Say what some work will cost before it starts, and refuse work that cannot fit."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+import psutil
+
+from relin.errors import RelinError, warn
+from relin.options import Options, option
+from relin.progress import say
+from relin.storage import cache_root
+
+LONG_SECONDS, LARGE_BYTES = 30, 2**30  #: Work with less time and less disk is not announced.
+#: So little goes ahead on a full disk, and is held in memory.
+SMALL_BYTES = 2**28
+WORKER_BYTES = 2**27  #: a process that has imported relin
+BATCH_BYTES = 2**29  #: at most, the states of a batch of texts and a shard that waits to be written
+UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DryRun(Options):
+    """Cost."""
+
+    dry_run: bool = option(
+        False,
+        "Give only the expected time, memory and disk, from a short timing of each model on this "
+        "machine.",
+    )
+
+
+class Cost(NamedTuple):
+    """What is expected of the work on one model."""
+
+    model: str
+    seconds: float
+    memory: float  #: the peak in bytes, of all processes together and without a GPU's
+    disk: float  #: the bytes that the cache gains
+    note: str = ""
+
+    def __str__(self) -> str:
+        figures = f"{duration(self.seconds)}, {size(self.memory)} of memory and {size(self.disk)}"
+        return f"{self.model}: about {figures} of disk. {self.note}".strip()
+
+
+def announce(costs: Sequence[Cost], remedy: str, dry_run: bool) -> pd.DataFrame:
+    """Say the costs if they are large, and refuse work that cannot fit. A dry run only warns."""
+    seconds, disk = (sum(getattr(cost, name) for cost in costs) for name in ("seconds", "disk"))
+    if not dry_run and (seconds > LONG_SECONDS or disk > LARGE_BYTES):
+        for cost in costs:
+            say(str(cost))
+    if shortage := _shortage(costs, disk):
+        if not dry_run:
+            raise RelinError(f"{shortage} {remedy}")
+        warn(f"{shortage} {remedy}")
+    return pd.DataFrame(costs, columns=Cost._fields)
+
+
+def to_text(table: pd.DataFrame) -> str:
+    return "\n".join(str(Cost(*row)) for row in table.itertuples(index=False))
+
+
+def _shortage(costs: Sequence[Cost], disk: float) -> str:
+    for cost in costs:
+        if cost.memory > (room := used_memory() + free_memory()):
+            return (
+                f"The work on {cost.model} needs about {size(cost.memory)} of memory, and "
+                f"{size(room)} can be had."
+            )
+    if disk > SMALL_BYTES and disk > (room := free_disk()):
+        return (
+            f"The work needs about {size(disk)} of disk, and {cache_root()} has {size(room)} free. "
+            "Make room with `relin cache`, or set RELIN_CACHE to a folder on another disk."
+        )
+    return ""
+
+
+def used_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def free_memory() -> int:
+    return psutil.virtual_memory().available
+
+
+def free_disk() -> int:
+    root = cache_root().absolute()
+    return shutil.disk_usage(next(path for path in [root, *root.parents] if path.exists())).free
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def size(count: float) -> str:
+    """Bytes as people say them: "1.3 GB"."""
+    unit = next((unit for unit, each in UNITS.items() if count >= each), "B")
+    value = count / UNITS[unit]
+    return f"{value:.{int(value < 9.95 and unit != 'B')}f} {unit}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} hours"

@@ -1,0 +1,115 @@
+"""What the trials of one decoder's maps will cost."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+import numpy as np
+
+from relin import costs
+from relin.costs import Cost, seconds_of
+from relin.decoding.maps import Affine, Frame, LanguageModel, MapSettings
+from relin.errors import TextRefused
+from relin.runner import Workers
+
+REMEDY = "Ask for fewer layers (--layer) or jobs, or for the dtype bfloat16."
+#: A relation gets maps only if the model knows enough of its heads. So many are tried, in as many
+#: relations as there is time for.
+TRIED_HEADS, TRYING_SECONDS, TRIED_RELATIONS = 16, 3, 8
+TIMED_ROWS = 128  #: rows of a Jacobian × tokens in the timed pass on a CPU, at most
+TIMED_WIDTH = 1024  #: of the matrix whose pseudo-inverse is timed on a CPU
+EDITS = 3  #: of each known head at each layer: the map's, a random one and a swap
+#: Measured: the matrices of doubles that a pseudo-inverse holds, and a backward pass's bytes.
+SQUARES, PASS_BYTES = 6, 2**28
+RECORD_BYTES = 40  #: of a known head's outcomes at one layer
+
+
+class Pending(Protocol):
+    """What a forecast reads of a task."""
+
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def layers(self) -> list[int]: ...
+    @property
+    def settings(self) -> MapSettings: ...
+    @property
+    def lender(self) -> object: ...
+    @property
+    def heads(self) -> list[str]: ...
+    def known_among(self, heads: list[str]) -> int: ...
+
+
+def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Cost:
+    """The cost of the tasks that are not cached, scaled up from a few of them."""
+    name, tasks = model.checkpoint.name, [task for task in tasks if task.heads]
+    if not (tried := _tried(tasks)):
+        return Cost(name, 0, costs.used_memory(), 0)
+    task, (blocks, width), scale = tried[0][0], model.shape, len(tasks) / len(tried)
+    kept, maps = model.kept_bytes(task.layers), 1 + bool(task.lender)
+    row_seconds, inverse_seconds = _timed(model, task)
+    seconds = disk = 0.0
+    for own, known, head_seconds in tried:
+        seconds += len(own.heads) * head_seconds
+        if known >= own.settings.min_known:
+            rows = sum(_tokens(model, own.frame, head) for head, _ in own.frame.examples) * width
+            # A map that is lent is some relation's own too, and is taken again unless it is kept.
+            seconds += rows * row_seconds * (1 if kept else maps)
+            # An edit is run from its layer on, through as many tokens as a row is.
+            depth = sum(blocks - layer for layer in own.layers) / (blocks - own.layers[0])
+            tokens = _tokens(model, own.frame, own.heads[0])
+            seconds += known * (EDITS + maps - 1) * tokens * depth * row_seconds
+            seconds += len(own.layers) * maps * inverse_seconds
+            disk += kept + known * len(own.layers) * RECORD_BYTES
+    memory = costs.used_memory() + (len(task.layers) * maps * 4 + SQUARES * 8) * width**2
+    copies = min(workers.count, len(tasks))
+    return Cost(name, seconds * scale, (memory + PASS_BYTES) * copies, disk * scale)
+
+
+def _tried(tasks: Sequence[Pending]) -> list[tuple[Pending, float, float]]:
+    """Some tasks from all over the list: how many heads each will know, and a head's seconds."""
+    found, start = list[tuple[Pending, float, float]](), time.perf_counter()
+    for number in _spread(len(tasks)) if tasks else []:
+        task, began = tasks[number], time.perf_counter()
+        if found and began - start > TRYING_SECONDS:
+            break
+        heads = task.heads[:: -(-len(task.heads) // TRIED_HEADS)]
+        with suppress(TextRefused):  # the run reports it
+            known = task.known_among(heads) * len(task.heads) / len(heads)
+            found.append((task, known, (time.perf_counter() - began) / len(heads)))
+    return found
+
+
+def _spread(count: int) -> list[int]:
+    """Positions in an order that covers the whole list evenly, wherever it is cut off."""
+    golden = (np.sqrt(5) - 1) / 2
+    firsts = ((0.5 + golden * np.arange(TRIED_RELATIONS)) % 1 * count).astype(int)
+    return list(dict.fromkeys(firsts.tolist()))
+
+
+def _tokens(model: LanguageModel, frame: Frame, head: str) -> int:
+    """How many tokens a row of the Jacobian is taken back through."""
+    ((ids, position),) = model.decoder.tokenize(frame.without(head).template, [head])
+    return len(ids) - position * model.decoder.stack.has_shortcuts
+
+
+def _timed(model: LanguageModel, task: Pending) -> tuple[float, float]:
+    """The seconds of one row of the Jacobians through one token, and of one pseudo-inverse."""
+    import torch
+
+    from relin.decoding.decoder import Backward, as_array
+    from relin.embeddings.loading import running
+
+    decoder, width, device = model.decoder, model.shape[1], model.decoder.stack.device
+    ids, position = decoder.example(task.frame.template, task.heads[0], lead=False)
+    with running(model.checkpoint):
+        backward = Backward(decoder.stack, ids, position, task.layers)
+        count = -(-TIMED_ROWS // backward.tokens) if device.type == "cpu" else backward.chunk
+        numbers = torch.arange(min(count, width))
+        backward.rows(numbers[:1])  # the first pass starts much up
+        seconds = seconds_of(lambda: as_array(backward.rows(numbers)[0]))
+    size = min(width, TIMED_WIDTH) if device.type == "cpu" else width
+    matrix = np.random.default_rng(0).standard_normal((size, size), dtype=np.float32)
+    inverse = seconds_of(lambda: Affine(matrix, matrix[0]).steps(matrix[:1], size, device))
+    return seconds / (len(numbers) * backward.tokens), inverse * (width / size) ** 3
