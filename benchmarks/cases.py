@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -51,55 +50,6 @@ def solve(solver: str, codes: str, model: str, source: str = "bats") -> Result:
     if isinstance(fit := result["value"], relin.Fit):
         result |= {"value": fit.error, "gap": 1 - fit.lower_bound / fit.error if fit.error else 0}
     return result | {"size": relation.n_unrelated}
-
-
-def extraction(model: str, repeats: int = 5) -> Result:
-    """Interleaved, so that a change in the machine's load meets every side. The best of each."""
-    import torch
-    from sentence_transformers import SentenceTransformer
-
-    relations = relin.load_relations("extension").values()
-    words = sorted({word for relation in relations for word in relation.words})[::5]
-    first: Any = relin.load_embedder(model)
-    network, checkpoint = first.weights.network, first.checkpoint
-    other = SentenceTransformer(
-        checkpoint.location,
-        revision=checkpoint.revision,
-        device=str(network.device),
-        model_kwargs={"dtype": torch.float32},
-    )
-    tokens = sum(len(item.ids) for item in network.tokenize(words, first.extraction))
-    weights = [
-        layer.weight
-        for name, layer in network.model.named_modules()
-        if isinstance(layer, torch.nn.Linear) and "pooler" not in name
-    ]
-    inputs = {w.shape[1]: torch.randn(1024, w.shape[1], device=network.device) for w in weights}
-
-    @torch.inference_mode()
-    def multiply() -> float:
-        """The model's own weight matrices and nothing else, on 1,024 rows."""
-        times = timed(lambda: [float((inputs[w.shape[1]] @ w.T)[0, 0]) for w in weights])
-        return times["seconds"] * tokens / 1024
-
-    def embed(layers: list[Any]) -> float:
-        """Tokenising, the forward pass and writing an empty cache."""
-        with tempfile.TemporaryDirectory() as os.environ["RELIN_CACHE"]:
-            embedder = type(first)(checkpoint, first.extraction, -1, layers)
-            return timed(lambda: embedder.embed(words))["seconds"]
-
-    sides: dict[str, Callable[[], float]] = {
-        "one layer": lambda: embed([]),
-        "all layers": lambda: embed(list(range(network.depth - 1))),
-        "encode": lambda: timed(lambda: other.encode(words))["seconds"],
-        "multiply": multiply,
-    }
-    runs = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
-    with torch.profiler.profile() as profile:
-        embed([])
-    spent = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
-    share = (spent.get("aten::addmm", 0) + spent.get("aten::mm", 0)) / sum(spent.values())
-    return {name: min(run[name] for run in runs) for name in sides} | {"share": share}
 
 
 def write_vectors(path: Path, words: int = 400_000, dim: int = 300) -> None:

@@ -39,13 +39,15 @@ def ladder() -> Iterator[Result]:
         ours = _measure(ROOT, Path(folder, "cache"), DIAGNOSE)
         for case, (release, call) in BASELINES.items():
             (old := Path(folder, release)).mkdir(exist_ok=True)
-            archive = subprocess.check_output(
-                ["git", "archive", release, "relin", "data"], cwd=ROOT
-            )
-            subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
+            unpack(release, old)
             theirs = _measure(old, old / "cache", call)
             baseline = {f"baseline_{key}": value for key, value in theirs.items()}
             yield {"work": "ladder", "case": case} | ours | baseline
+
+
+def unpack(revision: str, folder: Path) -> None:
+    archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
 
 
 def _measure(code: Path, cache: Path, call: str) -> Result:

@@ -1,6 +1,6 @@
 """Measure relin beside its baselines: python -m benchmarks.run [GROUP ...]
 
-It needs BATS, and takes about an hour on two cores. Each group replaces its own rows of
+It needs BATS, and takes about two hours on two cores. Each group replaces its own rows of
 data/benchmarks.csv, from which the book's page on speed computes the ratios.
 """
 
@@ -17,12 +17,14 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 
 import relin
-from benchmarks import cases
-from benchmarks import limits as large
+from benchmarks import cases, large
+from benchmarks import extraction as extracting
+from benchmarks import limits as largest
 from benchmarks.cases import MERGED, Result
 from benchmarks.jacobians import jacobians
 from benchmarks.ladder import ladder
@@ -33,6 +35,7 @@ PATIENCE = 120  #: seconds after which a baseline counts as unfinished
 MEMORY = 16 * 2**30  #: likewise, in bytes of address space
 LIMITS_MEMORY = 4 * 2**30  #: the cap on the group `limits`, twice its largest target
 SET_UP = 5  #: seconds allowed for a process to start and read its vectors
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GROWING = ["L06", MERGED, f"{MERGED}+L09", f"{MERGED}+L09+L01+L02+L04"]
 LARGEST = "+".join([*(f"L{n:02}" for n in range(1, 11)), "E01", "E02"])
 
@@ -106,16 +109,51 @@ def exact() -> Iterator[Result]:
 
 def extraction() -> Iterator[Result]:
     for model in ["roberta", "modernbert"]:
-        found = isolated(cases.extraction, model)
+        found = isolated(extracting.encoder, model)
         for work, ours, baseline in [
             ("encode", "one layer", "encode"),
             ("multiply", "one layer", "multiply"),
             ("layers", "all layers", "one layer"),
+            ("low layer", "first third", "one layer"),
         ]:
             measured = {"seconds": found[ours], "peak_mb": found["peak_mb"]}
-            if work == "multiply":
-                measured["value"] = found["share"]
             yield row(work, model, measured, {"seconds": found[baseline]})
+    for model in [large.GPT2, SMOL]:
+        found = isolated(extracting.decoder, model)
+        ours = {"seconds": found["ours"], "peak_mb": found["peak_mb"], "value": found["value"]}
+        yield row("plain loop", model, ours, {"seconds": found["plain"]})
+
+
+def growth() -> Iterator[Result]:
+    few, many = (relin.Relation("r", [(f"h{n}", f"t{n}") for n in range(k)]) for k in (100, 1000))
+    relations = relin.load_relations("extended-bats")
+    for case, width, *both in [
+        ("heads", 300, many, few),
+        ("pairs", 4096, relations["L03"], relations["E01"]),
+    ]:
+        yield row("growth", case, *(isolated(large.one_layer, each, width) for each in both))
+
+
+def memory() -> Iterator[Result]:
+    """It needs 15 GB in the temporary folder. The value is the bytes of the cache."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, RELIN_CACHE=folder):
+        isolated(large.save_random, model := Path(folder, "thin"), large.THIN, "float32")
+        filled = isolated(large.fill, model)
+        yield row("7B", "33 × 4096", isolated(large.verdicts, model) | {"value": filled["value"]})
+
+
+def forecasts() -> Iterator[Result]:
+    for work, model, names, options in [
+        ("diagnose", "roberta", ["E01", "L06"], {}),
+        ("diagnose", large.GPT2, ["I01", "D03", "E09", "L01", "L10"], {}),
+        ("diagnose", SMOL, ["E02", "L07"], {}),
+        ("lre", large.GPT2, ["I01", "E01", "L04"], {"layers": [7, 9]}),
+        ("lre", SMOL, ["I07", "D01"], {"layers": [20, 25]}),
+        ("lre", "EleutherAI/pythia-160m", ["I01", "E02"], {"layers": [6, 8, 10]}),
+    ]:
+        yield row(
+            f"forecast of {work}", model, isolated(large.foretold, work, model, names, options)
+        )
 
 
 def caches() -> Iterator[Result]:
@@ -128,15 +166,15 @@ def caches() -> Iterator[Result]:
 
 def limits() -> Iterator[Result]:
     capped = partial(isolated, limit=2 * PATIENCE, memory=LIMITS_MEMORY)
-    error = capped(large.score, "error", 10_000)
+    error = capped(largest.score, "error", 10_000)
     for name in ["heldout", "cosine", "offset", "predictor"]:
-        yield row("largest", name, capped(large.score, name, 10_000), error)
+        yield row("largest", name, capped(largest.score, name, 10_000), error)
     for name in ["ocs", "pcs", "3cosadd", "lrcos"]:
-        many, few = capped(large.score, name, 10_000), capped(large.score, name, 1000)
+        many, few = capped(largest.score, name, 10_000), capped(largest.score, name, 1000)
         yield row("heads", name, many, few)
-    many, none = capped(large.candidates, 100_000), capped(large.candidates, 0)
+    many, none = capped(largest.candidates, 100_000), capped(largest.candidates, 0)
     yield row("candidates", "100,000 on 40 relations", many, none)
-    found = capped(large.threads)
+    found = capped(largest.threads)
     default, one = found.pop("default", {}), found.pop("one", {})
     yield row("threads", MERGED, default | found, one)
 
@@ -144,7 +182,7 @@ def limits() -> Iterator[Result]:
 GROUPS = {
     group.__name__: group
     for group in (extraction, merged, scaling, exact, dense, caches)
-    + (limits, refusals, ladder, jacobians)
+    + (limits, refusals, ladder, jacobians, growth, memory, forecasts, large.books)
 }
 
 
@@ -156,7 +194,8 @@ def main() -> None:
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"unknown group {unknown.pop()!r}")
     # In a process of its own, since a child would inherit this one's peak memory.
-    isolated(cases.fill_cache)
+    if {*arguments.groups} & {"merged", "scaling", "exact", "dense"} or not arguments.groups:
+        isolated(cases.fill_cache)
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
     for name in arguments.groups or GROUPS:
         rows = []

@@ -10,19 +10,29 @@ from relin.storage import DATA
 def measured(target: pd.Series, recorded: pd.DataFrame) -> pd.Series:
     """A target without a case is for the total of the cases that the baseline finished."""
     rows = recorded[recorded["work"] == target["work"]]
-    if pd.isna(target["case"]):
-        rows = rows.dropna(subset="baseline_seconds")
-    else:
+    if pd.notna(target["case"]):
         rows = rows[rows["case"] == target["case"]]
-    baseline = rows["baseline_seconds"].fillna(rows["baseline_stopped_after"]).sum(min_count=1)
-    speed_up = baseline / rows["seconds"].sum(min_count=1)
+    elif target["kind"] != "peak":
+        rows = rows.dropna(subset="baseline_seconds")
+    ratio, peak = ratio_of(rows, target["kind"]), rows["peak_mb"].max()
     is_speed_up = target["kind"] == "times as fast"
-    ratio, peak = speed_up if is_speed_up else 1 / speed_up, rows["peak_mb"].max()
     too_slow = ratio < target["limit"] if is_speed_up else ratio > target["limit"]
     outcome = "missed" if too_slow or peak > target["limit_mb"] else "met"
+    was_run = pd.notna(peak if target["kind"] == "peak" else ratio)
     return pd.Series(
-        {"ratio": ratio, "peak_mb": peak, "outcome": "not run" if pd.isna(ratio) else outcome}
+        {"ratio": ratio, "peak_mb": peak, "outcome": outcome if was_run else "not run"}
     )
+
+
+def ratio_of(rows: pd.DataFrame, kind: str) -> float:
+    if kind == "times off":
+        ratios = pd.concat(
+            rows[x] / rows[f"baseline_{x}"] for x in ["seconds", "peak_mb", "disk_mb"]
+        )
+        return max(ratios.max(), 1 / ratios.min())
+    baseline = rows["baseline_seconds"].fillna(rows["baseline_stopped_after"]).sum(min_count=1)
+    speed_up = baseline / rows["seconds"].sum(min_count=1)
+    return speed_up if kind == "times as fast" else 1 / speed_up
 
 
 def main() -> None:
