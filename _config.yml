@@ -3,7 +3,7 @@ title: relin
 author: The relin authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: ["generated/downloads/*"]
+exclude_patterns: ["generated/downloads/*", "own/*"]
 execute:
   execute_notebooks: "off"
 bibtex_bibfiles: [references.bib]

@@ -56,7 +56,7 @@ def agrees(device: str, relation: relin.Relation) -> bool:
 
 
 def time_model(folder: Path, device: str, dtype: str, relation: relin.Relation) -> None:
-    how = {"device": device, "dtype": dtype}
+    how: dict[str, Any] = {"device": device, "dtype": dtype}
     (cost,) = relin.diagnose(relation, folder, dry_run=True, **how).itertuples()
     seconds = timed(lambda: relin.diagnose(relation, folder, **how))["seconds"]
     print(f"One verdict: {seconds:.1f} s, and {cost.seconds:.1f} s were expected")

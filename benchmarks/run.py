@@ -120,8 +120,8 @@ def extraction() -> Iterator[Result]:
             yield row(work, model, measured, {"seconds": found[baseline]})
     for model in [large.GPT2, SMOL]:
         found = isolated(extracting.decoder, model)
-        ours = {"seconds": found["ours"], "peak_mb": found["peak_mb"], "value": found["value"]}
-        yield row("plain loop", model, ours, {"seconds": found["plain"]})
+        measured = {"seconds": found["ours"], "peak_mb": found["peak_mb"], "value": found["value"]}
+        yield row("plain loop", model, measured, {"seconds": found["plain"]})
 
 
 def growth() -> Iterator[Result]:

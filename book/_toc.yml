@@ -30,10 +30,11 @@ parts:
     chapters:
       - {file: howto, title: Your own pairs and models}
       - {file: states, title: Your own question about a model}
-      - {file: fork, title: Rerun and fork}
+      - {file: fork, title: Your own book}
       - {file: inputs, title: Relation files}
       - {file: models, title: Models}
       - {file: vectors, title: Word vectors}
+      - {file: large, title: Large models}
       - {file: results, title: Results and the cache}
   - caption: Reference
     chapters:

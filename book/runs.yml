@@ -95,3 +95,6 @@ speed:
   seconds: 8
 provenance:
   seconds: 8
+  intro: >-
+    The timings, the checks of the extension, and the sections on all 40 relations in two decoders are
+    recorded runs, which a build does not repeat.

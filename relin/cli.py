@@ -45,6 +45,9 @@ SIDE = (
     *(each for each in READING if each.name not in ("layer", "trust_remote_code")),
 )
 
+#: The options that a book of one's own gives to all its notebooks.
+OWN_BOOK = (*RELATIONS, *(each for each in READING if each.name != "layer"))
+
 Arguments = dict[str, Any]  #: what was given on the command line, by its name in Python
 
 
@@ -124,16 +127,25 @@ def parsers() -> dict[str, ArgumentParser]:
     run.add_argument(
         "-o", "--output", default="relin-output", help="a folder (default relin-output)"
     )
+    run.add_argument("--width", type=float, metavar="INCHES", help="of every figure, such as 3.25")
     _add_parameters(run)
     _add_flags(run, RELATIONS)
 
     book = command("book", "run all notebooks and render _build/html", _book)
     book.add_argument("folder", nargs="?", default=".", help="the one that holds book/")
     book.add_argument("--strict", action="store_true", help="fail if a download cannot be had")
+    book.add_argument("--rerun", action="store_true", help="run unchanged notebooks too")
     _add_parameters(book)
 
-    init = command("init", "copy out the notebooks and the book", _init)
-    init.add_argument("folder", help="where to put notebooks/, book/ and _config.yml")
+    init = command("init", "copy out relin's book, or start one about your own pairs", _init)
+    add = init.add_argument
+    add("folder", help="where to put notebooks/, book/ and _config.yml")
+    add("--source", help=f"the pairs of a book of your own: {SOURCE}")
+    add("-m", "--model", action="append", help="one of its models; repeatable")
+    add("--relation", action="append", help="a name, title or group to keep; repeatable")
+    add("--title", help="by default it names the source")
+    add("--author", help="by default none")
+    _add_flags(init, OWN_BOOK)
 
     check = command("check", "check an extension against its base", _check)
     check.add_argument("extension", help=SOURCE)
@@ -149,9 +161,15 @@ def parsers() -> dict[str, ArgumentParser]:
 
 
 def usage() -> str:
-    """Markdown: the help of every command."""
-    commands = list(parsers().items())[1:]
-    return "\n".join(f"## `relin {n}`\n\n```text\n{p.format_help()}```\n" for n, p in commands)
+    """Markdown: the help of every command. The book's search finds a flag where it first stands."""
+    sections, indexed = [], set[str]()
+    for name, parser in list(parsers().items())[1:]:
+        flags = {flag for action in parser._actions for flag in action.option_strings} - indexed
+        entries = ", ".join(f"! {flag}" for flag in sorted({*flags, f"relin {name}"}))
+        sections.append(f"## `relin {name}`\n\n```{{index}} {entries}\n```")
+        sections.append(f"```text\n{parser.format_help()}```")
+        indexed |= flags
+    return "\n\n".join(sections) + "\n"
 
 
 def _add_flags(parser: ArgumentParser, options: Iterable[Option]) -> None:
@@ -185,6 +203,7 @@ def _add_table_arguments(
         repeated("--measure", help=f"{', '.join(MEASURES)} or all; repeatable (default error)")
     if command.compute is diagnose and figure:
         add("--figure", metavar="PATH", help="draw the hits by layer, as .png or .pdf")
+        add("--width", type=float, metavar="INCHES", help="of that figure, such as 3.25")
     options = {each.name: each for each in (*RELATIONS, *options_of(command.compute))}
     options["jobs"] = replace(options["jobs"], default=command.jobs)
     options["prompt"] = replace(options["prompt"], repeatable=True)  # it is read with the relations
@@ -225,10 +244,11 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     keywords = _keywords(command, given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
+    _check_width(given)
     if command.compute is diagnose:
         keywords["details"] = True  # for its guesses and its figure
-    if command.compute is score and csv is None and "controls" not in given:
-        keywords["held_out_controls"] = ["spelling", "tokens"]  # a CSV keeps its columns
+    if command.compute is score and "controls" not in given:
+        keywords["held_out_controls"] = ["spelling", "tokens"]
     try:
         table, failures = command.compute(_relations(command, given), models, **keywords), []
     except SweepError as error:
@@ -237,6 +257,9 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
         print(costs.to_text(table))
         return 0
     plain = table.drop(columns=VERDICT_DETAILS, errors="ignore")
+    if "held_out_controls" in keywords:  # They go last, so that other columns keep their places.
+        later = list(plain.filter(regex="spelling|tokens"))
+        plain = plain[[*plain.columns.drop(later), *later]]
     if csv == "-":
         sys.stdout.write(outputs.to_csv(plain))
     elif command.to_text and len(table):
@@ -248,8 +271,15 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     if figure and len(table):
         from relin.kit import draw_ladder, formats
 
-        formats.save(draw_ladder(table, "hits"), Path(figure))
+        formats.save(draw_ladder(table, "hits"), Path(figure), given.get("width"))
     return 1 if failures else 0
+
+
+def _check_width(given: Arguments) -> None:
+    if "width" in given:
+        from relin.kit import sizing
+
+        sizing.check(given["width"])
 
 
 def _compare(given: Arguments) -> int:
@@ -335,6 +365,7 @@ def _parameters(given: Arguments) -> Arguments:
 def _run(given: Arguments) -> None:
     from relin.book import notebooks
     from relin.book.notebooks import Notebook
+    from relin.kit import page
 
     notebook = Notebook.find(given["notebook"])
     values = notebook.typed(_parameters(given))
@@ -344,30 +375,50 @@ def _run(given: Arguments) -> None:
         raise RelinError(f"{missing[0]} was asked for by name, and cannot be had.")
     folder, name = Path(given["output"]).expanduser(), notebook.path.stem
     notebook.check_output(values, folder, name)
-    if study:
-        study.prefetch()
-    with notebooks.lanes(1) as pool:
+    _check_width(given)
+    with notebooks.with_variable(page.WIDTH, given.get("width")), notebooks.lanes(1) as pool:
         executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
     print(notebooks.summary(executed))
     for message in notebooks.warnings_of(executed):
         warn(message)
-    files = notebooks.files_of(notebooks.by_page(executed.cells)[""], name)
+    pages = notebooks.by_page(executed.cells)
+    files = notebooks.files_of(pages.pop(""), name)
+    written = [*files, *[f"each page's own files in {name}/"] * bool(pages)]
+    for slug, cells in pages.items():
+        files |= notebooks.files_of(cells, f"{name}/{slug}")
     outputs.refill(folder, files, f".relin-{name}.json")
-    say(f"wrote {folder / name}.ipynb, and beside it {', '.join(files) or 'no table or figure'}")
+    say(f"wrote {folder / name}.ipynb, and beside it {', '.join(written) or 'no table or figure'}")
 
 
 def _book(given: Arguments) -> None:
     from relin.book.build import build
 
     folder, values = Path(given["folder"]), _parameters(given)
-    print(f"The book is at {build(folder, values, strict='strict' in given, usage=usage())}")
+    front = build(folder, values, strict="strict" in given, usage=usage(), rerun="rerun" in given)
+    print(f"The book is at {front}")
 
 
 def _init(given: Arguments) -> None:
-    from relin.book.build import copy_project
+    from relin.book import projects
 
-    copy_project(Path(given["folder"]))
-    print(f"Copied the notebooks and the book. Run `relin book` in {given['folder']}.")
+    folder = Path(given["folder"]).expanduser()
+    if given.keys() <= {"command", "run", "folder"}:
+        projects.copy_project(folder)
+        print(f"Copied the notebooks and the book. Run `relin book` in {folder}.")
+        return
+    if not {"source", "model"} <= given.keys():
+        raise RelinError("A book of your own needs both --source and at least one model, with -m.")
+    chapters = projects.start_project(
+        folder,
+        given["source"],
+        list(dict.fromkeys(_split(given["model"]))),
+        given.get("relation", []),
+        among(given, OWN_BOOK),
+        given.get("title", ""),
+        given.get("author", ""),
+    )
+    print(f"Made a book with the chapters {', '.join(chapters)}. Run `relin book` in {folder}.")
+    print(f"{folder / 'book/runs.yml'} names its models, and the copy of the pairs that it reads.")
 
 
 def _cache(given: Arguments) -> None:

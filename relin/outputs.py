@@ -94,16 +94,17 @@ def _is_stream(path: Path) -> bool:
 def _is_input(target: Path, inputs: Any) -> bool:
     """Whether it is one of these files, or lies in one of these folders."""
     places = [target, *target.resolve().parents]
-    given = _paths([inputs, [os.environ.get(name) for name in INPUT_VARIABLES]])
+    given = paths([inputs, [os.environ.get(name) for name in INPUT_VARIABLES]])
     return any(path.samefile(place) for path in given for place in places)
 
 
-def _paths(value: Any) -> Iterator[Path]:
+def paths(value: Any) -> Iterator[Path]:
+    """The files and folders that are named anywhere within a value."""
     if isinstance(value, Mapping):
-        yield from _paths(list(value.values()))
+        yield from paths(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _paths(item)
+            yield from paths(item)
     elif isinstance(value, str | os.PathLike) and str(value):
         path = os.path.expanduser(value)  # noqa: PTH111  (unlike pathlib's, they never raise)
         if os.path.exists(path):  # noqa: PTH110

@@ -1,6 +1,7 @@
 """Small inputs and independent oracles that several test modules share."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import relin
@@ -61,6 +63,31 @@ def assert_attained(fit, relation, vectors):
     np.testing.assert_allclose(fit.pair_errors["error"], related, rtol=1e-6, atol=1e-6)
     assert fit.error == pytest.approx(related.mean(), rel=1e-6, abs=1e-6)
     assert fit.lower_bound <= fit.error
+
+
+def assert_same_table(rows, download):
+    """A CSV holds just what these rows show. Each is its name and then its cells' texts."""
+    number = r"[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?%?"
+    saved = pd.read_csv(download, dtype=str, keep_default_na=False)
+    assert len(saved) == len(rows), download
+    for (name, *cells), (_, record) in zip(rows, saved.iterrows(), strict=True):
+        values, names = [value.removeprefix("'") for value in record if value], []
+        while ": ".join(names).split() != name.split():
+            names.append(values.pop(0))
+        if "not run" in cells and "not run" not in values:
+            assert values.pop().startswith("not run: "), download
+        for text in cells:
+            if values and values[0].split() == text.replace("\\n", " ").split():
+                assert not re.fullmatch(rf"{number} [±\[].*|\d+,\d+", text), download
+                values.pop(0)
+            elif text not in ("", "–", "not run"):
+                assert (parts := re.findall(number, text)), (download, text)
+                assert len(values) >= len(parts), (download, text)
+                for part in parts:
+                    expected = float(part.rstrip("%").replace(",", ""))
+                    expected /= 100 if part.endswith("%") else 1
+                    assert float(values.pop(0)) == pytest.approx(expected), download
+        assert not values, download
 
 
 @contextmanager

@@ -7,11 +7,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgb
 
 import relin
 from relin.embeddings.embedder import BOOK_NAMES
-from relin.kit import DATA, GROUPS, Study
+from relin.kit import DATA, GROUPS, Study, formats, palette, verdict_grid
 from relin.scoring.tables import DETAILS
 from relin.storage import PROJECT
 
@@ -40,6 +43,21 @@ def headline(scores: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def draw_overview(verdicts: pd.DataFrame) -> None:
+    """The book's grid of verdicts as a picture, for the README."""
+    grid = verdict_grid(verdicts)
+    texts = grid["frame"].map(lambda text: text.rstrip("†").replace("?", ""))
+    palette.use()
+    fig, ax = plt.subplots(figsize=(2.7 + 1.45 * texts.shape[1], 0.6 + 0.24 * len(texts)))
+    ax.imshow([list(map(to_rgb, row)) for row in grid["fills"].to_numpy()], aspect="auto")
+    for (row, column), text in np.ndenumerate(texts.to_numpy()):
+        ax.text(column, row, text, ha="center", va="center")
+    ax.set_xticks(range(texts.shape[1]), texts.columns)
+    ax.set_yticks(range(len(texts)), texts.index)
+    ax.tick_params(labeltop=True, labelbottom=False, grid_alpha=0)
+    formats.save(fig, FOLDER / "overview.png")
+
+
 def run_notebook(name: str, models: list[str]) -> dict[str, bytes]:
     """The files that it makes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -60,8 +78,7 @@ def main() -> None:
     for name, table in [("scores", scores), ("verdicts", verdicts)]:
         relin.to_csv(table.round(6), FOLDER / f"{name}.csv")
 
-    mapped = [*models, DECODERS[0]]
-    (FOLDER / "overview.png").write_bytes(run_notebook("verdicts", mapped)["verdicts-1.png"])
+    draw_overview(Study("extended-bats", [*models, DECODERS[0]]).diagnose())
     files = run_notebook("provenance", [*models, *DECODERS])
     rows = [row for n in (1, 2) for row in files[f"provenance-{n}.csv"].splitlines(True)[1:]]
     (FOLDER / "provenance.csv").write_bytes(b"name,version\n" + b"".join(rows))

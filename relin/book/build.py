@@ -1,9 +1,9 @@
 """Run every notebook of `book/runs.yml`, then render the book with Jupyter Book."""
 
 import re
-import shutil
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import chdir
 from functools import cache
 from itertools import chain, product
 from pathlib import Path
@@ -13,33 +13,41 @@ import yaml
 from nbformat import NotebookNode
 
 from relin import outputs
-from relin.book import notebooks, pages, render
+from relin.book import notebooks, pages, render, tracing
 from relin.book.notebooks import Notebook
-from relin.book.runs import Run, read_runs, read_yaml, run_or_recall
+from relin.book.projects import from_project
+from relin.book.runs import SHARED, Run, read_runs, read_yaml, run_or_recall
 from relin.decoding import lre
 from relin.embeddings.checkpoint import Loading
 from relin.embeddings.extraction import Extraction
 from relin.errors import RelinError, RelinWarning, warn
+from relin.kit import page
 from relin.options import Option, options_of
 from relin.progress import Schedule, Step, say
 from relin.relations import load_relations
 from relin.scoring.sweeps import Grid
-from relin.storage import PROJECT
 from relin.study import NOTEBOOK_OPTIONS, Study
 
 LANES = 2  #: one notebook starts up or draws while another computes
+PHONE_INCHES = 3.5  #: the width of the figures that a phone gets
 INPUTS, VECTORS, SITE = "the data and models", "the vectors", "the site"
 
 
-def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) -> Path:
+def build(
+    project: Path, shared: dict[str, Any], *, strict: bool, usage: str, rerun: bool = False
+) -> Path:
     """Build the book, and return its front page.
 
     `shared` goes to each notebook that has those parameters.
     """
     if not (project / "book" / "runs.yml").is_file():
         raise RelinError(f"No book/runs.yml in {project.resolve()}. `relin init .` makes a book.")
+    if SHARED in read_yaml(project / "book" / "runs.yml") and not project.samefile("."):
+        shared = {name: _seen_from(project, value) for name, value in shared.items()}
+        with chdir(project):
+            return project / build(Path(), shared, strict=strict, usage=usage, rerun=rerun)
     runs, generated = read_runs(project, shared), project / "book" / "generated"
-    steps = {INPUTS: Step(5), VECTORS: Step(200), SITE: Step(30)}
+    steps = {INPUTS: Step(5), VECTORS: Step(80 * any(run.printed for run in runs)), SITE: Step(30)}
     steps |= {run.name: Step(run.seconds, LANES if n else 1) for n, run in enumerate(runs)}
     with Schedule(steps) as schedule:
         with schedule.doing(INPUTS):
@@ -49,11 +57,18 @@ def build(project: Path, shared: dict[str, Any], *, strict: bool, usage: str) ->
             for run, study in zip(runs, studies, strict=True):
                 if study and run.printed:
                     study.prefetch()
-        files = _manual_parts(project, usage) | _pages(project, runs, studies, schedule)
+        files = _manual_parts(project, usage) | _pages(project, runs, studies, schedule, rerun)
         files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
         with schedule.doing(SITE):
             outputs.refill(generated, files)
             return render.render(project, generated / "_toc.yml")
+
+
+def _seen_from(project: Path, value: Any) -> Any:
+    """A parameter, with any path that it names made relative to the project."""
+    if isinstance(value, list):
+        return [_seen_from(project, each) for each in value]
+    return from_project(value, project) if value and isinstance(value, str) else value
 
 
 def _check_outputs(runs: list[Run], folders: list[Path]) -> None:
@@ -80,28 +95,36 @@ def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
 
 
 def _pages(
-    project: Path, runs: list[Run], studies: list[Study | None], schedule: Schedule
+    project: Path, runs: list[Run], studies: list[Study | None], schedule: Schedule, rerun: bool
 ) -> dict[str, bytes]:
     """Run the notebooks, and return their pages, tables and figures by file name."""
 
     def execute(run: Run, study: Study | None) -> NotebookNode:
         with schedule.doing(run.name):
-            return _executed(run, study, project / "_build" / "executed" / f"{run.name}.ipynb")
+            output = project / "_build" / "executed" / f"{run.name}.ipynb"
+            return _executed(run, study, output, rerun)
 
     files: dict[str, bytes] = {}
-    with notebooks.lanes(LANES) as pool:
+    last = []
+    with notebooks.with_variable(page.PHONE_WIDTH, PHONE_INCHES), notebooks.lanes(LANES) as pool:
         # The first runs alone, since it fills the cache for the others.
         first = pool.submit(execute, runs[0], studies[0]).result()
         others = pool.map(execute, runs[1:], studies[1:])
         # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early releases
         # of Python 3.11 and 3.12 (CPython issue 106905).
-        for run, notebook in zip(runs, chain([first], others), strict=True):
-            files |= pages.publish(notebook, run)
+        for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
+            if run.notebook.path.stem == "provenance":  # it traces all the others
+                last.append((run, notebook))
+            else:
+                files |= pages.publish(notebook, run, study.relations if study else ())
+    for run, notebook in last:
+        notebook.cells += tracing.cells(files)
+        files |= pages.publish(notebook, run)
     return files
 
 
-def _executed(run: Run, study: Study | None, output: Path) -> NotebookNode:
-    executed = run_or_recall(run, study, output)
+def _executed(run: Run, study: Study | None, output: Path, rerun: bool) -> NotebookNode:
+    executed = run_or_recall(run, study, output, rerun)
     if run.printed:
         print(f"\n{notebooks.summary(executed)}\n", flush=True)
     for message in notebooks.warnings_of(executed):
@@ -153,6 +176,8 @@ def _full_toc(project: Path, runs: list[Run], files: list[str]) -> str:
     placed = set(re.findall(r"generated/([\w-]+)", str(toc)))
     if extra := [{"file": f"generated/{run.name}"} for run in runs if run.name not in placed]:
         toc["parts"].append({"caption": "More analyses", "chapters": extra})
+    gone = {f"generated/{name}" for name in placed - {run.name for run in runs}}
+    toc = _without(toc, {file for file in gone if not any((project / "book").glob(f"{file}.md"))})
     for run in runs:
         own = [file for file in files if re.fullmatch(rf"{run.name}/[\w-]+\.ipynb", file)]
         if own and run.name != pages.DOWNLOADS:
@@ -163,19 +188,21 @@ def _full_toc(project: Path, runs: list[Run], files: list[str]) -> str:
     return yaml.safe_dump(toc)
 
 
+def _without(entry: dict[str, Any], gone: set[str]) -> dict[str, Any]:
+    """Less these pages, whose own sections move up, and less any part that is left empty."""
+    for key in entry.keys() & {"parts", "chapters", "sections"}:
+        kept = []
+        for child in (_without(child, gone) for child in entry.pop(key) or []):
+            if child.get("file") in gone:
+                kept += child.get("sections", [])
+            elif key != "parts" or "chapters" in child:
+                kept.append(child)
+        entry |= {key: kept} if kept else {}
+    return entry
+
+
 def _entries(toc: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for key in ("parts", "chapters", "sections"):
         for entry in toc.get(key) or []:
             yield entry
             yield from _entries(entry)
-
-
-def copy_project(target: Path) -> None:
-    """Copy out the notebooks and the book. Nothing that is there is overwritten."""
-    names = ["notebooks", "book", "_config.yml"]
-    if taken := [name for name in names if (target / name).exists()]:
-        raise RelinError(f"{target / taken[0]} exists already. Choose another folder.")
-    ignored = shutil.ignore_patterns("generated", ".ipynb_checkpoints", "__pycache__")
-    for name in names[:2]:
-        shutil.copytree(PROJECT / name, target / name, ignore=ignored)
-    shutil.copy(PROJECT / "_config.yml", target)

@@ -2,9 +2,12 @@
 
 import ast
 import base64
+import io
 import logging
+import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -24,8 +27,9 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_output
 
-from relin import outputs
-from relin.errors import RelinError, UnknownName
+from relin import outputs, progress
+from relin.errors import RelinError, UnknownName, warn
+from relin.kit import formats
 from relin.options import as_list, as_number
 from relin.relations import RelationSet, load_relations
 from relin.scoring.sweeps import measures_of
@@ -37,7 +41,7 @@ _processes: WeakSet[subprocess.Popen] = WeakSet()
 #: By kind of output: how each file's name ends, and where the output holds its content.
 FILES = {
     "table": {"-table.csv": "csv", ".tex": "tex", "-scores.csv": "scores", ".csv": "rows"},
-    "figure": {".png": "png", ".pdf": "pdf"},
+    "figure": {".png": "png", ".pdf": "pdf", "-phone.png": "phone"},
 }
 
 
@@ -52,6 +56,10 @@ class Notebook:
             return cls(Path(name))
         known = {p.stem: p for root in (PROJECT, project) for p in root.glob("notebooks/*.ipynb")}
         stem = name.removeprefix("notebooks/").removesuffix(".ipynb")
+        if (beside := project / f"{stem}.ipynb").is_file() and "/" not in name:
+            if stem not in known:
+                return cls(beside)
+            warn(f"This runs notebooks/{stem}.ipynb. To run {beside}, give that path.")
         if stem not in known:
             raise UnknownName("notebook", name, sorted(known))
         return cls(known[stem])
@@ -113,6 +121,7 @@ class Notebook:
         values = self.defaults | values
         source = values.pop("source", None)
         existing = [path for path in folder.glob("*") if is_file_of(name, path.name)]
+        existing += [path for path in folder.glob(f"{name}/*") if is_file_of("", path.name)]
         for path in [folder / f"{name}.ipynb", *existing]:
             outputs.check(path, source, [values, inputs, self.path])
 
@@ -132,6 +141,7 @@ class Notebook:
                     progress_bar=False,
                     request_save_on_cell_execute=False,
                     kernel_manager_class=QuietKernel,
+                    stderr_file=Relay(),
                 )
             except DeadKernelError:
                 raise RelinError(
@@ -150,6 +160,17 @@ class Notebook:
 def _literal(path: Path) -> str:
     """A path with its braces doubled, since papermill fills them with parameters."""
     return str(path).replace("{", "{{").replace("}", "}}")
+
+
+class Relay(io.TextIOBase):
+    """Passes on what a notebook says of its cost, and to a terminal its progress bars."""
+
+    def write(self, text: str) -> int:
+        for cost in re.findall(r"^.*: about .* of memory and .*$", text, re.MULTILINE):
+            progress.say(cost)
+        if progress.watched() and (bars := re.findall(r"\r[^\r\n]*\|[^\r\n]*", text)):
+            sys.stderr.write(bars[-1] + "\n" * ("100%" in bars[-1] and text.endswith("\n")))
+        return len(text)
 
 
 class QuietKernel(AsyncKernelManager):
@@ -177,6 +198,17 @@ def lanes(count: int) -> Iterator[ThreadPoolExecutor]:
             raise
 
 
+@contextmanager
+def with_variable(name: str, value: object) -> Iterator[None]:
+    """Set a variable of the environment, for the kernels that start meanwhile."""
+    before = os.environ.get(name, "")
+    os.environ[name] = str(value or before)
+    try:
+        yield
+    finally:
+        os.environ[name] = before
+
+
 def about(output: NotebookNode) -> dict[str, str]:
     """What `relin.kit.page` says of an output that it made. For any other, nothing."""
     return output.get("metadata", {}).get("relin", {})
@@ -195,7 +227,7 @@ def by_page(cells: list[NotebookNode]) -> dict[str, list[NotebookNode]]:
             if about(output).get("kind") != "page":
                 target.outputs.append(output)
             elif slug := about(output)["slug"]:
-                title = {"relin": {"kind": "title"}}
+                title = {"relin": about(output) | {"kind": "title"}}
                 target = new_code_cell(metadata={"tags": ["remove-input"]})
                 target.outputs.append(new_output("display_data", output.data, metadata=title))
                 pages[slug] = [target]
@@ -220,14 +252,16 @@ def files_of(cells: list[NotebookNode], name: str) -> dict[str, bytes]:
         for ending, key in FILES[kind].items():
             if key in held:
                 content = held[key].encode() if kind == "table" else base64.b64decode(held[key])
+                if key == "tex":
+                    content = formats.labelled(held[key], f"{name}-{counts[kind]}").encode()
                 files[f"{name}-{counts[kind]}{ending}"] = content
     return files
 
 
 def is_file_of(name: str, file_name: str) -> bool:
-    """Whether `files_of` could give this file for a run of that name."""
+    """Whether `files_of` could give this file for a run of that name, or with none for any."""
     endings = "|".join(re.escape(ending) for each in FILES.values() for ending in each)
-    return bool(re.fullmatch(rf"{re.escape(name)}-\d+({endings})", file_name, re.IGNORECASE))
+    return bool(re.fullmatch(rf"{re.escape(name) or '.+'}-\d+({endings})", file_name, re.I))
 
 
 def warnings_of(executed: NotebookNode) -> list[str]:

@@ -5,8 +5,9 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import nbformat
@@ -22,8 +23,11 @@ PARAMETERS = {"parameters", "injected-parameters"}
 HIDING = {"hide-input", "remove-input", "remove-cell"}
 
 
-def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
-    """By file name: a run's pages, their tables and figures, and the notebook to download."""
+def publish(executed: NotebookNode, run: Run, relations: Collection[str] = ()) -> dict[str, bytes]:
+    """By file name: a run's pages, their tables and figures, and the notebook to download.
+
+    `relations` are the names of the run's own.
+    """
     cells = [_cleaned(cell) for cell in executed.cells]
     unrun = cells[_stopped_after(executed) :]
     cells = _with_given_values(cells)
@@ -37,9 +41,12 @@ def publish(executed: NotebookNode, run: Run) -> dict[str, bytes]:
         top, rest = [opening, *_notes(own)], _body(body, name)
         if slug:  # it opens with its own first paragraphs
             top, rest = [opening], [*rest, *_notes(own)]
-        footer = _footer(run, "../" if slug else "")
+        own_title = about(next(shown(own, "title"))) if slug else {}
+        footer = _footer(_for_one(run, own_title.get("name"), relations), "../" if slug else "")
         notebooks[f"{path}.ipynb"] = [*top, *rest, footer]
         files |= files_of(own, path)
+        if table := next(shown(own, "table"), None):  # for another page to show
+            files[f"{path}-1-table.html"] = table.data["text/html"].encode()
     metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
     return files | {
         file: nbformat.writes(new_notebook(cells=own, metadata=metadata)).encode()
@@ -79,6 +86,8 @@ def _opening(
         cells = cells[1:]
     if given := next(shown(cells, "title"), None):
         title = escape(given.data["text/plain"])
+        if words := re.findall(r"\w[\w –'-]*", about(given).get("keywords", "")):
+            own += f"\n\n```{{index}} {', '.join(f'! {each}' for each in words)}\n```"
     finding = ""
     if found := next(shown(cells, "finding"), None):
         title, finding = escape(about(found)["heading"]) or title, escape(about(found)["text"])
@@ -132,24 +141,42 @@ def _output(output: NotebookNode, name: str, stem: str) -> Iterator[NotebookNode
             yield new_markdown_cell(output.data["text/markdown"])
         case "figure":
             options = f"---\nalt: {json.dumps(said['alt'], ensure_ascii=False)}\n---"
-            caption = f"{escape(said['caption'])} {{download}}`PDF <{stem}.pdf>`"
+            caption = f"{said['markdown']} {{download}}`PDF <{stem}.pdf>`"
+            if "phone" in said:  # The theme's classes show one of the two, by the screen's width.
+                small = f"{options[:-3]}class: d-sm-none\n---"
+                options = f"{options[:-3]}class: d-none d-sm-block\n---"
+                caption += f"\n\n:::{{image}} {stem}-phone.png\n{small}\n:::"
             yield new_markdown_cell(f"```{{figure}} {stem}.png\n{options}\n{caption}\n```")
         case "table":
-            yield _code("", "remove-input", outputs=[output])
+            yield _code("", "remove-input", outputs=[_linked(output, name)])
+            if "mathjax_process" in output.data["text/html"]:  # Sphinx must see some, to load it
+                yield new_markdown_cell("```{container} d-none\n$x$\n```")
             links = f"This table as {{download}}`CSV <{stem}-table.csv>`"
             links += f" or {{download}}`LaTeX <{stem}.tex>`."
             if "scores" in said:
                 links += f" {{download}}`The scores behind it <{stem}-scores.csv>`."
             yield _small(links)
         case "widget":
-            linked = deepcopy(output)
-            markup = output.data["text/html"]
-            linked.data["text/html"] = re.sub(r"#relin-page-([\w-]+)", rf"{name}/\1.html", markup)
-            yield _code("", "remove-input", outputs=[linked])
+            yield _code("", "remove-input", outputs=[_linked(output, name)])
         case _:
             is_glue = "scrapbook" in output.get("metadata", {})
             is_hidden = is_glue and output.metadata.scrapbook.get("mime_prefix")
             yield _code("", "remove-cell" if is_hidden else "remove-input", outputs=[output])
+
+
+def _linked(output: NotebookNode, name: str) -> NotebookNode:
+    """With each `page.link` leading to the page that it names."""
+    linked, markup = deepcopy(output), output.data["text/html"]
+    if about(output)["kind"] == "widget" or 'id="relin-explorer"' in markup:
+        linked.data["text/html"] = re.sub(r"#relin-page-([\w-]+)", rf"{name}/\1.html", markup)
+    return linked
+
+
+def _for_one(run: Run, name: str | None, relations: Collection[str]) -> Run:
+    """The run that makes just this relation's own page, if it is one's."""
+    if name not in relations or "," in str(name) or "relations" not in run.notebook.parameters:
+        return run
+    return replace(run, values=run.values | {"relations": [name]})
 
 
 def _footer(run: Run, up: str) -> NotebookNode:
@@ -191,7 +218,7 @@ def _rerun_command(run: Run) -> str:
     for name, value in run.values.items():
         if value != run.notebook.defaults[name]:
             text = ",".join(map(str, value)) if isinstance(value, list) else value
-            words += ["-p", name, text if isinstance(text, str) else json.dumps(text)]
+            words += ["-p", name, text if isinstance(text, str) else json.dumps(text, default=str)]
     if run.name != run.notebook.path.stem:
         words += ["-o", str(PurePosixPath("relin-output", run.name))]
     return shlex.join(words)

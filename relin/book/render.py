@@ -5,8 +5,10 @@ That process runs this module, and loads it as a Sphinx extension too.
 
 import html
 import inspect
+import json
 import os
 import pkgutil
+import posixpath
 import re
 import subprocess
 import sys
@@ -15,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from relin import __version__, outputs, runner
+from relin.book.pruning import pruned
 from relin.errors import RelinError
+from relin.storage import PROJECT
 
 TITLE = "relin: how linearly does an embedding encode a relation?"
 ROOT = Path(__file__).parents[2]
@@ -39,10 +43,30 @@ def render(project: Path, toc: Path) -> Path:
 def setup(app: Any) -> dict[str, bool]:
     app.connect("html-page-context", _escape_title, priority=900)  # after the theme has set it
     app.connect("config-inited", _mend_search)
+    app.connect("source-read", _prune)
+    app.add_js_file(None, body=Path(__file__).with_name("reading.js").read_text(encoding="utf-8"))
     if repository():
         app.setup_extension("sphinx.ext.linkcode")
         app.connect("config-inited", _link_sources)
     return {"parallel_read_safe": True}
+
+
+def _prune(app: Any, name: str, source: list[str]) -> None:
+    """Take out of a page what points to a chapter, or a page of the manual, that is not here."""
+
+    def is_gone(page: str) -> bool:
+        path = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), page.strip()))[1:]
+        is_relins = path.startswith("generated/") or (PROJECT / f"book/{path}.md").is_file()
+        return is_relins and path not in app.env.found_docs
+
+    if str(app.env.doc2path(name)).endswith(".md"):
+        source[0] = pruned(source[0], is_gone)
+    elif name.startswith("generated/"):
+        notebook = json.loads(source[0])
+        for cell in notebook["cells"]:
+            if cell["cell_type"] == "markdown":
+                cell["source"] = pruned("".join(cell["source"]), is_gone)
+        source[0] = json.dumps(notebook)
 
 
 def _escape_title(app: Any, page: str, template: str, context: dict, doctree: Any) -> None:

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
@@ -15,14 +16,16 @@ from nbformat import NotebookNode
 
 from relin import outputs
 from relin.book.notebooks import Notebook
-from relin.embeddings import label_of
+from relin.embeddings import label_of, load_embedder
 from relin.errors import RelinError, UnknownName
 from relin.relations import bats
-from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
+from relin.storage import DATA, PACKAGE, digest, file_digest, recall, remember
 from relin.study import Study
 
 RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
 USUAL_SECONDS = 30
+#: The entry with parameters for every run. Where there is one, paths are relative to the project.
+SHARED = "all notebooks"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class Run:
 
 def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
     listed, runs = read_yaml(project / "book" / "runs.yml"), []
+    own_shared = listed.pop(SHARED, None) or {}
+    if not isinstance(own_shared, dict) or not listed:
+        raise RelinError(f"book/runs.yml: expected some runs, and a mapping for `{SHARED}`.")
+    if "source" in shared:
+        own_shared.pop("relations", None)
     for name, entry in listed.items():
         if not re.fullmatch(r"\w[\w-]*", str(name)) or not isinstance(entry or {}, dict):
             raise RelinError(f"book/runs.yml: expected `name: {{notebook: ...}}`, got {name!r}.")
@@ -45,7 +53,7 @@ def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
         if unknown := [key for key in entry if key not in RUN_KEYS]:
             raise UnknownName(f"key of the run {name}", unknown[0], RUN_KEYS)
         notebook = Notebook.find(str(entry.get("notebook", name)), project)
-        values = {k: v for k, v in shared.items() if k in notebook.parameters}
+        values = {k: v for k, v in (own_shared | shared).items() if k in notebook.parameters}
         own = entry.get("parameters") or {}
         if "source" in own:  # names of relations belong to the source that they were given with
             values.pop("relations", None)
@@ -73,22 +81,19 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return found
 
 
-def run_or_recall(run: Run, study: Study | None, output: Path) -> NotebookNode:
+def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = False) -> NotebookNode:
     """Execute a notebook or take it from the cache, and write it to `output`.
 
-    A run is cached only if all that it can read is known: relin's files, the installed packages,
-    the pairs and the models. A notebook that was changed, or is given a file or a side's own
-    model, is run every time.
+    It is run `anew` if any of these changed: its cells, a Python file beside it, its parameters, a
+    file that they name, the pairs, the models, relin or an installed package.
     """
-    shipped = PROJECT / "notebooks" / run.notebook.path.name
-    is_shipped = shipped.is_file() and shipped.read_bytes() == run.notebook.path.read_bytes()
-    if not is_shipped or _names_a_file(run.values) or (study and study.side_models):
-        return run.notebook.run(run.values, study, output)
-    inputs = digest(
-        [_installation(), file_digest(shipped), repr(run.values), study and _inputs(study)]
-    )
+    path = run.notebook.path
+    cells = [[cell.source, cell.metadata.get("tags")] for cell in nbformat.read(path, 4).cells]
+    modules = sorted([*path.parent.glob("*.py"), *Path().glob("*.py")])
+    files = [file_digest(file) for file in [*modules, *_named_files(run.values)]]
+    inputs = digest([_installation(), cells, repr(run.values), files, study and _inputs(study)])
     page = [str(output.resolve()), run.name]  # one entry for each page, since they are large
-    match recall("runs", page):
+    match None if anew else recall("runs", page):
         case {"inputs": kept, "text": text} if kept == inputs:
             outputs.write(output, text.encode())
             return nbformat.reads(text, 4)
@@ -97,14 +102,14 @@ def run_or_recall(run: Run, study: Study | None, output: Path) -> NotebookNode:
     return notebook
 
 
-def _names_a_file(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_names_a_file, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(value) and (value[0] == "~" or Path(value).exists())
+def _named_files(values: Any) -> Iterator[Path]:
+    for path in outputs.paths(values):
+        yield from (file for file in sorted([path, *path.rglob("*")]) if file.is_file())
 
 
 def _inputs(study: Study) -> list[Any]:
-    models = [repr(label_of(embedder)) for embedder in study.embedders]
+    embedders = [*study.embedders, *map(load_embedder, study.side_models)]
+    models = [repr(label_of(embedder)) for embedder in embedders]
     return [study.relations.name, study.relations.checksum, models, sorted(study.not_run)]
 
 

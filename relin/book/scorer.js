@@ -1,8 +1,10 @@
-/* Sphinx's own weights for a search, and a bonus for a heading that holds the query as typed. */
+/* Sphinx's own weights for a search, and a bonus for a heading that holds the query as typed.
+   A chapter's many own pages repeat its terms, so they count less unless they are named. */
 var Scorer = {
-  score: ([, title, , , score]) => {
+  score: ([page, title, , , score]) => {
     const query = new URLSearchParams(location.search).get("q") || "";
-    return score + (title.toLowerCase().includes(query.toLowerCase().trim()) ? 10 : 0);
+    if (title.toLowerCase().includes(query.toLowerCase().trim())) return score + 10;
+    return page.split("/").length > 2 ? score / 2 : score;
   },
   objNameMatch: 11,
   objPartialMatch: 6,

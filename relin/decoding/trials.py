@@ -131,15 +131,16 @@ def lre(
     if has_workers and not all(model.checkpoint.cacheable for model in decoders):
         raise RelinError("A model in memory cannot be sent to workers. Expected jobs=1.")
 
-    plans, expected = [], []
+    plans, expected, dry_run = [], [], DryRun.of(options).dry_run
     for model in decoders:
         layers = model.layers(listed(asked.layers))
         plans.append(tasks := [MapTask(model, *each, layers, settings) for each in framed])
-        pending = [task for task in tasks if not RUNNER.recalled(task)]
+        is_timed = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
+        pending = [task for task in tasks if is_timed and not RUNNER.recalled(task)]
         expected.append(forecast.cost(model, pending, workers))
         if len(decoders) > 1 or has_workers:  # so that one is in memory at a time
             model.release()
-    costs = announce(expected, forecast.REMEDY, dry_run := DryRun.of(options).dry_run)
+    costs = announce(expected, forecast.REMEDY, dry_run)
     if dry_run:
         return costs
 

@@ -3,7 +3,7 @@
 from relin.kit import page, palette
 from relin.kit.explorer import explorer
 from relin.kit.graph import draw_graphs
-from relin.kit.ladder import draw_ladder
+from relin.kit.ladder import draw_ladder, verdict_grid
 from relin.kit.summary import summarise
 from relin.options import as_list
 from relin.scoring.sweeps import difference
@@ -26,4 +26,5 @@ __all__ = [
     "page",
     "palette",
     "summarise",
+    "verdict_grid",
 ]

@@ -6,35 +6,51 @@ function whenDrawn(table, menuColumns) {
   table.ready(() => followAddress(table, menuColumns));
 }
 
-/* Gives a DataTable a menu for some columns, and keeps its state in the page's address. */
+/* Lower case, with any dash as a space. */
+function plain(text) {
+  return text.toLowerCase().replace(/[-‐‑–—−_]/g, " ");
+}
+
+/* Gives a DataTable a search box and menus, and keeps its state in the page's address. */
 function followAddress(table, menuColumns) {
   const address = new URLSearchParams(location.search);
-  const container = table.table().container();
-  const box = container.querySelector(".dt-search");
-  const menus = {};
+  const box = Object.assign(document.createElement("div"), { className: "relin-filters" });
+  const textOf = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
+  const rows = table.rows({ order: "index" }).data().toArray().map((row) => row.map(textOf));
+  const fields = { q: Object.assign(document.createElement("input"), { type: "search" }) };
 
-  for (const [name, column] of Object.entries(menuColumns)) {
-    const menu = (menus[name] = document.createElement("select"));
-    const shown = table.column(column).nodes().map((cell) => cell.textContent).toArray();
+  fields.q.placeholder = "Search";
+  fields.q.value = address.get("q") || "";
+  fields.q.setAttribute("aria-label", "Search the table");
+  table.search.fixed("q", (_, __, row) => {
+    const words = plain(fields.q.value).split(/\s+/).map((word) => word.replace(/(?<=\w{3})s$/, ""));
+    return words.every((word) => plain(rows[row].join(" ")).includes(word));
+  });
+
+  for (const [name, { column, unions }] of Object.entries(menuColumns)) {
+    const menu = (fields[name] = document.createElement("select"));
+    const values = [...new Set(rows.map((row) => row[column]))];
+    const isOffered = ([, members]) => members.some((member) => values.includes(member));
+    const choices = new Map([...Object.entries(unions).filter(isOffered), ...values.map((v) => [v, [v]])]);
     menu.setAttribute("aria-label", name);
     menu.add(new Option("any " + name, ""));
-    new Set(shown).forEach((value) => menu.add(new Option(value, value)));
-    menu.value = shown.includes(address.get(name)) ? address.get(name) : "";
-    table.search.fixed(name, (_, __, row) => !menu.value || shown[row] === menu.value);
-    menu.addEventListener("change", () => table.draw());
-    box.append(menu);
+    for (const choice of choices.keys()) menu.add(new Option(choice, choice));
+    menu.value = choices.has(address.get(name)) ? address.get(name) : "";
+    table.search.fixed(name, (_, __, row) => !menu.value || choices.get(menu.value).includes(rows[row][column]));
   }
+  box.append(...Object.values(fields));
+  box.addEventListener("input", () => table.draw());
+  table.table().container().prepend(box);
 
-  const [column, direction] = (address.get("sort") || "").split(".");
-  if (table.columns().indexes().toArray().includes(parseInt(column))) {
-    table.order([parseInt(column), direction === "desc" ? "desc" : "asc"]);
-  }
-  table.search(address.get("q") || "").draw();
+  const [, column, direction] = (address.get("sort") || "").match(/^(\d+)\.(asc|desc)$/) || [];
+  if (column < rows[0].length) table.order([Number(column), direction]);
+  table.draw();
 
   table.on("draw", () => {
-    const state = { q: table.search(), sort: (table.order()[0] || []).slice(0, 2).join(".") };
-    for (const [name, menu] of Object.entries(menus)) state[name] = menu.value;
-    const query = new URLSearchParams(Object.entries(state).filter(([, value]) => value));
+    const [column, direction] = table.order()[0] || [];
+    const state = Object.entries(fields).map(([name, field]) => [name, field.value]);
+    state.push(["sort", direction ? `${column}.${direction}` : ""]);
+    const query = new URLSearchParams(state.filter(([, value]) => value));
     history.replaceState(null, "", location.pathname + (query.size ? "?" + query : ""));
   });
 }

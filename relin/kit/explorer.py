@@ -2,8 +2,9 @@
 
 import html
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from typing import Any
 
 import pandas as pd
 
@@ -11,15 +12,22 @@ from relin.kit import formats
 
 
 def explorer(
-    table: pd.DataFrame, links: Sequence[str], keywords: Sequence[str], menus: Sequence[str]
+    table: pd.DataFrame,
+    links: Sequence[str],
+    keywords: Sequence[str],
+    menus: Sequence[str],
+    unions: Mapping[str, Mapping[str, Sequence[str]]] = {},
+    ranks: Mapping[str, Sequence[float]] = {},
 ) -> str:
-    """Make a table to sort and search, as HTML for `page.widget`. The address keeps its filters.
+    """Make a table to sort and search, as the `view` of `page.table`. Its address keeps its state.
 
     Args:
         table: The columns to show. Numbers are rounded once, as in `page.table`.
         links: For each row, the `page.link` that names it.
         keywords: For each row, more words that the search box finds it by.
         menus: The columns that get a menu of their values.
+        unions: By column, more choices for its menu, each with the values that it stands for.
+        ranks: By column, a number for each row by which that column is sorted.
 
     Example:
         >>> import pandas as pd
@@ -34,7 +42,13 @@ def explorer(
     texts = formats.as_texts(table).map(html.escape).reset_index(drop=True)
     texts.insert(0, table.index.name or "name", list(links))
     texts["keywords"] = [html.escape(words) for words in keywords]
-    places = {name: texts.columns.get_loc(name) for name in menus}
+    place, shown = texts.columns.get_loc, texts.shape[1] - 1
+    places = {name: {"column": place(name), "unions": unions.get(name, {})} for name in menus}
+    settings: list[dict[str, Any]] = []
+    for name, order in ranks.items():
+        settings.append({"targets": place(name), "orderData": texts.shape[1]})
+        texts[f"rank of {name}"] = [f"{n:09.0f}" for n in pd.Series(list(order)).rank().fillna(0)]
+    settings.append({"targets": list(range(shown, texts.shape[1])), "visible": False})
     script = files("relin.kit").joinpath("explorer.js").read_text(encoding="utf-8")
     start = f"whenDrawn(this.api(), {json.dumps(places)});"
     grid = itables.to_html_datatable(
@@ -50,8 +64,8 @@ def explorer(
         classes="compact",
         style="width:100%",
         display_logo_when_loading=False,
-        layout={"topStart": "search", "topEnd": None, "bottomStart": "info", "bottomEnd": None},
-        columnDefs=[{"targets": -1, "visible": False}],
+        layout={"topStart": None, "topEnd": None, "bottomStart": "info", "bottomEnd": None},
+        columnDefs=settings,
         drawCallback=itables.JavascriptFunction(f"function () {{ {script}\n{start} }}"),
     )
     library = generate_init_offline_itables_html(itables.options.dt_bundle)

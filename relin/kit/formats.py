@@ -1,18 +1,22 @@
 """A table as HTML, text or LaTeX, and a figure as PNG or PDF. Users' text stays text in each."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping
+from html import escape
 from numbers import Integral, Real
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from relin import outputs
-from relin.kit import lettering
+from relin.errors import warn
+from relin.kit import lettering, sizing
 
-DPI, MARGIN = 144, 0.1  #: of a figure: dots to an inch, and inches around it
+UNLABELLED = "tab:relin"  #: The label of a LaTeX table, until its file has a name.
 
 PROSE_LENGTH = 24  #: a table with a longer text than this may wrap its lines
 LATEX = str.maketrans(
@@ -48,13 +52,20 @@ def as_texts(
     )
 
 
-def html(texts: pd.DataFrame, below: str = "") -> str:
-    """A table as HTML, above `below`, which is HTML already."""
+def html(texts: pd.DataFrame, below: str = "", fills: pd.DataFrame | None = None) -> str:
+    """A table as HTML, above `below`, which is HTML already. `fills` has each cell's colour."""
     with pd.option_context("display.max_colwidth", None):
         grid = _one_name_a_row(texts).to_html(border=0, escape=True, header=_has_header(texts))
+    if fills is not None:
+        colours = (to_hex(colour) for colour in fills.to_numpy().flat)
+        grid = re.sub("<td>", lambda _: f'<td style="background:{next(colours)};color:#000">', grid)
     wraps = " prose" if any(len(text) > PROSE_LENGTH for text in texts.to_numpy().flat) else ""
     classes = f"relin-table{wraps} tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}"><div tabindex="0">{grid}</div>{below}</div>'
+    markup = f'<div class="{classes}"><div tabindex="0">{grid}</div>{below}</div>'
+    for each in lettering.MATHS:
+        typeset = rf'<span class="tex2jax_process mathjax_process">\({escape(each[1:-1])}\)</span>'
+        markup = markup.replace(escape(each, quote=False), typeset)
+    return markup
 
 
 def plain(texts: pd.DataFrame) -> str:
@@ -62,38 +73,53 @@ def plain(texts: pd.DataFrame) -> str:
         return texts.to_string(header=_has_header(texts))
 
 
-def latex(texts: pd.DataFrame, caption: str) -> str:
+def latex(texts: pd.DataFrame, caption: str, label: str = UNLABELLED) -> str:
     """A `table` environment, which needs the package booktabs."""
     style = texts.style.format(_latex).format_index(_latex, axis=0).format_index(_latex, axis=1)
     columns = "l" * texts.index.nlevels + "r" * texts.shape[1]
     return style.to_latex(
-        caption=_latex(caption), hrules=True, column_format=columns, multirow_align="naive"
+        caption=_latex(caption),
+        label=label,
+        hrules=True,
+        column_format=columns,
+        multirow_align="naive",
     )
 
 
-def save(fig: Figure, path: Path) -> None:
+def labelled(tex: str, name: str) -> str:
+    """A LaTeX table that has no label of its own gets one from its file's name."""
+    return tex.replace(f"{{{UNLABELLED}}}", f"{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', name)}}}")
+
+
+def save(fig: Figure, path: Path, width: float | None = None) -> None:
     """Write a figure as PNG or PDF, by the suffix of `path`, and close it."""
-    lettering.finish(fig)
     suffix = path.suffix.removeprefix(".").lower()
+    sizing.fit(fig, width)
     outputs.write(path, images(fig, [suffix])[suffix])
     plt.close(fig)
 
 
 def images(fig: Figure, suffixes: Iterable[str]) -> dict[str, bytes]:
-    """A figure's bytes in each format. It is laid out once, since that takes most of the time.
+    """The bytes in each format of a figure that `sizing.fit` has laid out, at just its size.
 
     A PDF embeds TrueType fonts, since publishers refuse the usual Type 3.
     """
-    fig.set_dpi(DPI)
-    fig.draw_without_rendering()
-    box, engine = fig.get_tightbbox().padded(MARGIN), fig.get_layout_engine()
+    box, engine = fig.bbox_inches.frozen(), fig.get_layout_engine()
+    if not sizing.is_inside(fig):
+        box = fig.get_tightbbox().padded(0.05)
+        warn(f"A figure's texts do not fit, so it is {box.width:.2f} × {box.height:.2f} inches.")
     files = {suffix: io.BytesIO() for suffix in suffixes}
     with plt.rc_context({"pdf.fonttype": 42, "figure.constrained_layout.use": False}):
-        fig.set_layout_engine(None)
+        fig.set_layout_engine(None)  # since laying it out takes most of the time
         for suffix, file in files.items():
             metadata = {"CreationDate": None} if suffix == "pdf" else None
             fig.savefig(
-                file, format=suffix, dpi=DPI, bbox_inches=box, facecolor="white", metadata=metadata
+                file,
+                format=suffix,
+                dpi=fig.dpi,
+                bbox_inches=box,
+                facecolor="white",
+                metadata=metadata,
             )
         fig.set_layout_engine(engine)
     return {suffix: file.getvalue() for suffix, file in files.items()}
@@ -124,4 +150,4 @@ def _has_header(texts: pd.DataFrame) -> bool:
 
 
 def _latex(value: object) -> str:
-    return " ".join(str(value).split()).translate(LATEX)
+    return lettering.around_maths(" ".join(str(value).split()), lambda text: text.translate(LATEX))

@@ -1,12 +1,18 @@
-"""Draw the evidence for one verdict."""
+"""Show verdicts: all at a glance, or the evidence for each."""
+
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+import seaborn as sns
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from relin.errors import RelinError, one_of
-from relin.kit import palette
+from relin.kit import palette, sizing
 from relin.measures.ladder import RUNGS
+from relin.verdicts.evidence import VERDICT_DETAILS
+from relin.verdicts.rules import STABLE
 
 STYLES = {name: f"{rung.marker}-" for name, rung in RUNGS.items()}
 CONTROLS = {
@@ -16,11 +22,12 @@ CONTROLS = {
 }  #: with their dashes
 
 
-def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
+def draw_ladder(verdicts: pd.DataFrame, score: str = "auc", width: float | None = None) -> Figure:
     """Draw each rung's score by layer, beside the controls, with a panel for each row of the table.
 
     The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`. The score is
-    "hits", on which the verdict rests, or "auc".
+    "hits", on which the verdict rests, or "auc". Each rung has its 95% interval as a band. `width`
+    is in inches.
 
     Example:
         >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
@@ -44,6 +51,10 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
         for rung, scores in row[by_layer].items():
             values, style, colour = list(scores.values()), STYLES[rung], palette.VERDICTS[rung]
             ax.plot(layers, values, style, color=colour, label=rung, markersize=4, linewidth=1.2)
+            if "bounds_by_layer" in row:
+                low, high = zip(*row["bounds_by_layer"][score.lower()][rung], strict=True)
+                places = range(len(layers)) if len(layers) > 1 else [-0.1, 0.1]
+                ax.fill_between(places, low, high, color=colour, alpha=0.12, linewidth=0)
         for control, dashes in CONTROLS.items():
             if not pd.isna(level := row.get(control + ending)):
                 ax.axhline(level, color=palette.GREY, linestyle=dashes, label=control)
@@ -63,4 +74,36 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc") -> Figure:
     for ax in grid.flat[len(verdicts) :]:
         ax.set_visible(False)
     palette.legend_above(fig, *grid[0, 0].get_legend_handles_labels())
+    if width:
+        sizing.fit(fig, width)
     return fig
+
+
+def verdict_grid(verdicts: pd.DataFrame) -> dict[str, Any]:
+    """The arguments of `page.table` for a grid of `Study.diagnose`'s verdicts, by their colours.
+
+    Example:
+        >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
+        >>> relin.kit.verdict_grid(verdicts)["frame"].shape
+        (1, 1)
+    """
+
+    def grid(values: pd.Series) -> pd.DataFrame:
+        table = verdicts.assign(value=values).pivot(index="name", columns="series", values="value")
+        table = table.loc[verdicts["name"].unique(), verdicts["series"].unique()]
+        return table.rename_axis(index="relation")
+
+    hits = verdicts["hits"].map(" {:.2f}".format).replace(" nan", "")
+    doubt = (verdicts["stability"] < STABLE).map({True: "?", False: ""})
+    by_letters = verdicts["verdict"].isin(RUNGS) & ~(verdicts["over_spelling_hits_low"] > 0)
+    light = {name: sns.set_hls_values(colour, l=0.85) for name, colour in palette.VERDICTS.items()}
+    return {
+        "frame": grid(verdicts["verdict"] + doubt + hits + by_letters.map({True: "†", False: ""})),
+        "fills": grid(verdicts["verdict"].map(light).map(to_hex)).fillna("white"),
+        "caption": "Each verdict with its hits: the share of new first words for which the rule "
+        "finds the right partner. Offset (blue) and linear (green) mean that the relation is "
+        "linear. High hits under another name mean that the nearest word, or one fixed answer, "
+        "does about as well. ? Other words could well give another verdict. † Spelling alone, with "
+        "no model, may do as well.",
+        "data": verdicts.drop(columns=VERDICT_DETAILS, errors="ignore"),
+    }

@@ -1,8 +1,9 @@
-"""Make a figure's texts readable in any script and at any length."""
+"""Make a figure's texts readable in any script and at any length, with maths where asked."""
 
+import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from matplotlib import font_manager
@@ -12,18 +13,33 @@ from matplotlib.text import Text
 from relin.errors import warn
 
 LABEL_WIDTH, LABEL_LINES = 36, 2
+#: What `page.maths` has given out, with its dollar signs. Any other dollar sign is text.
+MATHS: set[str] = set()
 
 
 def finish(fig: Figure) -> None:
     fit_labels(fig)
     add_fonts(fig)
+    for text in fig.findobj(Text):
+        if not text.get_parse_math() and any(each in text.get_text() for each in MATHS):
+            escaped = around_maths(text.get_text(), lambda words: words.replace("$", r"\$"))
+            text.set(text=escaped, parse_math=True)
 
 
-def fit_labels(fig: Figure) -> None:
+def around_maths(
+    text: str, of_words: Callable[[str], str], of_maths: Callable[[str], str] = str
+) -> str:
+    """A text with one function applied to its words, and another to any maths between them."""
+    known = "|".join(map(re.escape, sorted(MATHS, key=len, reverse=True))) or "(?!)"
+    parts = enumerate(re.split(f"({known})", text))
+    return "".join(of_maths(part) if number % 2 else of_words(part) for number, part in parts)
+
+
+def fit_labels(fig: Figure, width: int = LABEL_WIDTH) -> None:
     """Wrap long row names. Of one that is still too long, keep both ends."""
     for ax in fig.axes:
         labels = [label.get_text() for label in ax.get_yticklabels()]
-        fitted = [_fitted(label) for label in labels]
+        fitted = [_fitted(label, width) for label in labels]
         if fitted != labels:
             ax.set_yticks(ax.get_yticks(), fitted)
 
@@ -54,10 +70,10 @@ def add_fonts(fig: Figure) -> None:
         )
 
 
-def _fitted(label: str) -> str:
+def _fitted(label: str, width: int) -> str:
     wide = any(unicodedata.east_asian_width(letter) == "W" for letter in label)
-    width = LABEL_WIDTH // 2 if wide else LABEL_WIDTH
-    if len(label) <= width or "\n" in label:
+    width = width // 2 if wide else width
+    if len(label) <= width or "\n" in label or any(each in label for each in MATHS):
         return label
     lines = textwrap.wrap(label, width)
     if len(lines) > LABEL_LINES:

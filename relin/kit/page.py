@@ -2,14 +2,17 @@
 
 Each output carries metadata under "relin", from which `relin run` saves files and `relin book`
 makes a page. All text given here is plain text: it is escaped, never read as Markdown or HTML.
+Only what comes from `maths` is typeset.
 """
 
 import base64
+import copy
 import html
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,13 +24,14 @@ from IPython.display import display
 
 from relin import outputs
 from relin.errors import RelinError, one_of
-from relin.kit import downloads, formats, lettering
+from relin.kit import downloads, formats, lettering, sizing
 from relin.outputs import to_csv
 from relin.scoring.tables import DETAILS, LINKS
 from relin.storage import digest
 from relin.study import Study
 
-LISTS = [*DETAILS, "hits_by_layer", "guesses"]  #: columns that a download leaves out
+#: The columns that a download leaves out.
+LISTS = [*DETAILS, "hits_by_layer", "bounds_by_layer", "guesses"]
 OUTCOMES = {
     "holds": "{}",
     "fails": "This claim does not hold for the data and models of this run: “{}”",
@@ -35,6 +39,8 @@ OUTCOMES = {
 }
 #: Marks an output as one that myst-nb keeps and does not show. Its own `glue` would import Sphinx.
 GLUE = "application/papermill.record/"
+#: Variables of the environment: every figure's width, and that of a second copy for phones.
+WIDTH, PHONE_WIDTH = "RELIN_FIGURE_WIDTH", "RELIN_PHONE_WIDTH"
 
 
 def claim(text: str, holds: Any, numbers: Any = None, *, heading: str = "", name: str = "") -> None:
@@ -106,8 +112,11 @@ def section(heading: str) -> None:
 
 
 @contextmanager
-def own_page(name: str, heading: str) -> Iterator[None]:
+def own_page(name: str, heading: str, keywords: Sequence[str] = ()) -> Iterator[None]:
     """Make what is shown within this block a page of the book, under the notebook's own.
+
+    The book's search finds it by its `keywords` too. If `name` is a relation's, the page's command
+    reruns just that relation.
 
     Example:
         >>> with page.own_page("E01", "Capitals"):
@@ -115,9 +124,9 @@ def own_page(name: str, heading: str) -> Iterator[None]:
         Capitals
         A page of its own.
     """
-    slug = _slug(name)
+    slug, about = _slug(name), {"name": name, "keywords": ";".join(keywords)}
     markup = f'<h2 id="relin-page-{slug}">{html.escape(heading)}</h2>'
-    _show({"text/html": markup, "text/plain": heading}, kind="page", slug=slug)
+    _show({"text/html": markup, "text/plain": heading}, kind="page", slug=slug, **about)
     yield
     _show({"text/html": "<hr>", "text/plain": ""}, kind="page", slug="")
 
@@ -162,11 +171,20 @@ def table(
     data: pd.DataFrame | None = None,
     *,
     save: str | os.PathLike | None = None,
+    label: str = "",
+    fills: pd.DataFrame | None = None,
+    view: str = "",
 ) -> None:
     """Show a table, with the study's note. `data` are the scores that it was made from.
 
     `relin run` and the book save the table as numbers and as LaTeX, and `data` with its controls in
-    columns. `save` names a .csv or .tex to write the table to now. That CSV is not rounded.
+    columns.
+
+    Args:
+        save: A .csv or .tex to write the table to now. That CSV is not rounded.
+        label: The LaTeX label. By default "tab:" and its file's name.
+        fills: A light colour for each cell.
+        view: The HTML of an `explorer` of this table, to show in its place.
 
     Example:
         >>> import pandas as pd
@@ -176,24 +194,46 @@ def table(
         two  0.0004
         Two tests.
     """
+    if not re.fullmatch(r"[\w:./-]*", label, re.ASCII):
+        raise RelinError(f"Expected a label such as tab:hits, got {label!r}.")
+    bundle, about = table_output(frame, caption, data, study.note if study else "", label, fills)
+    if save:
+        exact = downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
+        files = {"csv": to_csv(exact), "tex": formats.labelled(about["tex"], Path(save).stem)}
+        outputs.write(Path(save), files[_suffix(save, files)].encode())
+    if view:
+        bundle["text/html"] = f'{view}<div class="relin-table"><p>{html.escape(caption)}</p></div>'
+    _show(bundle, **about)
+    _note(study)
+
+
+def table_output(
+    frame: pd.DataFrame,
+    caption: str,
+    data: pd.DataFrame | None = None,
+    note: str = "",
+    label: str = "",
+    fills: pd.DataFrame | None = None,
+) -> tuple[dict[str, str], dict[str, str]]:
+    """What `table` shows, by its type, and its metadata with the content of each file.
+
+    Example:
+        >>> import pandas as pd
+        >>> list(page.table_output(pd.DataFrame({"p": [0.25]}), "One test.")[1])
+        ['kind', 'csv', 'tex', 'rows']
+    """
     texts = formats.as_texts(frame)
     rows = frame.reset_index() if data is None else data.drop(columns=LISTS, errors="ignore")
-    files = {
+    about = {
+        "kind": "table",
         "csv": to_csv(downloads.as_numbers(formats.as_texts(frame, keep_names=True))),
-        "tex": formats.latex(texts, f"{caption} {study.note}" if study else caption),
+        "tex": formats.latex(texts, f"{caption} {note}", label or formats.UNLABELLED),
+        "rows": to_csv(rows if data is None else rows.drop(columns=LINKS, errors="ignore")),
     }
-    if save:
-        exact = to_csv(
-            downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
-        )
-        outputs.write(Path(save), (files | {"csv": exact})[_suffix(save, files)].encode())
-    files["rows"] = to_csv(rows if data is None else rows.drop(columns=LINKS, errors="ignore"))
     if data is not None:
-        files["scores"] = to_csv(downloads.controls_in_columns(rows))
-    markup = formats.html(texts, below=f"<p>{html.escape(caption)}</p>")
-    plain = f"{formats.plain(texts)}\n{caption}"
-    _show({"text/html": markup, "text/plain": plain}, kind="table", **files)
-    _note(study)
+        about["scores"] = to_csv(downloads.controls_in_columns(rows))
+    markup = formats.html(texts, f"<p>{html.escape(caption, quote=False)}</p>", fills)
+    return {"text/html": markup, "text/plain": f"{formats.plain(texts)}\n{caption}"}, about
 
 
 def figure(
@@ -203,25 +243,36 @@ def figure(
     study: Study | None = None,
     *,
     save: str | os.PathLike | None = None,
+    width: float | None = None,
+    height: float | None = None,
 ) -> None:
     """Show a figure, or seaborn's axes or grid, with a description for readers who cannot see it.
 
-    `relin run` and the book save it as PNG and as PDF. `save` names a .png or .pdf to write now.
+    `relin run` and the book save it as PNG and as PDF.
+
+    Args:
+        save: A .png or .pdf to write now.
+        width: In inches. Under 5, its type is made small and its texts are laid out to fit.
+        height: In inches. By default it follows from the figure's own.
 
     Example:
         >>> import seaborn as sns
-        >>> page.figure(sns.barplot(x=["cat"], y=[2]), "Cats.", alt="One bar.")
+        >>> page.figure(sns.barplot(x=["cat"], y=[2]), "Cats.", alt="One bar.", width=3.25)
         One bar.
         Cats.
     """
-    fig = fig.figure
-    lettering.finish(fig)
-    files = formats.images(fig, ["png", "pdf"])
+    fig, about = fig.figure, {"caption": caption, "markdown": escape(caption), "alt": alt}
     plt.close(fig)
+    sizing.fit(fig, width or _inches(WIDTH), height)
+    files = formats.images(fig, ["png", "pdf"])
     if save:
         outputs.write(Path(save), files[_suffix(save, files)])
-    png, pdf = (base64.b64encode(content).decode() for content in files.values())
-    _show({"image/png": png, "text/plain": alt}, kind="figure", caption=caption, alt=alt, pdf=pdf)
+    if (inches := _inches(PHONE_WIDTH)) and fig.get_figwidth() > inches:
+        with suppress(TypeError, NotImplementedError):  # it holds an artist that cannot be copied
+            sizing.fit(small := copy.deepcopy(fig), inches)
+            files["phone"] = formats.images(small, ["png"])["png"]
+    about |= {name: base64.b64encode(content).decode() for name, content in files.items()}
+    _show({"image/png": about.pop("png"), "text/plain": alt}, kind="figure", **about)
     _show({"text/markdown": f"*{escape(caption)}*", "text/plain": caption}, kind="caption")
     _note(study)
 
@@ -254,7 +305,22 @@ def escape(text: str) -> str:
         >>> print(page.escape("a *star*"))
         a \*star\*
     """
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
+    punctuation = re.compile(r"[!-/:-@\[-`{-~]")
+    return lettering.around_maths(" ".join(text.split()), partial(punctuation.sub, r"\\\g<0>"))
+
+
+def maths(tex: str) -> str:
+    r"""Mark some TeX as maths, for a figure's label, a caption, a table's heading or a paragraph.
+
+    The words around it stay text, whatever signs they hold.
+
+    Example:
+        >>> print("Layer " + page.maths(r"\ell"))
+        Layer $\ell$
+    """
+    marked = f"${' '.join(tex.strip().strip('$').split())}$"
+    lettering.MATHS.add(marked)
+    return marked
 
 
 def _outcome(holds: Any) -> str:
@@ -266,6 +332,10 @@ def _outcome(holds: Any) -> str:
     if pd.isna(conditions).all():
         return "untested"
     return "holds" if not pd.isna(conditions).any() and conditions.all() else "fails"
+
+
+def _inches(variable: str) -> float | None:
+    return float(os.environ[variable]) if os.environ.get(variable) else None
 
 
 def _suffix(path: str | os.PathLike, files: dict[str, Any]) -> str:

@@ -33,6 +33,10 @@ THEME = {
     "text.parse_math": False,  # a $ in a user's text is text
 }
 
+# Neither is for a reader to act on: seaborn lays out its own grids, and a text bar will do.
+warnings.filterwarnings("ignore", "The figure layout has changed to tight")
+warnings.filterwarnings("ignore", "IProgress not found")
+
 
 def use() -> None:
     """Give this notebook's figures the book's style.

@@ -85,6 +85,7 @@ class RungScore:
     auc: Estimate
     layer: int  #: the position of the one that won most in all the inner folds together
     by_layer: list[float]  #: the AUC with each layer fixed
+    bounds_by_layer: list[tuple[float, float]]  #: their 95% intervals
     top1: float  #: how often a right tail is the nearest of all tails and the head itself
     reciprocal_rank: float  #: the mean of 1 / the rank of the nearest right tail among those
     by_pair: np.ndarray  #: (p,) each pair's own AUC
@@ -145,19 +146,25 @@ def ladder_of(data: Embedded, layers: Sequence[Record], folds: int, seed: int) -
     """Score every rung from each layer's record. Of equally good layers, the first is chosen."""
     held_out = [held for _, held in heldout.outer_splits(data, folds, seed)]
     first, rungs, direction = layers[0]["folds"], {}, None
+
+    def counted(by_fold: Sequence[Record]) -> Counts:
+        counts = Counts(data)
+        for held, fold, own in zip(held_out, first, by_fold, strict=True):
+            heads = np.unique(data.pairs[held, 0])
+            counts.enter(held, heads, Tally(*fold["triples"]), Tally(*own["wins"]))
+        return counts
+
     for name in first[0]["rungs"]:
         tried = [[fold["rungs"][name] for fold in layer["folds"]] for layer in layers]
         inner_wins = np.array([[fold["inner_wins"] for fold in layer] for layer in tried])
         chosen = [tried[layer][fold] for fold, layer in enumerate(inner_wins.argmax(axis=0))]
-        counts = Counts(data)
-        for held, fold, own in zip(held_out, first, chosen, strict=True):
-            heads = np.unique(data.pairs[held, 0])
-            counts.enter(held, heads, Tally(*fold["triples"]), Tally(*own["wins"]))
-        ranks, triples = np.concatenate([own["ranks"] for own in chosen]), counts.triples.by_pair
+        counts, ranks = counted(chosen), np.concatenate([own["ranks"] for own in chosen])
+        by_layer = [counted(layer).estimate(RUNGS[name].learns) for layer in tried]
         rungs[name] = RungScore(
             counts.estimate(RUNGS[name].learns),
             layer=int(inner_wins.sum(axis=1).argmax()),
-            by_layer=[float(sum(sum(f["wins"][0]) for f in own) / triples.sum()) for own in tried],
+            by_layer=[each.value for each in by_layer],
+            bounds_by_layer=[each.bounds() for each in by_layer],
             top1=float((ranks == 1).mean()),
             reciprocal_rank=float((1 / ranks).mean()),
             by_pair=counts.by_pair(),

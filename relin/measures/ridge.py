@@ -197,7 +197,8 @@ def within_reach(sides: list[np.ndarray], data: Embedded, pairs: np.ndarray) -> 
 def basis_of(rows: np.ndarray) -> np.ndarray:
     """(d, n) orthonormal columns that span n rows. This QR is some times as fast as NumPy's."""
     reflectors, factors, _ = dgeqrt(min(len(rows), 32), rows.T)
-    return dgemqrt(reflectors, factors, np.eye(*reflectors.shape, order="F"), overwrite_c=True)[0]
+    axes = np.eye(rows.shape[1], len(rows), order="F")
+    return dgemqrt(reflectors, factors, axes, overwrite_c=True)[0]
 
 
 def best_linear(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Variant:

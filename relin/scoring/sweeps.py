@@ -41,8 +41,8 @@ class Grid(Options):
 
     layers: Sequence[Layer] | Layer = option(
         (),
-        """The transformers' layers: indices into the hidden states, "input" or "all". They come """
-        "from one forward pass. By default the last.",
+        """The transformers' layers: indices into the hidden states, "input", "output" or "all". """
+        "They come from one forward pass. By default the last.",
         flags=("--layer",),
         repeatable=True,
         commas=True,

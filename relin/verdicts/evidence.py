@@ -25,6 +25,7 @@ HITS += [f"over_{rival}_hits_{end}" for rival in RIVALS for end in ("low", "high
 HITS += ["explained", "unseen_hits", "unseen_share", "heads_asked", "candidates", "easy"]
 UNTRAINED_HITS = ["untrained_hits", "over_untrained_hits_low", "over_untrained_hits_high"]
 VERDICT_DETAILS = ["by_layer", "pairs", "pair_values", "resamples", "hits_by_layer", "guesses"]
+VERDICT_DETAILS += ["bounds_by_layer"]
 
 
 @dataclass
@@ -108,6 +109,13 @@ class Judgement:
             "hits_by_layer": {
                 rung: dict(zip(layers, found.by_layer, strict=True))
                 for rung, found in self.found.items()
+            },
+            "bounds_by_layer": {
+                "auc": {rung: rungs[rung].bounds_by_layer for rung in self.found},
+                "hits": {
+                    rung: list(map(self._quiz.bounds, found.by_layer))
+                    for rung, found in self.found.items()
+                },
             },
             "guesses": self._guesses(self.found[self.by_hits]),
         }

@@ -145,7 +145,7 @@ def test_each_pair_gets_its_own_value():
     ran = run_notebook(
         "case_study", source=relation, models=[vectors], relation="r", head="h17", options=HERE
     )
-    assert list(ran.of_head.index) == ["h17 – t17"]
+    assert list(ran.of_head.index) == ["h17 – t17", "the mean of all pairs"]
     fit = relin.fit(relation, vectors)
     assert_attained(fit, relation, vectors)
     own = fit.pair_errors
@@ -183,8 +183,8 @@ def test_the_map_has_each_relations_verdict(forms, outcome):
     relations = [replace(r, group=group) for r, group in zip(relations, groups, strict=True)]
     vectors = {word: vector for table in tables for word, vector in table.items()}
     ran = run_notebook("verdicts", source=relations, models=[vectors], options=HERE)
-    assert [text.split()[0] for text in ran.texts["vectors"]] == forms
-    assert list(ran.texts.index) == [relation.name for relation in relations]
+    assert [text.split()[0] for text in ran.grid["frame"]["vectors"]] == forms
+    assert list(ran.grid["frame"].index) == [relation.name for relation in relations]
     assert ran.finding.outcome == outcome
 
 

@@ -9,6 +9,7 @@ import relin
 from helpers import OFFLINE, ROOT, random_relation, run
 from relin.book import build
 from relin.book.notebooks import Notebook, shown
+from relin.book.projects import copy_project
 from relin.book.runs import Run, run_or_recall
 from relin.cli import main
 from relin.kit import Study
@@ -42,8 +43,11 @@ def test_plain_papermill_runs_one_from_any_folder(folder):
 @pytest.mark.slow
 def test_one_command_gives_a_table_a_plot_and_a_notebook(folder, warm):
     command = "relin run score -p source p.csv -m random:6 --head-column to --tail-column from"
+    command += " --width 3.25"
     assert "Held-out AUC" in run(*command.split(), "-o", "a {b}", cwd=folder, env=warm).stdout
     output = folder / "a {b}"
+    assert b"/MediaBox [ 0 0 234 " in (output / "score-1.pdf").read_bytes()
+    assert r"\label{tab:score-1}" in (output / "score-1.tex").read_text()
     endings = [".csv", "-table.csv", "-scores.csv", ".tex", ".png", ".pdf"]
     assert {f"score-1{ending}" for ending in endings} < {path.name for path in output.iterdir()}
     relation = relin.load_relations(folder / "p.csv", head_column="to")["r0"]
@@ -62,7 +66,7 @@ def test_a_rerun_removes_its_own_stale_files_and_no_other(folder, warm):
 
 
 def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monkeypatch):
-    runs = []
+    runs, kept = [], []
 
     def pretend(notebook, values, study, output):
         runs.append(values)
@@ -71,30 +75,47 @@ def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monk
     def number(path=ROOT / "notebooks/template.ipynb", source="sentences", **values):
         one = Run("page", Notebook(path), values, "", "", False)
         study = Study(source, "random:4")
-        return int(run_or_recall(one, study, tmp_path / "page.ipynb").cells[0].source)
+        kept.append((one, study, tmp_path / "page.ipynb"))
+        return int(run_or_recall(*kept[-1]).cells[0].source)
 
     monkeypatch.setattr(Notebook, "run", pretend)
     assert [number(), number(), number(layer=2), number(), number()] == [1, 1, 2, 3, 3]
     assert number(source="extension") == number(source="extension") == 4
     monkeypatch.setattr("relin.book.runs._installation", lambda: "another")
     assert number(source="extension") == 5
-    assert [number(options={"candidates": [str(tmp_path)]}) for _ in range(2)] == [6, 7]
+    assert int(run_or_recall(*kept[-1], anew=True).cells[0].source) == 6
+    (words := tmp_path / "words.txt").write_text("cat")
+    assert [number(options={"candidates": [str(words)]}) for _ in range(2)] == [7, 7]
+    words.write_text("dog")
+    assert number(options={"candidates": [str(words)]}) == 8
     fork = tmp_path / "template.ipynb"
     fork.write_text((ROOT / "notebooks/template.ipynb").read_text().replace("np.mean", "np.max"))
-    assert [number(fork), number(fork)] == [8, 9]
+    assert [number(fork), number(fork)] == [9, 9]
+    fork.write_text(fork.read_text().replace("np.max", "np.min"))
+    assert number(fork) == 10
+    (tmp_path / "helper.py").write_text("LIMIT = 1")
+    assert [number(fork), number(fork)] == [11, 11]
+
+
+def test_an_edited_notebook_in_the_folder_is_not_passed_over_in_silence(tmp_path):
+    for name in ["verdicts", "mine"]:
+        shutil.copy(NOTEBOOKS[0], tmp_path / f"{name}.ipynb")
+    assert Notebook.find("mine", tmp_path).path == tmp_path / "mine.ipynb"
+    with pytest.warns(relin.RelinWarning, match="To run .*verdicts.ipynb, give that path"):
+        Notebook.find("verdicts", tmp_path)
 
 
 def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatch):
     made = []
 
-    def publish(executed, run):
+    def publish(executed, run, _):
         made.append((executed.metadata.name, run.name, threading.current_thread()))
         return {}
 
     def executed(run, *_):
         return nbformat.v4.new_notebook(metadata={"name": run.name})
 
-    build.copy_project(tmp_path)
+    copy_project(tmp_path)
     (tmp_path / "book/runs.yml").write_text("".join(f"{n}: {{notebook: speed}}\n" for n in "abc"))
     monkeypatch.setattr(build, "run_or_recall", executed)
     monkeypatch.setattr(build.pages, "publish", publish)
@@ -105,7 +126,7 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
 
 @pytest.mark.slow
 def test_a_failed_notebook_stops_the_build(folder, warm):
-    build.copy_project(folder / "mine")
+    copy_project(folder / "mine")
     broken = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1 / 0")])
     broken.metadata = nbformat.read(NOTEBOOKS[0], 4).metadata
     nbformat.write(broken, folder / "mine/notebooks/broken.ipynb")
@@ -118,19 +139,19 @@ def test_a_failed_notebook_stops_the_build(folder, warm):
 
 @pytest.mark.slow
 def test_a_warning_of_the_book_is_an_error(folder, warm):
-    build.copy_project(folder / "mine")
+    copy_project(folder / "mine")
     shutil.copy(ROOT / "notebooks/speed.ipynb", folder / "mine/notebooks/only.ipynb")
     (folder / "mine/book/runs.yml").write_text("only:\n")
     (folder / "mine/book/_toc.yml").write_text("{format: jb-book, root: lone, parts: []}")
-    (folder / "mine/book/lone.md").write_text("# Lone\n\nSee {doc}`generated/table1`.\n")
+    (folder / "mine/book/lone.md").write_text("# Lone\n\nSee {doc}`nowhere`.\n")
     done = run("relin", "book", cwd=folder / "mine", env=warm, check=False)
     assert done.returncode == 1
-    assert "generated/table1" in done.stderr
+    assert "nowhere" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["book --strict -m glove", "run table1 -m glove"])
 def test_a_missing_download_can_be_a_failure(folder, cache, monkeypatch, capsys, command):
-    build.copy_project(folder / "mine")
+    copy_project(folder / "mine")
     monkeypatch.chdir(folder / "mine")
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)

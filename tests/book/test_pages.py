@@ -1,16 +1,22 @@
 """The pages and downloads of the small book of `conftest`."""
 
+import random
 import re
 import sys
 
 import nbformat
 import pandas as pd
 import pytest
+import yaml
 from bs4 import BeautifulSoup
+from matplotlib.image import imread
 
 import relin
 from helpers import ROOT
-from relin.book import render
+from relin.book import build, render
+from relin.book.projects import copy_project
+from relin.book.pruning import pruned
+from relin.cli import usage
 
 pytestmark = pytest.mark.xdist_group("book")
 
@@ -45,33 +51,6 @@ def test_a_users_own_files_are_left(project):
         assert (project / own).read_text() == "# Mine"
 
 
-def test_each_tables_download_equals_the_table(project):
-    number, compared = r"[-+]?\d[\d,]*(?:\.\d+)?%?", 0
-    for path in project.glob("_build/html/generated/**/*.html"):
-        soup = BeautifulSoup(path.read_text(), "html.parser")
-        for link in soup.select('a.download[href$="-table.csv"]'):
-            shown = link.find_previous("table").select("tbody tr")
-            saved = pd.read_csv(path.parent / link["href"], dtype=str, keep_default_na=False)
-            assert len(saved) == len(shown), link
-            for row, (_, record) in zip(shown, saved.iterrows(), strict=True):
-                values = [value.removeprefix("'") for value in record if value]
-                names = []
-                while ": ".join(names) != row.th.get_text():
-                    names.append(values.pop(0))
-                for text in (cell.get_text() for cell in row.select("td")):
-                    if values and values[0] == text:
-                        assert not re.fullmatch(rf"{number} [±\[].*|\d+,\d+", text), link
-                        values.pop(0)
-                    elif text not in ("", "–", "not run"):
-                        for part in re.findall(number, text):
-                            expected = float(part.rstrip("%").replace(",", ""))
-                            expected /= 100 if part.endswith("%") else 1
-                            assert float(values.pop(0)) == pytest.approx(expected), link
-                assert not values, link
-            compared += 1
-    assert compared > 50
-
-
 def test_the_raw_scores_have_the_controls_in_columns(project):
     scores = pd.read_csv(project / "book/generated/table1-1-scores.csv")
     shown = pd.read_csv(project / "book/generated/table1-1-table.csv", index_col=0)["Encyclopedic"]
@@ -93,6 +72,52 @@ def test_a_case_study_opens_with_its_verdict_and_reruns_into_its_own_folder(proj
     page = article(project, "generated/antonyms")
     assert "less error than part–whole. Our verdict: not run." in page.p.get_text()
     assert "-o relin-output/antonyms" in page.get_text()
+    assert "-p relations E09 " in article(project, "generated/explorer/E09").get_text()
+
+
+def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
+    assert "texts do not fit" not in (project / "log").read_text()
+    figures = list(project.glob("book/generated/**/*.pdf"))
+    widths = {imread(path.with_name(f"{path.stem}-phone.png")).shape[1] for path in figures}
+    assert len(figures) > 15 and widths == {3.5 * 288}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch):
+    """From the notebooks that were executed for the whole book."""
+    copy_project(tmp_path)
+    runs = yaml.safe_load((tmp_path / "book/runs.yml").read_text())
+    kept = random.Random(seed).sample(list(runs), [1, 3, 5, 8, 12][seed])
+    (tmp_path / "book/runs.yml").write_text(yaml.safe_dump({name: runs[name] for name in kept}))
+
+    def executed(run, *_):
+        return nbformat.read(project / f"_build/executed/{run.name}.ipynb", 4)
+
+    monkeypatch.setattr(build, "run_or_recall", executed)
+    monkeypatch.setattr(build, "_check", lambda runs, _: [None] * len(runs))
+    site = build.build(tmp_path, {}, strict=False, usage=usage()).parent  # a warning is an error
+    assert {path.stem for path in site.glob("generated/*.html")} == set(kept)
+    front = article(tmp_path, "index").get_text()
+    assert ("What they measure" in front) == ("controls" in kept)
+    assert ("Offset (blue)" in front) == ("verdicts" in kept)
+    assert "generated/" not in front and "()" not in front
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("One. {doc}`A page <gone>` has it. Two.", "One. Two."),
+        ("a\n  One. {doc}`A page <gone>` has it.\n\nb", "a\n  One. \n\nb"),
+        ("One ({doc}`why <gone>`), and {doc}`this <here>`.", "One, and {doc}`this <here>`."),
+        ("See {doc}`the\npage <gone>` or [it](gone.md#a).", "See the\npage or it."),
+        ("- a {glue:text}`gone.ipynb::x:s`\n  b\n- c\n\nd", "- c\n\nd"),
+        ("a\n\n```{figure} generated/gone-1.png\n\nb\n```\n\nc", "a\n\n\nc"),
+        ("```bash\necho [a](gone.md)\n```\n", "```bash\necho [a](gone.md)\n```\n"),
+    ],
+)
+def test_what_points_to_a_missing_page_goes(text, left):
+    assert pruned(text, lambda page: page.endswith("gone")) == left
 
 
 def test_links_follow_the_one_setting(project, monkeypatch):

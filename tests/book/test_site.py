@@ -1,5 +1,6 @@
 """The small book of `conftest`, in a real browser and under a sub-path."""
 
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -8,12 +9,14 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from helpers import HOSTILE, lacking, serving
-from relin.kit import palette
+from helpers import HOSTILE, assert_same_table, lacking, serving
+from relin.cli import parsers
+from relin.kit import sizing
 
 pytestmark = pytest.mark.xdist_group("book")
 PHONE = {"width": 390, "height": 800}
 ROW_ENDS = ["th", "td:last-child"]
+PROBES = Path(__file__).with_name("probes.js")
 
 # A search that finds many pages can take over the default five seconds on a busy machine.
 expect.set_options(timeout=60_000)
@@ -50,6 +53,7 @@ def tab(browser, site):
             problems.append(f"asked for {route.request.url}")
             route.abort()
 
+    page.add_init_script(path=PROBES)
     page.route("**/*", route)
     page.on("response", lambda r: r.status >= 400 and problems.append(f"{r.status} {r.url}"))
     page.on("console", lambda m: m.type == "error" and problems.append(f"{page.url}: {m.text}"))
@@ -74,6 +78,8 @@ def test_every_page_is_whole_and_fits_a_phone(project, site, tab):
         tab.goto(site + name)
         assert tab.evaluate("document.documentElement.scrollWidth") <= 390, name
         assert tab.evaluate("[...document.images].every(i => i.naturalWidth && i.alt)"), name
+        for image in tab.locator("figure img:visible").all():
+            assert (box := image.bounding_box())["x"] >= 0 and box["x"] + box["width"] <= 390, name
         links = set(tab.evaluate("[...document.links].map(a => a.href)"))
         for link in links - checked:
             if link.startswith("http://127.0.0.1"):
@@ -101,10 +107,13 @@ def test_maths_is_rendered_and_the_analysis_is_shown(site, tab):
     ("words", "page"),
     [
         ("thing – colour", "explorer/E09"),
-        ("binary antonyms", "explorer/L10"),
         ("regular plural", "explorer/I01"),
         ("Table 1", "table1"),
-        ("pooling", "models"),
+        ("binary antonyms", "explorer/L10"),
+        ("opposites", "explorer/L10"),
+        ("colors", "explorer/E09"),
+        ("BibTeX", "references"),
+        ("citation", "references"),
     ],
 )
 def test_search_puts_the_right_page_near_the_top(site, tab, words, page):
@@ -112,7 +121,61 @@ def test_search_puts_the_right_page_near_the_top(site, tab, words, page):
     expect(tab.locator(".search-summary")).to_contain_text("Search finished")
     found = tab.locator("#search-results li > a").evaluate_all("all => all.map(a => a.href)")
     assert any(f"{page}.html" in link for link in found[:3]), found
-    assert words != "pooling" or not any("generated" in link for link in found)
+
+
+def test_each_defined_term_and_flag_is_among_the_first_three_results(site, tab):
+    tab.goto(site + "glossary.html")
+    first_texts = "all => all.map(each => each.firstChild.textContent)"
+    wanted = dict.fromkeys(tab.locator("dl.glossary dt").evaluate_all(first_texts), "glossary")
+    for parser in list(parsers().values())[1:]:
+        wanted |= dict.fromkeys(re.findall(r"--[a-z-]*[a-z]\b", parser.format_usage()), "cli")
+    assert {"3CosAdd", "OCS", "top-1", "one-to-one", "--layer", "--dry-run"} < set(wanted)
+    tab.goto(f"{site}search.html?q=hits")
+    expect(tab.locator(".search-summary")).to_contain_text("Search finished")
+    found = tab.evaluate("queries => firstThree(queries)", list(wanted))
+    assert {query: found[query] for query in wanted if wanted[query] not in found[query]} == {}
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_text_has_enough_contrast(site, tab, theme):
+    tab.emulate_media(color_scheme=theme)
+    chapters = ["explorer", "explorer/E09", "verdicts", "scorecard", "method", "provenance"]
+    for name in ["index", "howto", "glossary", "api", *(f"generated/{c}" for c in chapters)]:
+        tab.goto(f"{site}{name}.html")
+        assert tab.evaluate("document.documentElement.dataset.theme") == theme
+        tab.add_style_tag(content="* { transition: none !important }")
+        if name.endswith("explorer"):
+            expect(tab.locator(".dt-info")).to_contain_text("15")
+        ratios = tab.evaluate("contrasts()")
+        assert len(ratios) > 10
+        assert {text: ratio for text, ratio in ratios.items() if ratio < 4.5} == {}, name
+
+
+def test_each_table_on_the_screen_equals_its_download(project, site, tab):
+    compared = 0
+    for name in pages(project):
+        if "-table.csv" in (path := project / "_build/html" / name).read_text():
+            tab.goto(site + name)
+            if name.endswith("explorer.html"):
+                expect(tab.locator("#relin-explorer input")).to_be_visible()
+            tables = tab.evaluate("tablesAndDownloads()")
+            assert len(tables) == tab.locator(".relin-table:not(.relin-claim *)").count(), name
+            for link, rows in tables:
+                assert_same_table(rows, path.parent / link)
+                compared += 1
+    assert compared > 50
+
+
+def test_every_model_and_checksum_of_a_download_is_on_the_provenance_page(project, site, tab):
+    tab.goto(site + "generated/provenance.html")
+    rows, named = tab.locator("article tr").all_text_contents(), set()
+    for path in project.glob("_build/html/_downloads/*/*.csv"):
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        for columns in (["model", "revision"], ["source", "checksum"]):
+            if set(columns) <= set(table):
+                named |= set(map(tuple, table[columns].to_numpy()))
+    assert len(named) > 10 and any("SmolLM2" in name for name, _ in named)
+    assert [pair for pair in named if not any(all(x in row for x in pair) for row in rows)] == []
 
 
 def rows_of(tab):
@@ -127,6 +190,8 @@ def test_the_explorer_matches_words_in_any_order(site, tab):
         ("language country", "E02"),
         ("country - language", "E02"),
         ("country – language", "E02"),
+        ("country-languages", "E02"),
+        ("opposite", "L10"),
     ]:
         tab.locator("#relin-explorer input").fill(words)
         expect(rows_of(tab)).to_have_count(3)
@@ -171,6 +236,42 @@ def test_filters_and_order_survive_reload_and_back(site, tab):
     tab.go_back()
     assert_unchanged()
 
+    tab.locator("#explorer-table th", has_text="hits").click()  # which clears the order
+    tab.wait_for_function("!location.search.includes('sort')")
+    before = rows_of(tab).all_inner_texts()
+    tab.reload()
+    assert_unchanged()
+
+
+def test_the_explorer_joins_choices_and_puts_linear_relations_first(project, site, tab):
+    table = pd.read_csv(project / "book/generated/explorer-1-table.csv")
+    is_linear = table["verdict"].isin(["offset", "linear"])
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto(site + "generated/explorer.html")
+    tab.locator("#explorer-table th", has_text="verdict").click()
+    if is_linear.any():  # which takes the reference data's word vectors
+        expect(rows_of(tab).first).to_contain_text(re.compile("offset|linear"))
+        tab.get_by_label("verdict", exact=True).select_option("offset or linear")
+        expect(rows_of(tab)).to_have_count(int(is_linear.sum()))
+        tab.get_by_label("verdict", exact=True).select_option("")
+    tab.get_by_label("group", exact=True).select_option("meaning")
+    expect(rows_of(tab)).to_have_count(3 * 3)
+    last = tab.locator("#explorer-table th", has_text="in noise").bounding_box()
+    box = tab.locator("#relin-explorer").bounding_box()
+    assert last["x"] + last["width"] <= box["x"] + box["width"] + 1
+
+
+def test_going_back_by_keyboard_keeps_the_focus_below_the_header(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(site + "generated/explorer.html")
+    tab.locator("#explorer-table a").last.focus()
+    for _ in range(14):
+        tab.keyboard.press("Shift+Tab")
+        tab.wait_for_function(
+            "document.activeElement.getBoundingClientRect().top + 1 >="
+            "document.querySelector('#explorer-table th').getBoundingClientRect().bottom"
+        )
+
 
 def test_the_keyboard_reaches_a_relation_with_its_focus_shown(site, tab):
     tab.goto(site + "generated/explorer.html")
@@ -209,9 +310,11 @@ def test_on_a_phone_names_stay_in_view_and_labels_can_be_read(site, tab):
     assert (
         0 <= name["x"] < name["x"] + name["width"] <= last["x"] < last["x"] + last["width"] <= 390
     )
-    image = tab.locator("figure img").first
-    dots_an_inch = 144 * image.bounding_box()["width"] / image.evaluate("i => i.naturalWidth")
-    assert dots_an_inch * palette.THEME["ytick.labelsize"] / 72 >= 10
+    expect(table.locator("xpath=preceding-sibling::p")).to_contain_text("Scroll sideways")
+    expect(table.locator("xpath=preceding-sibling::p")).to_be_visible()
+    image = tab.locator("figure img:visible")
+    dots_an_inch = 288 * image.bounding_box()["width"] / image.evaluate("i => i.naturalWidth")
+    assert dots_an_inch * sizing.POINTS / 72 >= 10
 
     link = tab.get_by_role("link", name="Part–whole")
     expect(link).not_to_be_in_viewport()

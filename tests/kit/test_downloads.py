@@ -19,10 +19,10 @@ def test_a_saved_table_holds_numbers_and_keeps_words(tmp_path):
     }
     page.table(pd.DataFrame(columns, ["a", "b", "c"]), "Mixed.", save=tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().splitlines() == [
-        "row,AUC,AUC sd,AUC low,AUC high,pairs,share,word",
-        "a,0.892,,0.88,0.91,9900,0.12,007",
-        "b,-0.402,0.003,,,12,0.005,1",
-        "c,,,,,0,,'=x",
+        "row,AUC,AUC sd,AUC low,AUC high,pairs,share,word,note",
+        "a,0.892,,0.88,0.91,9900,0.12,007,",
+        "b,-0.402,0.003,,,12,0.005,1,",
+        "c,,,,,0,,'=x,not run: AUC",
     ]
 
 

@@ -1,0 +1,138 @@
+"""`relin init`: copy out the whole book, or start a book about the user's own pairs and models."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from datetime import date
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from relin.book.runs import SHARED, read_yaml
+from relin.embeddings.transformer import Transformer
+from relin.errors import RelinError, warn
+from relin.kit.page import escape
+from relin.relations.sources import NAMED, YIELDING
+from relin.storage import PROJECT
+from relin.study import Study
+
+PARTS = ["notebooks", "book", "_config.yml"]
+OWN = PROJECT / "book" / "own"  #: the pages and lists of a book of one's own
+IGNORED = shutil.ignore_patterns("generated", "own", ".*", "__pycache__")
+MANUAL = ["glossary.md", "diagnose.md", "measures.md", "lre.md", "results.md", "references.md"]
+
+
+def copy_project(target: Path) -> None:
+    """Copy out the notebooks and the book. Nothing that is there is overwritten."""
+    _refuse_taken(target, PARTS)
+    for name in PARTS[:2]:
+        shutil.copytree(PROJECT / name, target / name, ignore=IGNORED)
+    shutil.copy(PROJECT / "_config.yml", target)
+
+
+def start_project(
+    target: Path,
+    source: str,
+    models: Sequence[str],
+    relations: Sequence[str],
+    options: Mapping[str, Any],
+    title: str = "",
+    author: str = "",
+) -> list[str]:
+    """Make a project about these pairs and models alone, and return the names of its chapters.
+
+    All is checked before anything is written. The project gets a copy of the pairs.
+    """
+    _refuse_taken(target, PARTS)
+    if wrong := [text for text in (title, author) if re.search("[<>]", text)]:
+        raise RelinError(f"Expected a title and an author without < or >, got {wrong[0]!r}.")
+    study = Study(source, models, relations, options=options)
+    if study.not_run:
+        raise RelinError(next(iter(study.not_run.values())))
+    decoders = _decoders(study)
+    title = title or f"How linear are the relations of {re.sub('[<>]', '', study.relations.name)}?"
+
+    shared = {
+        "source": _copied(source, target),
+        "models": [from_project(model, target) for model in study.models],
+        "relations": list(relations),
+        "options": dict(options),
+    }
+    runs = read_yaml(OWN / "runs.yml")
+    runs["maps"]["parameters"] = {"models": [from_project(model, target) for model in decoders]}
+    wanted = {"comparison": len(study.models) > 1, "maps": bool(decoders)}
+    runs = {name: run for name, run in runs.items() if wanted.get(name, True)}
+
+    (book := target / "book").mkdir(parents=True)
+    (target / "notebooks").mkdir()
+    for name, run in runs.items():
+        shutil.copy(PROJECT / f"notebooks/{run.get('notebook', name)}.ipynb", target / "notebooks")
+    for name in [*MANUAL, "references.bib", "own/_toc.yml"]:
+        shutil.copy(PROJECT / "book" / name, book)
+    shutil.copytree(PROJECT / "book/_static", book / "_static")
+    front = (OWN / "index.md").read_text(encoding="utf-8").partition("\n")[2]
+    (book / "index.md").write_text(f"# {escape(title)}\n{front}", encoding="utf-8")
+    _write_yaml(book / "runs.yml", {SHARED: shared} | runs, like=OWN / "runs.yml")
+    config = read_yaml(PROJECT / "_config.yml")
+    config |= {"title": title, "author": author, "copyright": str(date.today().year)}
+    _write_yaml(target / "_config.yml", config, like=PROJECT / "_config.yml")
+    return list(runs)
+
+
+def _refuse_taken(target: Path, names: Sequence[str]) -> None:
+    if taken := [name for name in names if (target / name).exists()]:
+        raise RelinError(f"{target / taken[0]} exists already. Choose another folder.")
+
+
+def _decoders(study: Study) -> list[str]:
+    """The models that get maps. It takes a decoder, and pairs with a prompt."""
+    if not any(relation.prompts for relation in study.relations.values()):
+        return []
+    found = []
+    for model, embedder in zip(study.models, study.embedders, strict=True):
+        if isinstance(embedder, Transformer) and not embedder.checkpoint.is_sentence_model:
+            found += [model] * embedder.weights.traits.causal
+            embedder.weights.release()
+    if found and (bare := [name for name, r in study.relations.items() if not r.prompts]):
+        warn(f"{bare[0]!r} has no prompt, so the chapter on decoder maps leaves it out.")
+    return found
+
+
+def _copied(source: str, target: Path) -> str:
+    """The source as the project names it, once it has its own copy of a file or folder."""
+    path = Path(source).expanduser()
+    if source in NAMED and not (source in YIELDING and path.exists()):
+        return source
+    path, project = path.absolute(), target.resolve()
+    if project.is_relative_to(path.resolve()):
+        raise RelinError(f"{target} lies in the source {source}. Choose another folder.")
+    if path.resolve().is_relative_to(project):
+        return from_project(source, target)
+    copy = Path("pairs", path.name) if path.name in [*PARTS, *NAMED] else Path(path.name)
+    _refuse_taken(target, [str(copy)])
+    (target / copy).parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir():
+        shutil.copytree(path, target / copy, ignore=shutil.ignore_patterns(".*"))
+    else:
+        shutil.copyfile(path, target / copy)
+    return copy.as_posix()
+
+
+def from_project(name: str, target: Path) -> str:
+    """A path as it is seen from the project. Any other name stays."""
+    path = Path(name).expanduser()
+    is_path = path.exists() or any(each.is_file() for each in path.parents)  # or leads into a zip
+    if not is_path:
+        return name
+    seen = Path(relpath(path.absolute(), target.resolve())).as_posix()
+    return seen if "/" in seen else f"./{seen}"  # or it could be taken for one of relin's names
+
+
+def _write_yaml(path: Path, content: Mapping[str, Any], like: Path) -> None:
+    """With the comment that opens another file."""
+    lines = like.read_text(encoding="utf-8").splitlines(keepends=True)
+    comment = "".join(line for line in lines if line.startswith("#"))
+    text = yaml.safe_dump(dict(content), sort_keys=False, allow_unicode=True)
+    path.write_text(comment + text, encoding="utf-8")
