@@ -2,8 +2,9 @@
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -19,6 +20,7 @@ LONG_SECONDS, LARGE_BYTES = 30, 2**30  #: Work with less time and less disk is n
 SMALL_BYTES = 2**28
 WORKER_BYTES = 2**27  #: a process that has imported relin
 BATCH_BYTES = 2**29  #: at most, the states of a batch of texts and a shard that waits to be written
+ENOUGH_SECONDS = 0.2
 UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 
 
@@ -96,6 +98,19 @@ def seconds_of(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def pace_of(work: Callable[[int], object], counts: Iterable[int]) -> float:
+    """The seconds for each unit of some work, which is given more until they can be timed.
+
+    A short timing is taken twice, since a busy moment would be scaled up with it.
+    """
+    for count in counts:
+        if (seconds := seconds_of(partial(work, count))) > ENOUGH_SECONDS:
+            break
+    if seconds < 10 * ENOUGH_SECONDS:
+        seconds = min(seconds, seconds_of(partial(work, count)))
+    return seconds / count
 
 
 def size(count: float) -> str:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from relin import costs
-from relin.costs import Cost, seconds_of
+from relin.costs import Cost, pace_of
 from relin.decoding.maps import Affine, Frame, LanguageModel, MapSettings
 from relin.errors import TextRefused
 from relin.runner import Workers
@@ -17,7 +17,8 @@ REMEDY = "Ask for fewer layers (--layer) or jobs, or for the dtype bfloat16."
 #: A relation gets maps only if the model knows enough of its heads. So many are tried, in as many
 #: relations as there is time for.
 TRIED_HEADS, TRYING_SECONDS, TRIED_RELATIONS = 16, 3, 8
-TIMED_ROWS = 128  #: rows of a Jacobian × tokens in the timed pass on a CPU, at most
+TIMED_ROWS = (128, 512, 4096)  #: A pass is timed on so many rows of a Jacobian × tokens.
+READS = 3  #: how often a head's prompt is run, as the model writes out its answer
 TIMED_WIDTH = 1024  #: of the matrix whose pseudo-inverse is timed on a CPU
 EDITS = 3  #: of each known head at each layer: the map's, a random one and a swap
 #: Measured: the matrices of doubles that a pseudo-inverse holds, and a backward pass's bytes.
@@ -50,16 +51,17 @@ def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Co
     kept, maps = model.kept_bytes(task.layers), 1 + bool(task.lender)
     row_seconds, inverse_seconds = _timed(model, task)
     seconds = disk = 0.0
-    for own, known, head_seconds in tried:
-        seconds += len(own.heads) * head_seconds
+    for own, known in tried:
+        # A row is taken back to the lowest layer. A prompt is run through all the blocks.
+        tokens = _tokens(model, own.frame, own.heads[0])
+        block_seconds = tokens * row_seconds / (blocks - own.layers[0])
+        seconds += len(own.heads) * READS * blocks * block_seconds
         if known >= own.settings.min_known:
             rows = sum(_tokens(model, own.frame, head) for head, _ in own.frame.examples) * width
             # A map that is lent is some relation's own too, and is taken again unless it is kept.
             seconds += rows * row_seconds * (1 if kept else maps)
-            # An edit is run from its layer on, through as many tokens as a row is.
-            depth = sum(blocks - layer for layer in own.layers) / (blocks - own.layers[0])
-            tokens = _tokens(model, own.frame, own.heads[0])
-            seconds += known * (EDITS + maps - 1) * tokens * depth * row_seconds
+            above = sum(blocks - layer for layer in own.layers)  # the blocks that edits run
+            seconds += known * (EDITS + maps - 1) * above * block_seconds
             seconds += len(own.layers) * maps * inverse_seconds
             disk += kept + known * len(own.layers) * RECORD_BYTES
     memory = costs.used_memory() + (len(task.layers) * maps * 4 + SQUARES * 8) * width**2
@@ -67,17 +69,15 @@ def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Co
     return Cost(name, seconds * scale, (memory + PASS_BYTES) * copies, disk * scale)
 
 
-def _tried(tasks: Sequence[Pending]) -> list[tuple[Pending, float, float]]:
-    """Some tasks from all over the list: how many heads each will know, and a head's seconds."""
-    found, start = list[tuple[Pending, float, float]](), time.perf_counter()
-    for number in _spread(len(tasks)) if tasks else []:
-        task, began = tasks[number], time.perf_counter()
-        if found and began - start > TRYING_SECONDS:
+def _tried(tasks: Sequence[Pending]) -> list[tuple[Pending, float]]:
+    """Some tasks from all over the list, each with the number of heads that the model will know."""
+    found, start = list[tuple[Pending, float]](), time.perf_counter()
+    for task in (tasks[number] for number in _spread(len(tasks)) if tasks):
+        if found and time.perf_counter() - start > TRYING_SECONDS:
             break
         heads = task.heads[:: -(-len(task.heads) // TRIED_HEADS)]
         with suppress(TextRefused):  # the run reports it
-            known = task.known_among(heads) * len(task.heads) / len(heads)
-            found.append((task, known, (time.perf_counter() - began) / len(heads)))
+            found.append((task, task.known_among(heads) * len(task.heads) / len(heads)))
     return found
 
 
@@ -105,11 +105,10 @@ def _timed(model: LanguageModel, task: Pending) -> tuple[float, float]:
     ids, position = decoder.example(task.frame.template, task.heads[0], lead=False)
     with running(model.checkpoint):
         backward = Backward(decoder.stack, ids, position, task.layers)
-        count = -(-TIMED_ROWS // backward.tokens) if device.type == "cpu" else backward.chunk
-        numbers = torch.arange(min(count, width))
-        backward.rows(numbers[:1])  # the first pass starts much up
-        seconds = seconds_of(lambda: as_array(backward.rows(numbers)[0]))
+        backward.rows(torch.arange(1))  # the first pass starts much up
+        counts = (min(-(-rows // backward.tokens), backward.chunk, width) for rows in TIMED_ROWS)
+        row = pace_of(lambda count: as_array(backward.rows(torch.arange(count))[0]), counts)
     size = min(width, TIMED_WIDTH) if device.type == "cpu" else width
     matrix = np.random.default_rng(0).standard_normal((size, size), dtype=np.float32)
-    inverse = seconds_of(lambda: Affine(matrix, matrix[0]).steps(matrix[:1], size, device))
-    return seconds / (len(numbers) * backward.tokens), inverse * (width / size) ** 3
+    inverse = pace_of(lambda _: Affine(matrix, matrix[0]).steps(matrix[:1], size, device), [1])
+    return row / backward.tokens, inverse * (width / size) ** 3

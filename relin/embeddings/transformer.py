@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from relin import progress
-from relin.costs import seconds_of
+from relin.costs import pace_of
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 
 SHARD_BYTES = 2**27  #: Vectors are written once so many are held, or so many texts'.
 SHARD_TEXTS = 4096
-#: A model is timed on ever more tokens, until a pass takes long enough to go by.
-TIMED_TOKENS, ENOUGH_SECONDS = (128, 512, 4096), 0.15
+TIMED_TOKENS = (128, 512, 4096)  #: A model is timed on the first of these that takes long enough.
 COUNTED_TEXTS = 500  #: of which the mean number of tokens is taken
 
 
@@ -264,7 +263,4 @@ class Transformer:
             return max(sum(each[0].nbytes for each in vectors) for _, vectors in batches)
 
         written = run(1)  # the first pass also tries the shortcuts
-        for count in (-(-total // tokens) for total in TIMED_TOKENS):
-            if (seconds := seconds_of(partial(run, count))) > ENOUGH_SECONDS:
-                break
-        return Pace(seconds / (count * tokens), written)
+        return Pace(pace_of(run, (-(-total // tokens) for total in TIMED_TOKENS)) / tokens, written)

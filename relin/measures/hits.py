@@ -90,8 +90,11 @@ def search(
 
 def _in_single_precision(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
     """Prepared vectors. Single precision halves the time, and a cosine needs no more."""
-    scaled = (vectors - scaling.centre.astype("f4")) / scaling.scale.astype("f4")
-    return unit(scaled).astype("f4", copy=False)
+    scaled = vectors - scaling.centre.astype("f4")
+    scaled /= scaling.scale.astype("f4")  # in place, since there may be 400 MB of them
+    lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+    scaled /= np.where(lengths > 0, lengths, 1)
+    return scaled.astype("f4", copy=False)
 
 
 class Quiz:
