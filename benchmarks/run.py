@@ -147,9 +147,9 @@ def forecasts() -> Iterator[Result]:
         ("diagnose", "roberta", ["E01", "L06"], {}),
         ("diagnose", large.GPT2, ["I01", "D03", "E09", "L01", "L10"], {}),
         ("diagnose", SMOL, ["E02", "L07"], {}),
-        ("lre", large.GPT2, ["I01", "E01", "L04"], {"layers": [7, 9]}),
-        ("lre", SMOL, ["I07", "D01"], {"layers": [20, 25]}),
-        ("lre", "EleutherAI/pythia-160m", ["I01", "E02"], {"layers": [6, 8, 10]}),
+        ("lre", large.GPT2, ["I03", "E02", "L06"], {"layers": [7, 9]}),
+        ("lre", SMOL, ["I06", "D03"], {"layers": [20, 25]}),
+        ("lre", "EleutherAI/pythia-160m", ["I03", "E01"], {"layers": [6, 8, 10]}),
     ]:
         yield row(
             f"forecast of {work}", model, isolated(large.foretold, work, model, names, options)

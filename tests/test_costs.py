@@ -48,6 +48,9 @@ def test_long_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsy
     monkeypatch.setattr(costs, "LONG_SECONDS", 0)
     monkeypatch.setattr("relin.verdicts.diagnosis.Diagnoser.rows", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
+        relin.diagnose(one_to_one(12), tiny, layer=1)
+    assert "of memory" not in capsys.readouterr().err  # since it is a repeat
+    with pytest.raises(ZeroDivisionError):
         relin.diagnose(one_to_one(12), tiny)
     assert "of memory and" in capsys.readouterr().err
 

@@ -45,17 +45,21 @@ class Pending(Protocol):
 def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Cost:
     """The cost of the tasks that are not cached, scaled up from a few of them."""
     name, tasks = model.checkpoint.name, [task for task in tasks if task.heads]
-    if not (tried := _tried(tasks)):
+    # The decoder is loaded first, so that this is not timed.
+    tried, trying_seconds = _tried(tasks) if tasks and model.decoder else ([], 0)
+    if not tried:
         return Cost(name, 0, costs.used_memory(), 0)
     task, (blocks, width), scale = tried[0][0], model.shape, len(tasks) / len(tried)
     kept, maps = model.kept_bytes(task.layers), 1 + bool(task.lender)
     row_seconds, inverse_seconds = _timed(model, task)
-    seconds = disk = 0.0
+    # Small passes take longer than their size says. A task makes about twice those of a try.
+    seconds, disk = 2 * trying_seconds, 0.0
     for own, known in tried:
         # A row is taken back to the lowest layer. A prompt is run through all the blocks.
         tokens = _tokens(model, own.frame, own.heads[0])
         block_seconds = tokens * row_seconds / (blocks - own.layers[0])
         seconds += len(own.heads) * READS * blocks * block_seconds
+        disk += len(own.heads) * RECORD_BYTES / 3  # whether each is known
         if known >= own.settings.min_known:
             rows = sum(_tokens(model, own.frame, head) for head, _ in own.frame.examples) * width
             # A map that is lent is some relation's own too, and is taken again unless it is kept.
@@ -69,16 +73,16 @@ def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Co
     return Cost(name, seconds * scale, (memory + PASS_BYTES) * copies, disk * scale)
 
 
-def _tried(tasks: Sequence[Pending]) -> list[tuple[Pending, float]]:
-    """Some tasks from all over the list, each with the number of heads that the model will know."""
+def _tried(tasks: Sequence[Pending]) -> tuple[list[tuple[Pending, float]], float]:
+    """Some tasks from all over the list, each with the heads that it will know; and the seconds."""
     found, start = list[tuple[Pending, float]](), time.perf_counter()
-    for task in (tasks[number] for number in _spread(len(tasks)) if tasks):
+    for task in (tasks[number] for number in _spread(len(tasks))):
         if found and time.perf_counter() - start > TRYING_SECONDS:
             break
         heads = task.heads[:: -(-len(task.heads) // TRIED_HEADS)]
         with suppress(TextRefused):  # the run reports it
             found.append((task, task.known_among(heads) * len(task.heads) / len(heads)))
-    return found
+    return found, time.perf_counter() - start
 
 
 def _spread(count: int) -> list[int]:

@@ -29,7 +29,8 @@ from relin.scoring.controls import CONTROLS, Control
 from relin.scoring.subjects import Labeller, Subject
 from relin.scoring.sweeps import Controls, controls_of
 from relin.scoring.tables import LINKS, beside_controls, row_of
-from relin.scoring.tasks import Done, Plan, ScoreTask
+from relin.scoring.tasks import RUNNER, Done, Plan, ScoreTask
+from relin.storage import recall, remember
 from relin.verdicts import forecast, rules
 from relin.verdicts.candidates import Candidates, without_repeats
 from relin.verdicts.evidence import (
@@ -176,8 +177,9 @@ class Diagnoser:
         relations = list(self.plan.relations.values())
         untrained = CONTROLS["untrained"] in self.controls
         candidates = partial(self._candidates_of, reading)
+        is_repeat = bool(recall("scores", self._whole_work(reading), reading.label.owner))
         return forecast.Forecast(
-            reading, relations, candidates, self.settings, self.plan.workers, untrained
+            reading, relations, candidates, self.settings, self.plan.workers, untrained, is_repeat
         )
 
     def rows(self, reading: Reading) -> list[Record]:
@@ -185,16 +187,11 @@ class Diagnoser:
         label = self._labeller.label(reading if reading.heads else reading.tails[0])
         if label is None:
             return []
-        label, layers, drawn = (
-            replace(label, layer=None),
-            reading.layers,
-            reading.redrawn(self.seed),
-        )
+        label, layers = replace(label, layer=None), reading.layers
+        drawn, searches = reading.redrawn(self.seed), {}
         ladders = self._ladders(drawn, label)
-        scored = [each.subject.relation for each in ladders if not each.own[0]["note"]]
-        searches = (
-            self._searches(scored, drawn, label, self._candidates_of(reading)) if scored else {}
-        )
+        if scored := [each.subject.relation for each in ladders if not each.own[0]["note"]]:
+            searches = self._searches(scored, drawn, label, self._candidates_of(reading))
         rows = []
         for climbs in ladders:
             subject, note = climbs.subject, climbs.own[0]["note"]
@@ -204,6 +201,8 @@ class Diagnoser:
                 rows.append(row | self._judged(climbs, layers, searches.get(subject.relation.name)))
                 for task, records in [] if note else climbs.draws.values():
                     rows.append(self._control_row(replace(task, subject=subject), records, origin))
+        if owner := reading.label.owner:
+            remember("scores", self._whole_work(reading), True, owner)
         return rows
 
     def table(self, rows: list[Record]) -> pd.DataFrame:
@@ -217,6 +216,12 @@ class Diagnoser:
         details = VERDICT_DETAILS if self.details else []
         table = table.reindex(columns=[*own, *ORIGIN, *hits, *details])
         return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
+
+    def _whole_work(self, reading: Reading) -> list[Any]:
+        """What tells a forecast that a run is a repeat. No score depends on it."""
+        asked = [self.settings, self.seed, self.asked.control_seeds, self.candidates]
+        asked += [reading.label, reading.layers, [control.name for control in self.controls]]
+        return [RUNNER.code(), self._source, repr(asked)]
 
     def _candidates_of(self, reading: Reading) -> Candidates:
         if reading not in self._candidates:

@@ -43,6 +43,7 @@ class Forecast:
     settings: Settings
     workers: Workers
     untrained: bool  #: whether that control does all the work once more
+    is_repeat: bool  #: whether just this work was finished before, so that its scores are cached
 
     def cost(self, dry_run: bool) -> Cost:
         seconds = disk = 0.0
@@ -55,6 +56,9 @@ class Forecast:
         if (count := self.workers.count) > 1:
             memory += count * costs.WORKER_BYTES
         heads = sum(len(relation.heads) for relation in self._scored) * self._passes
+        if self.is_repeat and not seconds:
+            note = "It was run before, so it only has to read the cache. That was not timed."
+            return Cost(str(self.reading.label), 0, memory, 0, note)
         if dry_run or seconds > costs.LONG_SECONDS / 2 or heads > FEW_HEADS:
             note = "" if seconds else "Scores that are already cached will take less."
             with suppress(RelinError):  # which the run reports too
