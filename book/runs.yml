@@ -8,17 +8,17 @@
 # those that need the same scores are kept apart, and the short ones come last. `seconds` is roughly
 # how long a run takes with an empty cache, from which the build says how long is left.
 verdicts:
-  seconds: 850
+  seconds: 700
   intro: >-
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
 trust:
-  seconds: 650
+  seconds: 700
 table1:
   seconds: 50
   print: true
 lre:
-  seconds: 190
+  seconds: 300
   parameters: {source: extended-bats}
 readings:
   seconds: 50
@@ -34,7 +34,7 @@ scorecard:
 agreement:
   seconds: 55
 explorer:
-  seconds: 180
+  seconds: 220
 extension:
   seconds: 30
   parameters: {relations: []}

@@ -422,10 +422,8 @@ def _init(given: Arguments) -> None:
 
 
 def _cache(given: Arguments) -> None:
-    models, limits = (
-        _split(given.get("model", [])),
-        [given.get("older_than"), given.get("max_size")],
-    )
+    models = _split(given.get("model", []))
+    limits = [given.get("older_than"), given.get("max_size")]
     if given["action"] == "list":
         if limits != [None, None]:
             raise RelinError("--older-than and --max-size remove files. Run `relin cache trim`.")

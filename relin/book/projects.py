@@ -12,8 +12,10 @@ import yaml
 
 from relin.book.runs import SHARED, read_yaml
 from relin.embeddings.transformer import Transformer
+from relin.embeddings.vector_files import on_disk
 from relin.errors import RelinError, warn
 from relin.kit.page import escape
+from relin.options import LONGEST_PATH
 from relin.relations.sources import NAMED, YIELDING
 from relin.storage import PROJECT
 from relin.study import Study
@@ -77,6 +79,7 @@ def start_project(
     _write_yaml(book / "runs.yml", {SHARED: shared} | runs, like=OWN / "runs.yml")
     config = read_yaml(PROJECT / "_config.yml")
     config |= {"title": title, "author": author, "copyright": str(date.today().year)}
+    config["sphinx"]["config"]["html_use_index"] = False  # it would list only the manual's terms
     _write_yaml(target / "_config.yml", config, like=PROJECT / "_config.yml")
     return list(runs)
 
@@ -123,8 +126,7 @@ def _copied(source: str, target: Path) -> str:
 def from_project(name: str, target: Path) -> str:
     """A path as it is seen from the project. Any other name stays."""
     path = Path(name).expanduser()
-    is_path = path.exists() or any(each.is_file() for each in path.parents)  # or leads into a zip
-    if not is_path:
+    if len(name) > LONGEST_PATH or not on_disk(path).exists():
         return name
     seen = Path(relpath(path.absolute(), target.resolve())).as_posix()
     return seen if "/" in seen else f"./{seen}"  # or it could be taken for one of relin's names

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 #: A quote from a chapter, or one of its tables or figures.
 SHOWS = re.compile(
     r"\{glue:\w+\}`(?P<glued>[^`:]+)\.ipynb::"
-    r"|(?<![\w/])(?P<file>generated/[\w-]+?)-\d+(?:-\w+)?\.(?:png|pdf|csv|tex|html)"
+    r"|(?<![\w/])(?P<file>generated/[\w-]+)-\d+(?:-[a-z]+)?\.(?:png|pdf|csv|tex|html)"
 )
 LINK = (
     r"(?:\{doc\}`(?:(?P<words>[^`<]*)<)?(?P<page>[^`<>]+)>?`"

@@ -21,6 +21,7 @@ NARROW = 5  #: A figure of fewer inches gets the small type of a paper's column.
 DPI = 144  #: A narrow figure has twice as many dots to an inch.
 POINTS, ROW_NAME_WIDTH = 7.5, 28
 SMALLEST, LARGEST = 1.5, 40  #: inches
+GAP = 0.025  #: inches on each side of a label on the x axis
 TRIES = 8
 NUMBER = re.compile(r"[-−+]?[\d.,]+%?")
 
@@ -110,7 +111,7 @@ def _make_room(ax: Axes, may_grow: bool) -> bool:
     box, fig = ax.get_window_extent(), ax.get_figure(root=True)
     assert fig is not None
     changed = _wrap(ax.title, box.width) | _wrap(ax.xaxis.label, box.width)
-    if _collide(labels := _labels(ax.xaxis)) and not _thin(ax.xaxis):
+    if _collide(labels := _labels(ax.xaxis), GAP * fig.dpi) and not _thin(ax.xaxis):
         ax.tick_params(axis="x", labelrotation=90)
         changed |= labels[0].get_rotation() != 90 or _collide(labels)
     else:
@@ -157,6 +158,7 @@ def _shown(texts: Iterable[Text]) -> list[Text]:
     return [text for text in texts if text.get_visible() and text.get_text().strip()]
 
 
-def _collide(texts: list[Text]) -> bool:
-    boxes = [text.get_window_extent().padded(3, 0) for text in texts]
+def _collide(texts: list[Text], gap: float = 2) -> bool:
+    """Whether any two overlap, or stand side by side within twice so many dots."""
+    boxes = [text.get_window_extent().padded(gap, 0) for text in texts]
     return any(one.fully_overlaps(other) for one, other in combinations(boxes, 2))

@@ -36,7 +36,7 @@ def test_it_is_about_those_pairs_and_models_alone(folder, tiny, warm):
     assert chapters == {"verdicts", "explorer", "comparison", "maps", "provenance"}
     assert len(list(site.glob("generated/explorer/*.html"))) == 2
     for path in [*site.rglob("*.html"), *site.glob("_downloads/*/*[!f]")]:
-        if path.stem not in [*manual, "genindex"] and "_static" not in path.parts:
+        if path.stem not in manual and "_static" not in path.parts:
             text = re.sub(r"[\w+/=]{200,}", "", path.read_text())  # less images and libraries
             found = re.search(rf"(?i)\bbats\b|relin authors|SmolLM|{re.escape(str(folder))}", text)
             assert not found, (path, found)

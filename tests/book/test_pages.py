@@ -109,6 +109,7 @@ def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch)
     [
         ("One. {doc}`A page <gone>` has it. Two.", "One. Two."),
         ("a\n  One. {doc}`A page <gone>` has it.\n\nb", "a\n  One. \n\nb"),
+        ("![a](generated/gone-2-1.png)", "![a](generated/gone-2-1.png)"),
         ("One ({doc}`why <gone>`), and {doc}`this <here>`.", "One, and {doc}`this <here>`."),
         ("See {doc}`the\npage <gone>` or [it](gone.md#a).", "See the\npage or it."),
         ("- a {glue:text}`gone.ipynb::x:s`\n  b\n- c\n\nd", "- c\n\nd"),
