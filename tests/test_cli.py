@@ -106,11 +106,14 @@ def test_an_export_holds_no_formula():
     assert rows == [[f"'{text}", "-1.5", "-1"] for text in texts[:-1]] + [["plain", "-1.5", "-1"]]
 
 
-def test_a_printed_auc_has_spelling_and_tokens_and_a_csv_keeps_its_columns(capsys):
+def test_an_auc_has_spelling_and_tokens_and_a_csv_keeps_its_columns_in_place(capsys):
     command = ["score", "extension", "--relation", "I01", "-m", "random:8", "-j", "1"]
     command += ["--measure", "error,heldout"]
     assert main(command) == 0
     error, heldout = capsys.readouterr().out.split("Held-out AUC")
     assert "over spelling" in heldout and "over tokens" in heldout and "spelling" not in error
     assert main([*command, "--csv", "-"]) == 0
-    assert "spelling" not in capsys.readouterr().out
+    header = capsys.readouterr().out.splitlines()[0]
+    assert main([*command, "--csv", "-", "--control", "noise"]) == 0
+    plain = capsys.readouterr().out.splitlines()[0]
+    assert header.startswith(f"{plain},spelling,") and header.endswith("over_tokens_high")
