@@ -244,6 +244,8 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     keywords = _keywords(command, given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
+    elif "width" in given:
+        raise RelinError("--width is that of a figure. Name its file too, as in --figure hits.pdf.")
     _check_width(given)
     if command.compute is diagnose:
         keywords["details"] = True  # for its guesses and its figure

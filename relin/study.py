@@ -296,7 +296,13 @@ class Study(Inputs):
             self._rows(measures, relations, models, arguments | {"seeds": [seed]})
         )
 
-    def diagnose(self, *, relations: RelationSet | None = None, **arguments: Any) -> pd.DataFrame:
+    def diagnose(
+        self,
+        *,
+        relations: RelationSet | None = None,
+        models: Sequence[Any] | None = None,
+        **arguments: Any,
+    ) -> pd.DataFrame:
         """The table of `relin.diagnose`, with its details and the columns `series` and `name`.
 
         The models are read in the fair way, except as far as the study's options say otherwise.
@@ -305,7 +311,7 @@ class Study(Inputs):
         if self.extraction["layer"] != -1:
             given["layer"] = self.extraction["layer"]
         arguments = _with_lists(diagnose, {"jobs": -1, "details": True} | given | arguments)
-        table = diagnose(relations or self.relations, self.models, **arguments)
+        table = diagnose(relations or self.relations, models or self.models, **arguments)
         plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name
         return table.join(named(plain, self.names, [])[["series", "name"]], how="right")
 

@@ -164,6 +164,28 @@ def test_neighbours_found_part_by_part_are_the_nearest(is_transformer, tmp_path,
     assert list(vocabulary.Vocabulary(model).neighbours(words[:8], 9).values()) == expected
 
 
+def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):
+    words = [f"w{n}" for n in range(50)]
+    vectors = np.random.default_rng(0).standard_normal((50, 6))
+    searched, search = [], vocabulary._nearest
+
+    def counted(queries, *rest):
+        searched.append(len(queries))
+        return search(queries, *rest)
+
+    def neighbours(table, texts):
+        return vocabulary.Vocabulary(relin.load_embedder((words, table))).neighbours(texts, 4)
+
+    monkeypatch.setattr(vocabulary, "_nearest", counted)
+    first, second = neighbours(vectors, words[:5]), neighbours(vectors, words[7:2:-1])
+    assert neighbours(vectors, words[:8]) == first | second and searched == [5, 3]
+    assert all(own[0] == word for word, own in second.items())
+    changed = vectors.copy()
+    changed[[40, 41]] = vectors[[41, 40]]  # which leaves the centre, and the first words' vectors
+    neighbours(changed, words[:8])
+    assert searched == [5, 3, 8]
+
+
 def test_maps_that_are_too_large_are_not_kept_and_their_outcomes_are(knowing, cache, monkeypatch):
     monkeypatch.setattr(maps, "KEPT_BYTES", 32 * 32 * 4)
     table = relin.lre(LIKES, knowing)

@@ -1,5 +1,6 @@
 """Run every notebook of `book/runs.yml`, then render the book with Jupyter Book."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from joblib import cpu_count
 from nbformat import NotebookNode
 
 from relin import outputs
@@ -29,6 +31,7 @@ from relin.scoring.sweeps import Grid
 from relin.study import NOTEBOOK_OPTIONS, Study
 
 LANES = 2  #: one notebook starts up or draws while another computes
+THREADS = "OMP_NUM_THREADS"
 PHONE_INCHES = 3.5  #: the width of the figures that a phone gets
 INPUTS, VECTORS, SITE = "the data and models", "the vectors", "the site"
 
@@ -109,14 +112,17 @@ def _pages(
     with notebooks.with_variable(page.PHONE_WIDTH, PHONE_INCHES), notebooks.lanes(LANES) as pool:
         # The first runs alone, since it fills the cache for the others.
         first = pool.submit(execute, runs[0], studies[0]).result()
-        others = pool.map(execute, runs[1:], studies[1:])
-        # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early releases
-        # of Python 3.11 and 3.12 (CPython issue 106905).
-        for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
-            if run.notebook.path.stem == "provenance":  # it traces all the others
-                last.append((run, notebook))
-            else:
-                files |= pages.publish(notebook, run, study.relations if study else ())
+        # The others share the cores. Threads that wait for a busy core make torch crawl.
+        threads = os.environ.get(THREADS) or max(cpu_count() // LANES, 1)
+        with notebooks.with_variable(THREADS, threads):
+            others = pool.map(execute, runs[1:], studies[1:])
+            # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early
+            # releases of Python 3.11 and 3.12 (CPython issue 106905).
+            for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
+                if run.notebook.path.stem == "provenance":  # it traces all the others
+                    last.append((run, notebook))
+                else:
+                    files |= pages.publish(notebook, run, study.relations if study else ())
     for run, notebook in last:
         notebook.cells += tracing.cells(files)
         files |= pages.publish(notebook, run)

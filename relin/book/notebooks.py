@@ -201,12 +201,15 @@ def lanes(count: int) -> Iterator[ThreadPoolExecutor]:
 @contextmanager
 def with_variable(name: str, value: object) -> Iterator[None]:
     """Set a variable of the environment, for the kernels that start meanwhile."""
-    before = os.environ.get(name, "")
-    os.environ[name] = str(value or before)
+    before = os.environ.get(name)
+    os.environ[name] = str(value or before or "")
     try:
         yield
     finally:
-        os.environ[name] = before
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 def about(output: NotebookNode) -> dict[str, str]:

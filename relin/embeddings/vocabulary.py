@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
 from relin.embeddings.embedder import Embedder, label_of, rereads
 from relin.embeddings.transformer import Transformer
-from relin.storage import code_digest, remembered
+from relin.storage import code_digest, recall, remember
 
 WORDS_PER_PART, QUERIES = 4096, 2048  #: The cosines between so many are held at a time.
 
@@ -46,13 +45,18 @@ class Vocabulary:
             checksum.update(part.data)
         centre = (total / len(self.words)).astype(np.float32)
         vectors = self._embed(texts) - centre
-        checksum.update(vectors.data)
-        key = [code_digest("embeddings/*.py"), checksum.hexdigest(), vectors.shape, count]
-        search = partial(self._nearest_rows, vectors, centre, count)
-        nearest = remembered("neighbours", key, search, label_of(self._table).owner)
+        # They are kept by each text's vector, so that other relations with it search nothing.
+        names = [hashlib.sha256(vector.data).hexdigest()[:32] for vector in vectors]
+        key = [code_digest("embeddings/*.py"), checksum.hexdigest(), vectors.shape[1], count]
+        owner = label_of(self._table).owner
+        nearest = recall("neighbours", key, owner) or {}
+        if missing := {name: n for n, name in enumerate(names) if name not in nearest}:
+            found = self._nearest_rows(vectors[list(missing.values())], centre, count)
+            nearest |= dict(zip(missing, found, strict=True))
+            remember("neighbours", key, nearest, owner)
         return {
-            text: [self.words[row] for row in rows]
-            for text, rows in zip(texts, nearest, strict=True)
+            text: [self.words[row] for row in nearest[name]]
+            for text, name in zip(texts, names, strict=True)
         }
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:

@@ -41,8 +41,9 @@ class Grid(Options):
 
     layers: Sequence[Layer] | Layer = option(
         (),
-        """The transformers' layers: indices into the hidden states, "input", "output" or "all". """
-        "They come from one forward pass. By default the last.",
+        """The transformers' layers: indices into the hidden states, "all" for every index, or """
+        'the tables of tokens "input" and "output". One forward pass gives them all. By default '
+        "the last.",
         flags=("--layer",),
         repeatable=True,
         commas=True,

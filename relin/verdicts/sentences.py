@@ -15,6 +15,7 @@ PHRASES = {
     "tokens": "no better than its tokens alone",
     "associated": "only associated",
 } | {name: rung.phrase for name, rung in RUNGS.items()}
+CONTROLS = {"spelling": "spelling", "tokens": "random vectors for the words’ pieces"}
 EXAMPLES, WIDTH = 3, 100
 
 
@@ -101,8 +102,9 @@ def _findings(row: pd.Series) -> Iterator[str]:
         yield f"The same network, untrained, finds it for {row['untrained_hits'] * heads:.0f}."
     if verdict in RUNGS and row["hits"] < WEAK_HITS:
         yield "That is weak."
-    if verdict in RUNGS and row["over_spelling_hits_low"] <= 0:
-        yield "It is not shown to beat spelling."
+    unbeaten = [name for control, name in CONTROLS.items() if row[f"over_{control}_hits_low"] <= 0]
+    if verdict in RUNGS and unbeaten:
+        yield f"It is not shown to beat {', or '.join(unbeaten)}."
     if row["easy"]:
         yield "The test was easy, with no vocabulary of other words to mistake for a tail."
 

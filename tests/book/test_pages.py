@@ -82,7 +82,6 @@ def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
     assert len(figures) > 15 and widths == {3.5 * 288}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch):
     """From the notebooks that were executed for the whole book."""
