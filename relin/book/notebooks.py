@@ -249,12 +249,11 @@ def files_of(cells: list[NotebookNode], name: str) -> dict[str, bytes]:
     for output in shown(cells, *FILES):
         kind, held = about(output)["kind"], about(output) | {"png": output.data.get("image/png")}
         counts[kind] += 1
+        stem = f"{name}-{counts[kind]}"
         for ending, key in FILES[kind].items():
             if key in held:
-                content = held[key].encode() if kind == "table" else base64.b64decode(held[key])
-                if key == "tex":
-                    content = formats.labelled(held[key], f"{name}-{counts[kind]}").encode()
-                files[f"{name}-{counts[kind]}{ending}"] = content
+                text = formats.labelled(held[key], stem) if key == "tex" else held[key]
+                files[stem + ending] = text.encode() if kind == "table" else base64.b64decode(text)
     return files
 
 

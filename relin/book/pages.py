@@ -59,8 +59,7 @@ def _cleaned(cell: NotebookNode) -> NotebookNode:
     cell = deepcopy(cell)
     cell.metadata = {"tags": cell.metadata.get("tags", [])}
     if cell.cell_type == "code":
-        logs = [o for o in cell.outputs if o.get("name") == "stderr" or _is_stop(o)]
-        cell.outputs = [output for output in cell.outputs if output not in logs]
+        cell.outputs = [o for o in cell.outputs if o.get("name") != "stderr" and not _is_stop(o)]
     return cell
 
 
