@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import chdir
 from functools import cache
 from itertools import chain, product
@@ -177,32 +177,32 @@ def _full_toc(project: Path, runs: list[Run], files: list[str]) -> str:
     if extra := [{"file": f"generated/{run.name}"} for run in runs if run.name not in placed]:
         toc["parts"].append({"caption": "More analyses", "chapters": extra})
     gone = {f"generated/{name}" for name in placed - {run.name for run in runs}}
-    toc = _without(toc, {file for file in gone if not any((project / "book").glob(f"{file}.md"))})
-    for run in runs:
-        own = [file for file in files if re.fullmatch(rf"{run.name}/[\w-]+\.ipynb", file)]
-        if own and run.name != pages.DOWNLOADS:
-            sections = [{"file": f"generated/{file.removesuffix('.ipynb')}"} for file in own]
-            for entry in _entries(toc):
-                if entry.get("file") == f"generated/{run.name}":
-                    entry["sections"] = [*entry.get("sections", []), *sections]
-    return yaml.safe_dump(toc)
+    gone = {file for file in gone if not any((project / "book").glob(f"{file}.md"))}
+    own_pages = {
+        f"generated/{run.name}": [
+            {"file": f"generated/{file.removesuffix('.ipynb')}"}
+            for file in files
+            if re.fullmatch(rf"{run.name}/[\w-]+\.ipynb", file)
+        ]
+        for run in runs
+        if run.name != pages.DOWNLOADS
+    }
+    return yaml.safe_dump(_revised(toc, gone, own_pages))
 
 
-def _without(entry: dict[str, Any], gone: set[str]) -> dict[str, Any]:
-    """Less these pages, whose own sections move up, and less any part that is left empty."""
+def _revised(entry: dict[str, Any], gone: set[str], added: dict[str, list]) -> dict[str, Any]:
+    """Less the pages that are `gone`, whose sections move up, and less any part that is left empty.
+
+    `added` has more sections, by the page that they go under.
+    """
     for key in entry.keys() & {"parts", "chapters", "sections"}:
         kept = []
-        for child in (_without(child, gone) for child in entry.pop(key) or []):
+        for child in (_revised(child, gone, added) for child in entry.pop(key) or []):
             if child.get("file") in gone:
                 kept += child.get("sections", [])
             elif key != "parts" or "chapters" in child:
                 kept.append(child)
         entry |= {key: kept} if kept else {}
+    if sections := added.get(entry.get("file", "")):
+        entry["sections"] = [*entry.get("sections", []), *sections]
     return entry
-
-
-def _entries(toc: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for key in ("parts", "chapters", "sections"):
-        for entry in toc.get(key) or []:
-            yield entry
-            yield from _entries(entry)
