@@ -16,7 +16,7 @@ from relin.embeddings.vector_files import on_disk
 from relin.errors import RelinError, warn
 from relin.kit.page import escape
 from relin.options import LONGEST_PATH
-from relin.relations.sources import NAMED, YIELDING
+from relin.relations.sources import NAMED, is_named
 from relin.storage import PROJECT
 from relin.study import Study
 
@@ -105,10 +105,9 @@ def _decoders(study: Study) -> list[str]:
 
 def _copied(source: str, target: Path) -> str:
     """The source as the project names it, once it has its own copy of a file or folder."""
-    path = Path(source).expanduser()
-    if source in NAMED and not (source in YIELDING and path.exists()):
+    if is_named(source):
         return source
-    path, project = path.absolute(), target.resolve()
+    path, project = Path(source).expanduser().absolute(), target.resolve()
     if project.is_relative_to(path.resolve()):
         raise RelinError(f"{target} lies in the source {source}. Choose another folder.")
     if path.resolve().is_relative_to(project):
