@@ -26,13 +26,11 @@ def finish(fig: Figure) -> None:
             text.set(text=escaped, parse_math=True)
 
 
-def around_maths(
-    text: str, of_words: Callable[[str], str], of_maths: Callable[[str], str] = str
-) -> str:
-    """A text with one function applied to its words, and another to any maths between them."""
+def around_maths(text: str, of_words: Callable[[str], str]) -> str:
+    """A text with a function applied to its words, and not to any maths between them."""
     known = "|".join(map(re.escape, sorted(MATHS, key=len, reverse=True))) or "(?!)"
     parts = enumerate(re.split(f"({known})", text))
-    return "".join(of_maths(part) if number % 2 else of_words(part) for number, part in parts)
+    return "".join(part if number % 2 else of_words(part) for number, part in parts)
 
 
 def fit_labels(fig: Figure, width: int = LABEL_WIDTH) -> None:
