@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from relin.embeddings import is_transformer
 from relin.report import measures as catalogue
 from relin.report import plots, series
 from relin.report.page import Finding
@@ -20,7 +19,7 @@ NO_TRANSFORMER = Finding(
 
 
 def transformers(study: Study) -> list[Any]:
-    return [model for model in study.models if is_transformer(model)]
+    return study.transformers
 
 
 def _run(study: Study, **options: Any) -> pd.DataFrame:

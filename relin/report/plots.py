@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from relin.kit import draw_graphs
-from relin.kit.palette import COLOURS, GREY, SPARE, WIDTH
-from relin.relations import Relation
+from relin.kit import draw_graphs, palette
 from relin.report import measures as catalogue
 
-MODEL_MARKS, CONTROL_MARKS = "osD^vP", "X<>*hp"
+COLOURS, SPARE, GREY, WIDTH = palette.COLOURS, palette.SPARE, palette.GREY, palette.WIDTH
+MODEL_MARKS, CONTROL_MARKS = palette.MODEL_MARKERS, palette.CONTROL_MARKERS
+graph = draw_graphs
 
 
 def canvas(
@@ -33,14 +33,9 @@ def canvas(
 
 def looks(table: pd.DataFrame) -> dict[str, dict[str, str]]:
     """The colour and marker of each series."""
-    found: dict[str, dict[str, str]] = {}
-    for is_control, marks in [(False, MODEL_MARKS), (True, CONTROL_MARKS)]:
-        for n, name in enumerate(table.loc[table["is_control"] == is_control, "series"].unique()):
-            model = name.split(" (")[0]
-            colour = GREY if is_control or model.startswith("random:") else COLOURS.get(model)
-            spare = SPARE[sum(look["color"] in SPARE for look in found.values()) % len(SPARE)]
-            found[name] = {"color": colour or spare, "marker": marks[n % len(marks)]}
-    return found
+    table = table.sort_values("is_control", kind="stable")  # the models come first
+    colours, markers = palette.colours(table), palette.markers(table)
+    return {name: {"color": colours[name], "marker": markers[name]} for name in colours}
 
 
 def legend(fig: Figure, look: dict[str, dict[str, Any]]) -> Figure:
@@ -110,10 +105,6 @@ def lines(table: pd.DataFrame, x: str, xlabel: str, ylabel: str, **axis: Any) ->
             side.set_major_formatter("{x:,.10g}")
             side.set_minor_formatter(NullFormatter())
     return legend(fig, look)
-
-
-def graph(*relations: Relation) -> Figure:
-    return draw_graphs(*relations)
 
 
 def correlations(matrix: pd.DataFrame) -> Figure:
