@@ -111,9 +111,9 @@ def listing(path: Path) -> Iterator[tuple[list[File], list[File]]]:
         yield [path], []
 
 
-def below(folder: File) -> Iterator[File]:
+def below(folder: AnyFile) -> Iterator[AnyFile]:
     """The folders and files below `folder` in order of name, but for hidden ones and READMEs."""
-    children: list[File] = list(folder.iterdir())
+    children = cast(Iterator[AnyFile], folder.iterdir())
     for child in sorted(children, key=lambda child: child.name):
         if not NOT_RELATIONS.match(child.name):
             yield child
@@ -153,9 +153,7 @@ def check_size(source: Path, files: list[File], max_megabytes: float) -> None:
 
 
 def _unpacked_bytes(file: File) -> int:
-    if (
-        suffix(file) in FORMATS["workbook"].suffixes
-    ):  # zips themselves; the reader names a damaged one
+    if suffix(file) in FORMATS["workbook"].suffixes:  # a zip; the reader names a damaged one
         with suppress(*ZIP_ERRORS), file.open("rb") as stream, zipfile.ZipFile(stream) as workbook:
             return sum(part.file_size for part in workbook.infolist())
     if isinstance(file, Path):

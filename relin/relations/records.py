@@ -111,8 +111,7 @@ def _from_objects(
     if as_pairs(header, unchecked[:1], layout)[0] != header:
         return tables.from_table(header, unchecked, place, layout, guesses)
     found = find_columns(header, unchecked, place, layout, guesses)
-    keys = list(names)
-    columns = {name: column for column, name in enumerate(keys)}
+    columns = {name: column for column, name in enumerate(names)}
     rows = [
         row
         for line, record in records.items()

@@ -198,7 +198,7 @@ def source_files(source: Source) -> list[Path]:
     found = []
     for root in _roots(source):
         if root.is_dir():
-            chosen, _ = files.choose(_contents(root))
+            chosen, _ = files.choose(list(files.below(root)))
             found += chosen
         else:
             found.append(root)
@@ -234,10 +234,6 @@ def _is_downloaded(source: Source) -> bool:
     return is_named(source) and "bats" in _parts(source) and not bats.own_copy()
 
 
-def _contents(folder: Path) -> list[Path]:
-    return [child for child in files.below(folder) if isinstance(child, Path)]
-
-
 def _same(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.samefile(other)
@@ -246,7 +242,7 @@ def _same(one: Path, other: Path) -> bool:
 
 def _would_join(folder: Path, target: Path) -> bool:
     """Whether a file at the absolute path `target` would be among those read from `folder`."""
-    contents = _contents(folder)
+    contents = list(files.below(folder))
     chosen, _ = files.choose([*contents, target])
     if target not in chosen:
         return False
