@@ -110,8 +110,16 @@ def test_large_attention_scores_in_half_precision(tmp_path, dtype, window):
 
 
 @pytest.mark.slow
-def test_pythia_in_half_precision(hub):
+def test_pythia_in_half_precision(hub, monkeypatch):
     hub(pythia := "EleutherAI/pythia-160m")
+    linear = torch.nn.functional.linear
+
+    def quick_linear(states, weight, bias=None):
+        """Sum in float32 and round once, as torch does. Its float16 products are slow on a CPU."""
+        bias = None if bias is None else bias.float()
+        return linear(states.float(), weight.float(), bias).to(states.dtype)
+
+    monkeypatch.setattr(torch.nn.functional, "linear", quick_linear)
     plurals = relin.load_relations("extension")["I01"].sample(30)
     exact = accuracy(plurals, pythia)
     assert exact > 0.8
