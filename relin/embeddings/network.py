@@ -69,8 +69,11 @@ class Network:
                     "'output'."
                 )
         tokens, prefix = self.tokenize(texts, extraction), Prefix()
-        if extraction.pooler.pool and set(layers) - set(TABLES) and self._has_shortcuts():
-            tokens, prefix = self._shortened(tokens, extraction.pooler)
+        if set(layers) - set(TABLES):
+            shared, tokens = self._shortened(tokens, extraction.pooler)
+            if shared:
+                with loading.running(self.checkpoint):
+                    prefix = Prefix.of(self.model, torch.tensor([shared], device=self.device))
         width = getattr(self.model.config.get_text_config(), "hidden_size", 1)
         most = STATES_PER_BATCH // (width * len(layers))
         for batch in batches(tokens, lambda item: len(item.ids), self.device, most):
@@ -83,9 +86,7 @@ class Network:
 
     def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
         """How many tokens are run for each text."""
-        tokens = self.tokenize(texts, extraction)
-        if extraction.pooler.pool and self._has_shortcuts():
-            tokens, _ = self._shortened(tokens, extraction.pooler)
+        _, tokens = self._shortened(self.tokenize(texts, extraction), extraction.pooler)
         return [len(item.ids) for item in tokens]
 
     def _has_shortcuts(self) -> bool:
@@ -105,19 +106,19 @@ class Network:
                 return False
         return same and len(prefix.seen) == self.depth - 1
 
-    def _shortened(self, texts: list[Tokens], pooling: Pooling) -> tuple[list[Tokens], Prefix]:
-        """A decoder's texts without what follows their pooled tokens, or starts them all."""
+    def _shortened(self, texts: list[Tokens], pooling: Pooling) -> tuple[list[int], list[Tokens]]:
+        """In a decoder, a start that the texts share, and each from there to its pooled tokens."""
+        if not pooling.pool or not self._has_shortcuts():
+            return [], texts
         ends = [len(item.ids) - item.pooled[::-1].index(True) for item in texts]
         firsts = [item.pooled.index(True) for item in texts]
         unread = min(ends) - 1 if pooling.reads == "template" else min(firsts)
         shared = commonprefix([item.ids[:unread] for item in texts])
-        prefix = Prefix()
-        if 0 < max(ends) <= min(window(self.model.config), WORTH_SHARING * len(shared)):
-            with loading.running(self.checkpoint):
-                prefix = Prefix.of(self.model, torch.tensor([shared], device=self.device))
-        kept = [slice(prefix.length, end) for end in ends]
+        if max(ends) > min(window(self.model.config), WORTH_SHARING * len(shared)):
+            shared = []
+        kept = [slice(len(shared), end) for end in ends]
         pairs = zip(texts, kept, strict=True)
-        return [Tokens(item.text, item.ids[own], item.pooled[own]) for item, own in pairs], prefix
+        return list(shared), [Tokens(t.text, t.ids[own], t.pooled[own]) for t, own in pairs]
 
     def _test_texts(self) -> torch.Tensor:
         """Two texts with the same first two tokens."""

@@ -135,10 +135,9 @@ class Transformer:
         if layers not in self.weights.paces:
             tokens, typical = sorted(zip(lengths, counted, strict=True))[len(counted) // 2]
             self.weights.paces[layers] = self._timed(typical, max(tokens, 1), layers)
-        seconds, written = self.weights.paces[layers]
-        return seconds * float(np.mean(lengths)) * len(missing), written * len(
-            missing
-        ) * self.rereads
+        pace = self.weights.paces[layers]
+        seconds = pace.seconds * float(np.mean(lengths)) * len(missing)
+        return seconds, (pace.bytes * len(missing) if self._cache else 0)
 
     def tokens(self, texts: Sequence[str]) -> Sequence[Sequence[int | str]]:
         """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
