@@ -65,9 +65,7 @@ class Decoder:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
-        model, missing = loading.load_unchecked(
-            checkpoint, _causal_class, attn_implementation="eager"
-        )
+        model, missing = loading.load_model(checkpoint, _causal_class, attn_implementation="eager")
         if model.get_output_embeddings() is None:
             raise RelinError(
                 f"{checkpoint.name} predicts no token. Expected it with its unembedding, as "
@@ -78,8 +76,7 @@ class Decoder:
             self.stack = Stack(model, checkpoint.name)
         loading.refuse_missing(missing, model, checkpoint)
         _check_precision(self.stack.rounding, checkpoint)
-        limit = self.tokenizer.model_max_length
-        limit = min(limit, architectures.max_positions(model) or limit)
+        limit = architectures.max_tokens(model, self.tokenizer)
         self.reader = TextReader(self.tokenizer, checkpoint.name, limit)
         self.reader.start_decoder(model.config)
         self.reader.closing = []  # the answer comes next, and not the end of the text

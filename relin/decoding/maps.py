@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from relin.embeddings import is_transformer, load_embedder
 from relin.embeddings.checkpoint import Checkpoint, Loading
-from relin.embeddings.transformer import Transformer
+from relin.embeddings.models import is_transformer, weights_of
 from relin.errors import RelinError
 from relin.options import Options, option
 from relin.relations import Relation, RelationSet, Source, load_relations
@@ -32,7 +31,7 @@ KEPT_BYTES = 2**27
 
 CausalModel = str | os.PathLike | tuple[Any, Any]  #: a name, a folder, or (model, tokenizer)
 #: The options with which a decoder is loaded.
-LOADING = Loading.declared("revision", "dtype", "device", "device_map", "trust_remote_code")
+LOADING = Loading.declared()
 #: The digest of the code that computes a map and its outcomes.
 code = partial(code_digest, "decoding/*.py", "embeddings/*.py")
 
@@ -153,13 +152,12 @@ class LanguageModel:
     @classmethod
     def named(cls, model: CausalModel, **options: Any) -> "LanguageModel":
         """The decoder with this name, in this folder, or in memory."""
-        embedder = load_embedder(model, **options) if is_transformer(model) else None
-        if not isinstance(embedder, Transformer):
+        if not is_transformer(model):
             raise RelinError(
                 "Expected the name or folder of a causal language model, such as "
                 f"openai-community/gpt2, got {model!r:.80}. Vectors alone predict no token."
             )
-        checkpoint = embedder.checkpoint
+        checkpoint = weights_of(model, Loading(**options)).checkpoint
         found = cls(checkpoint.location, checkpoint.loading, checkpoint.revision)
         found.checkpoint = checkpoint
         return found

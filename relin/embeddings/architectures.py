@@ -106,13 +106,14 @@ def start_token(tokenizer: Any, config: Any, special: Mapping[int, Any]) -> int 
     return tokenizer.eos_token_id  # it stood between texts
 
 
-def max_positions(model: Any) -> int | None:
+def max_tokens(model: Any, tokenizer: Any) -> int:
+    """The longest text that both the model's positions and its tokenizer allow."""
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
     positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding = getattr(positions, "padding_idx", None)
     if padding is not None:  # RoBERTa counts on from there
         limit -= padding + 1
-    return limit if limit > 0 else None
+    return min(limit, tokenizer.model_max_length) if limit > 0 else tokenizer.model_max_length
 
 
 def hidden_states(output: Any, model: Any, ids: Any) -> list[Any]:

@@ -28,17 +28,11 @@ PEFT_PREFIX = "base_model.model."
 ChooseClass = Callable[[Any, str], Any]
 
 
-def load_model(checkpoint: Checkpoint) -> Any:
-    """Load the whole model, with its adapter, on its devices."""
-    model, missing = load_unchecked(checkpoint, architectures.model_class)
-    refuse_missing(missing, model, checkpoint)
-    return model
+def load_model(checkpoint: Checkpoint, choose: ChooseClass, **more: Any) -> tuple[Any, list[str]]:
+    """Load the model in the class that `choose` gives, with its adapter, on its devices.
 
-
-def load_unchecked(
-    checkpoint: Checkpoint, choose: ChooseClass, **more: Any
-) -> tuple[Any, list[str]]:
-    """The model in the class that `choose` gives, and the weights that the checkpoint lacks."""
+    The weights that the checkpoint lacks come with it, for the caller to refuse.
+    """
     if checkpoint.is_untrained:
         return _untrained(checkpoint, choose), []
     if isinstance(checkpoint, InMemory):

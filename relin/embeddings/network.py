@@ -41,13 +41,13 @@ class _FarEnough(Exception):
 class Network:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.name = checkpoint, checkpoint.name
-        whole = loading.load_model(checkpoint)
+        whole, missing = loading.load_model(checkpoint, architectures.model_class)
+        loading.refuse_missing(missing, whole, checkpoint)
         self.tokenizer = loading.load_tokenizer(checkpoint)
         with loading.running(checkpoint):
             self.model, self._own_embedding, self._padded = architectures.text_side(whole)
             self.device = architectures.device_of(whole)
-            limit = self.tokenizer.model_max_length
-            self.max_tokens = min(limit, architectures.max_positions(self.model) or limit)
+            self.max_tokens = architectures.max_tokens(self.model, self.tokenizer)
             self.traits = self._probe()
             self.reader = TextReader(self.tokenizer, self.name, self.max_tokens)
         if self.traits.causal:
@@ -230,7 +230,7 @@ class Network:
         """The module whose row for a token gives that token's logit."""
         choose = partial(architectures.predicting_class, causal=self.traits.causal)
         with torch.inference_mode(False):
-            model, missing = loading.load_unchecked(self.checkpoint, choose)
+            model, missing = loading.load_model(self.checkpoint, choose)
         table = model.get_output_embeddings()
         names = [name for name, module in model.named_modules() if module is table]
         if not names or f"{names[0]}.weight" in missing:
