@@ -70,7 +70,7 @@ def measure(way: str, device: str) -> Result:
     decoder = LanguageModel.named(MODEL, device=device).decoder
     model, ((ids, position),) = decoder.stack.model, decoder.tokenize(FRAME.template, [HEAD])
     ways: dict[str, Callable[[], Any]] = {
-        "one pass": lambda: decoder.tangent(FRAME.template, HEAD, LAYERS).jacobians,
+        "one pass": lambda: decoder.mean_tangent([(FRAME.template, HEAD)], LAYERS).jacobians,
         "by layer": lambda: np.array([by_layer(model, ids, position, n) for n in LAYERS]),
         "products": lambda: products(model, len(ids) - position),
     }

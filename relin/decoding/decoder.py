@@ -99,11 +99,6 @@ class Decoder:
             firsts[word] = next(iter(own[count:]), -1)
         return {w: -1 if n == self.tokenizer.unk_token_id else n for w, n in firsts.items()}
 
-    def tangent(
-        self, template: str, head: str, layers: Sequence[int], lead: bool = False
-    ) -> Tangent:
-        return self.mean_tangent([(template, head)], layers, lead)
-
     def mean_tangent(
         self, prompts: Sequence[tuple[str, str]], layers: Sequence[int], lead: bool = False
     ) -> Tangent:

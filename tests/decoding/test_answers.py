@@ -62,7 +62,7 @@ def test_a_space_or_a_part_of_a_character_belongs_to_the_prompt(speller):
     assert reading.leads == [number[:1], character[:3]]
     assert decoder.answers(reading.final).tolist() == [number[1], character[3]]
     assert decoder.first_tokens(["12", "猫"], lead=True) == {"12": number[1], "猫": character[3]}
-    tangent = decoder.tangent("{} =", "c", [1], lead=True)
+    tangent = decoder.mean_tangent([("{} =", "c")], [1], lead=True)
     np.testing.assert_allclose(tangent.final, reading.final[1], atol=1e-4)
 
     table = relin.lre(SAID, speller, layers=0, examples=1, min_known=2)
@@ -105,7 +105,7 @@ def test_large_attention_scores_in_half_precision(tmp_path, dtype, window):
         LanguageModel.named(tmp_path, dtype=dtype).layers([1])
     edit_json(tmp_path / "config.json", dtype=dtype)
     decoder = LanguageModel.named(tmp_path, dtype=dtype).decoder
-    found = decoder.tangent(Frame(PROMPT, EXAMPLES).template, "h7", [1]).final
+    found = decoder.mean_tangent([(Frame(PROMPT, EXAMPLES).template, "h7")], [1]).final
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
 
 

@@ -26,7 +26,7 @@ def assert_close(found, expected, tolerance=1e-4):
 def test_jacobians_are_torchs_own(models, monkeypatch):
     _, decoder, plain = models
     monkeypatch.setattr("relin.decoding.decoder.CPU_CHUNK", 300)  # several chunks, of unequal sizes
-    found = decoder.tangent(FRAME.template, "big h8", LAYERS)
+    found = decoder.mean_tangent([(FRAME.template, "big h8")], LAYERS)
     for layer in LAYERS:
         state, final, _ = plain.run(FRAME.examples, "big h8", layer)
         assert_close(found.jacobians[layer], plain.jacobian(FRAME.examples, "big h8", layer))
@@ -36,7 +36,7 @@ def test_jacobians_are_torchs_own(models, monkeypatch):
 
 def test_jacobians_agree_with_finite_differences(models):
     _, decoder, plain = models
-    found = decoder.tangent(FRAME.template, "h7", [1])
+    found = decoder.mean_tangent([(FRAME.template, "h7")], [1])
     state = found.states[0]
     step = np.random.default_rng(0).standard_normal(len(state)) * 2e-3 * state.std()
     up, down = (plain.run(FRAME.examples, "h7", 1, state + sign * step)[1] for sign in (1, -1))
@@ -72,7 +72,7 @@ def test_bfloat16(tmp_path, kind):
     decoder = LanguageModel.named(tmp_path, dtype="bfloat16", device="cpu").decoder
     assert decoder.stack.model.dtype == torch.bfloat16 and decoder.stack.has_shortcuts
     found, expected = (
-        d.tangent(FRAME.template, "h7", [1])
+        d.mean_tangent([(FRAME.template, "h7")], [1])
         for d in (decoder, LanguageModel.named(tmp_path).decoder)
     )
     assert_close(found.jacobians, expected.jacobians, tolerance=0.1)
@@ -88,5 +88,6 @@ def test_an_adapter_is_applied(tmp_path):
     adapted.peft_config["default"].base_model_name_or_path = str(tmp_path / "base")
     adapted.save_pretrained(tmp_path / "adapter")
     adapted.merge_and_unload().save_pretrained(tmp_path / "merged")
-    found = LanguageModel.named(tmp_path / "adapter").decoder.tangent(FRAME.template, "h7", [1])
+    decoder = LanguageModel.named(tmp_path / "adapter").decoder
+    found = decoder.mean_tangent([(FRAME.template, "h7")], [1])
     assert_close(found.jacobians[0], Plain(tmp_path / "merged").jacobian(FRAME.examples, "h7", 1))

@@ -101,7 +101,8 @@ def test_lre_reads_the_decoder_of_a_model_that_sees(tmp_path, tiny, kind, text, 
     model = decoder(tmp_path, tiny, kind, transformers.AutoModelForImageTextToText, **parts)
     expected = model(torch.tensor([CAT])).logits[0, -1].detach()
     np.testing.assert_allclose(logits_in_lre(tmp_path), expected, atol=1e-4)
-    assert LanguageModel.named(tmp_path).decoder.tangent("{} is", "cat", [1]).jacobians.any()
+    tangent = LanguageModel.named(tmp_path).decoder.mean_tangent([("{} is", "cat")], [1])
+    assert tangent.jacobians.any()
 
 
 def test_lre_says_why_it_cannot_read_gemma_3n(tmp_path, tiny):
