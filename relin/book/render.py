@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,17 @@ def setup(app: Any) -> dict[str, bool]:
 
 
 def _prune(app: Any, name: str, source: list[str]) -> None:
-    """Take out of a page what points to a chapter, or a page of the manual, that is not here."""
+    """Take out of a page what points to a chapter, or a page of the manual, that is not here.
+
+    A link to a chapter that never was is left, so that Sphinx reports the slip.
+    """
+    chapters = _chapters(Path(app.srcdir).parent)
 
     def is_gone(page: str) -> bool:
         path = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), page.strip()))[1:]
-        is_relins = path.startswith("generated/") or (PROJECT / f"book/{path}.md").is_file()
-        return is_relins and path not in app.env.found_docs
+        is_known = "/".join(path.split("/")[:2]) in chapters
+        is_known |= (PROJECT / f"book/{path}.md").is_file()
+        return is_known and path not in app.env.found_docs
 
     if str(app.env.doc2path(name)).endswith(".md"):
         source[0] = pruned(source[0], is_gone)
@@ -67,6 +73,15 @@ def _prune(app: Any, name: str, source: list[str]) -> None:
             if cell["cell_type"] == "markdown":
                 cell["source"] = pruned("".join(cell["source"]), is_gone)
         source[0] = json.dumps(notebook)
+
+
+@cache
+def _chapters(project: Path) -> set[str]:
+    """The pages that relin's books have, and those that this project places or could run."""
+    tocs = [PROJECT / "book/_toc.yml", PROJECT / "book/own/_toc.yml", project / "book/_toc.yml"]
+    placed = " ".join(toc.read_text(encoding="utf-8") for toc in tocs)
+    own = (f"generated/{path.stem}" for path in project.glob("notebooks/*.ipynb"))
+    return {*re.findall(r"generated/[\w-]+", placed), *own}
 
 
 def _escape_title(app: Any, page: str, template: str, context: dict, doctree: Any) -> None:

@@ -180,7 +180,8 @@ class Static:
 
     def strict(self) -> "Static":
         """The same table, without subwords and without finding `Paris` for `paris`."""
-        return Static(self.table, replace(self.label, options="strict"), any_case=False)
+        other = Static(self.table, replace(self.label, options="strict"), any_case=False)
+        return other.at(self.layer) if self.depth else other
 
     def _key(self, text: str) -> str | None:
         joined = text.replace(" ", "_")  # how word2vec writes a phrase

@@ -99,6 +99,12 @@ def save(fig: Figure, path: Path, width: float | None = None) -> None:
     plt.close(fig)
 
 
+def image(fig: Figure, suffix: str) -> bytes:
+    """The bytes of a figure as "png" or "pdf"."""
+    sizing.fit(fig)
+    return images(fig, [suffix])[suffix]
+
+
 def images(fig: Figure, suffixes: Iterable[str]) -> dict[str, bytes]:
     """The bytes in each format of a figure that `sizing.fit` has laid out, at just its size.
 

@@ -217,6 +217,7 @@ class RelationSet(Mapping[str, Relation]):
         return RelationSet((chosen or self).values(), self.name)
 
     def sample(self, heads: int, *, seed: int = 0) -> "RelationSet":
+        """Each relation on at most this many heads, drawn at random with all their tails."""
         sampled = (relation.sample(heads, seed=seed) for relation in self.values())
         return RelationSet(sampled, f"{self.name}, at most {heads} heads a relation")
 

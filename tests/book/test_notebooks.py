@@ -143,10 +143,11 @@ def test_a_warning_of_the_book_is_an_error(folder, warm):
     shutil.copy(ROOT / "notebooks/speed.ipynb", folder / "mine/notebooks/only.ipynb")
     (folder / "mine/book/runs.yml").write_text("only:\n")
     (folder / "mine/book/_toc.yml").write_text("{format: jb-book, root: lone, parts: []}")
-    (folder / "mine/book/lone.md").write_text("# Lone\n\nSee {doc}`nowhere`.\n")
+    links = "{doc}`nowhere`, {doc}`generated/verdikts` and {doc}`generated/trust`"
+    (folder / "mine/book/lone.md").write_text(f"# Lone\n\nSee {links}.\n")
     done = run("relin", "book", cwd=folder / "mine", env=warm, check=False)
     assert done.returncode == 1
-    assert "nowhere" in done.stderr
+    assert "nowhere" in done.stderr and "verdikts" in done.stderr and "trust" not in done.stderr
 
 
 @pytest.mark.parametrize("command", ["book --strict -m glove", "run table1 -m glove"])

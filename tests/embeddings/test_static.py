@@ -45,6 +45,8 @@ def test_a_strict_table_finds_no_capitals_and_says_so():
     known = [text for text in ["paris", "usa", "Paris", "Rome"] if strict.knows(text)]
     assert known == ["Paris", "Rome"]
     assert str(strict.label) == "vectors (strict)"
+    first = relin.load_embedder({"a": [[1, 2], [3, 4]]}, layer=0).strict()
+    assert first.embed(["a"]).tolist() == [[1, 2]] and first.label.layer == 0
 
 
 @pytest.mark.parametrize("stored", ["NFC", "NFD"])

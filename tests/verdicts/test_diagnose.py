@@ -150,6 +150,8 @@ def test_the_sentence_gives_the_hits_and_its_doubts():
     (text,) = relin.describe(table.assign(hits=0.2, stability=0.5, runner_up="linear"))
     assert "an offset or a matrix." in text and "That is weak." in text
     assert "not shown to beat spelling" in text and "The test was easy" in text
+    (text,) = relin.describe(table.assign(over_spelling_hits_low=0.1, over_tokens_hits_low=-0.01))
+    assert "not shown to beat random vectors for the words’ pieces." in text
 
 
 def test_a_verdict_near_a_threshold_is_unstable():
