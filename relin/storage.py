@@ -119,8 +119,7 @@ def remember(kind: str, key: object, value: object, owner: Owner | None = None) 
     """Keep a JSON value in the cache's folder `kind`, under a key of all that decides it."""
     name = digest(key)
     with caching(), atomic(cache_folder(kind, owner=owner) / f"{name}.json") as scratch:
-        entry = {"value": value, "seal": digest([name, value])}
-        scratch.write_text(json.dumps(entry), encoding="utf-8")
+        scratch.write_bytes(_sealed(name, json.dumps(value).encode()))
 
 
 def recall(kind: str, key: object, owner: Owner | None = None) -> Any:
@@ -128,11 +127,18 @@ def recall(kind: str, key: object, owner: Owner | None = None) -> Any:
     return _unsealed(_shelf(kind, owner) / f"{digest(key)}.json")
 
 
+def _sealed(name: str, value: bytes) -> bytes:
+    """An entry: some JSON beside a checksum of it and of the entry's name."""
+    seal = hashlib.sha256(name.encode() + value).hexdigest()
+    return b'{"seal": "%s", "value": %s}' % (seal.encode(), value)
+
+
 def _unsealed(path: Path) -> Any:
     with suppress(OSError, ValueError):
-        match json.loads(path.read_bytes()):
-            case {"value": value, "seal": seal} if seal == digest([path.stem, value]):
-                return value
+        entry = path.read_bytes()
+        value = entry.partition(b'"value": ')[2][:-1]
+        if entry == _sealed(path.stem, value):
+            return json.loads(value)
     return None
 
 

@@ -18,6 +18,7 @@ from relin.cli import main
 from relin.decoding import maps
 from relin.embeddings import load_layers, vocabulary
 from relin.embeddings.network import Network
+from relin.embeddings.shards import VectorCache
 
 pytestmark = pytest.mark.filterwarnings("ignore::relin.RelinWarning")
 
@@ -162,6 +163,17 @@ def test_neighbours_found_part_by_part_are_the_nearest(is_transformer, tmp_path,
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     expected = [[words[n] for n in np.argsort(-vectors @ each)[:9]] for each in vectors[:8]]
     assert list(vocabulary.Vocabulary(model).neighbours(words[:8], 9).values()) == expected
+
+
+def test_held_vectors_give_the_verdict_of_those_that_are_read_again(tiny, tmp_path, monkeypatch):
+    relation, tables, reads = relin.load_relations("extension")["E01"].sample(20), [], []
+    read = VectorCache.read
+    monkeypatch.setattr(VectorCache, "read", lambda *given: reads.append(room) or read(*given))
+    for room in [0, 2**27]:
+        monkeypatch.setenv("RELIN_CACHE", str(tmp_path / str(room)))
+        monkeypatch.setattr("relin.verdicts.diagnosis.HELD_CANDIDATES", room)
+        tables.append(relin.diagnose(relation, tiny))
+    assert tables[0].equals(tables[1]) and reads.count(2**27) < reads.count(0)
 
 
 def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):

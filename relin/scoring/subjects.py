@@ -64,11 +64,12 @@ def load_models(models: Any, layers: Any = (), **options: Any) -> list[Embedder]
 class Lookup:
     """An embedder's vectors, computed once and in large batches.
 
-    It keeps a digest of each. The vector itself is held only if the embedder cannot reread it.
+    It keeps a digest of each. The vectors themselves are held only if the embedder cannot reread
+    them, or while whole batches fit in `room` bytes.
     """
 
-    def __init__(self, embedder: Embedder, label: Label | None = None) -> None:
-        self.embedder, self.label = embedder, label or label_of(embedder)
+    def __init__(self, embedder: Embedder, label: Label | None = None, room: int = 0) -> None:
+        self.embedder, self.label, self._room = embedder, label or label_of(embedder), room
         self.dim = 0  #: the width, once any text is fetched
         self._digests: dict[str, bytes] = {}  #: empty for a vector that is not finite
         self._vectors: dict[str, np.ndarray] = {}
@@ -87,6 +88,7 @@ class Lookup:
         if isinstance(self.embedder, Transformer):
             self.embedder.prefetch(missing)
         step = TEXTS_AT_A_TIME if rereads(self.embedder) else len(missing)
+        count = len(self._vectors) + len(missing)
         for part in (missing[start : start + step] for start in range(0, len(missing), step)):
             vectors = np.ascontiguousarray(self.embedder.embed(part))
             if vectors.ndim != 2 or len(vectors) != len(part) or not vectors.size:
@@ -97,7 +99,7 @@ class Lookup:
             self.dim, kind = vectors.shape[1], vectors.dtype.char.encode()
             for text, row, finite in zip(part, vectors, np.isfinite(vectors).all(1), strict=True):
                 self._digests[text] = kind + hashlib.sha256(row.data).digest() if finite else b""
-            if not rereads(self.embedder):
+            if not rereads(self.embedder) or count * vectors[0].nbytes <= self._room:
                 self._vectors.update(zip(part, vectors, strict=True))
 
     def digests(self, texts: Sequence[str]) -> list[bytes]:
@@ -115,9 +117,12 @@ class Lookup:
     def rows(self, texts: Sequence[str]) -> np.ndarray:
         """A new array, with the vector of each text."""
         self.digests(texts)
-        if rereads(self.embedder):
+        if rereads(self.embedder) and not self._holds(texts):
             return self.embedder.embed(texts)
         return np.array([self._vectors[text] for text in texts])
+
+    def _holds(self, texts: Sequence[str]) -> bool:
+        return len(texts) > 0 and all(text in self._vectors for text in texts)
 
     def tokens(self, texts: Sequence[str]) -> list[Pieces]:
         """The pieces that the embedder cuts each text into. Most take a text whole."""

@@ -54,6 +54,8 @@ UNFOLDED = ["control", "draw", "value", "estimate", *LINKS]
 
 
 MOST_HEADS = 1000  #: the kernel's cost grows with the cube, and more would add little
+#: Many relations share a candidate, so a layer's are read just once if they fit in so many bytes.
+HELD_CANDIDATES = 2**27
 ALWAYS = ["spelling", "tokens", "noise"]
 FIRST_DRAW = 2**32  #: the controls' seeds start here, beyond those of "random:DIM"
 
@@ -266,7 +268,8 @@ class Diagnoser:
         untrained = [control for control in self.controls if control is CONTROLS["untrained"]]
         vectors = None
         for layer in reading.each_layer():
-            vectors, cases, embedder = Vectors(layer, label, vectors), {}, layer.tails[0]
+            vectors, cases = Vectors(layer, label, vectors, HELD_CANDIDATES), {}
+            embedder = layer.tails[0]
             rivals = {r.name: candidates.of(tails[r.name], embedder) for r in relations}
             if isinstance(embedder, Transformer) and embedder is reading.tails[-1]:
                 with suppress(TextRefused):  # The last layer has candidates that no other needs.

@@ -235,10 +235,15 @@ def _fairly(model: Any, options: dict[str, Any]) -> list[Embedder]:
 class Vectors:
     """The vectors of a reading that has one layer."""
 
-    def __init__(self, reading: Reading, label: Label, earlier: "Vectors | None" = None) -> None:
-        """A side that it has in common with an `earlier` one is not read again."""
+    def __init__(
+        self, reading: Reading, label: Label, earlier: "Vectors | None" = None, room: int = 0
+    ) -> None:
+        """A side that it has in common with an `earlier` one is not read again.
+
+        The tails' vectors stay in memory if they fit in `room` bytes.
+        """
         self.reading, self.label = reading, label
-        self.tails = Lookup(reading.tails[0], label)
+        self.tails = Lookup(reading.tails[0], label, room)
         self._heads: dict[str, Lookup] = {}
         self._tail_sides: dict[tuple[Relation, tuple[str, ...]], Subject] = {}
         if earlier and earlier.reading.tails == reading.tails:

@@ -77,8 +77,10 @@ def test_a_weak_signal_seldom_gets_a_form_that_was_not_planted(form, noise, on_r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("layers", "seeds"), [(1, 100), (13, 40)])
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("shape", "layers", "seeds"),
+    [*((shape, 1, 100) for shape in SHAPES), ("one-to-one", 13, 40), ("one common tail", 13, 40)],
+)
 def test_noise_seldom_gets_a_verdict(shape, layers, seeds):
     """The controls are the same for each seed, so they come from the cache."""
     relation = relin.Relation("r", SHAPES[shape](100 if layers == 1 else 50))

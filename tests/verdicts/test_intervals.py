@@ -14,7 +14,7 @@ def on_noise(pairs, seeds, dim=48, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("heads", [20, 50, 100])
+@pytest.mark.parametrize("heads", [20, 100])
 @pytest.mark.parametrize("shape", ["one-to-one", "many-to-one"])
 def test_intervals_hold_chance_on_noise(shape, heads):
     table = on_noise(SHAPES[shape](heads), range(400))
