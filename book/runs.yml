@@ -13,17 +13,17 @@ verdicts:
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
 trust:
-  seconds: 700
+  seconds: 630
 table1:
   seconds: 50
   print: true
 lre:
-  seconds: 300
+  seconds: 130
   parameters: {source: extended-bats}
 readings:
   seconds: 50
 heldout:
-  seconds: 150
+  seconds: 130
 controls:
   seconds: 100
 scorecard:
