@@ -31,7 +31,7 @@ LARGE_FILE_BYTES = 2**24
 _unwritable_caches: set[Path] = set()
 # NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
 # of Python 3.11 and 3.12 (CPython issue 106905). A sound file would then pass for a damaged one.
-_parsing_header = threading.Lock()
+parsing_header = threading.Lock()
 
 
 class Owner(NamedTuple):
@@ -159,7 +159,7 @@ def read_arrays(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
     arrays = {}
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive, _parsing_header:
+            with zipfile.ZipFile(file) as archive, parsing_header:
                 for name in [f"{name}.npy" for name in names] or archive.namelist():
                     with archive.open(name) as member:
                         array = np.lib.format.read_array(member, allow_pickle=False)

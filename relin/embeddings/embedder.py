@@ -1,14 +1,14 @@
 """What relin asks of a source of vectors, how one is labelled, and the simplest one: noise."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from relin.errors import RelinError
+from relin.errors import RelinError, TextRefused
 from relin.storage import Owner
 
 #: What readers call the models that the paper uses.
@@ -58,6 +58,43 @@ def label_of(embedder: Embedder) -> Label:
     return label if isinstance(label, Label) else Label(name)
 
 
+def key_of(embedder: Embedder) -> Any:
+    """All that decides an embedder's vectors, or None if it has no name that lasts."""
+    return getattr(embedder, "cache_key", None)
+
+
+def vectors_of(embedder: Embedder, texts: Sequence[str]) -> np.ndarray:
+    """Embed some texts, and check that each has a row of finite numbers."""
+    vectors = np.asarray(embedder.embed(texts))
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.shape[1]:
+        raise RelinError(
+            f"{label_of(embedder)} gave an array of shape {vectors.shape} for {len(texts)} texts; "
+            "expected one row for each."
+        )
+    if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
+        raise TextRefused(f"the vector of {texts[is_finite.argmin()]!r} is not finite")
+    return vectors
+
+
+def tokens_of(embedder: Embedder, texts: Sequence[str]) -> Sequence[Sequence[int | str]]:
+    """The pieces that an embedder cuts each text into. Most take a text whole."""
+    return embedder.tokens(texts) if hasattr(embedder, "tokens") else [[text] for text in texts]
+
+
+def identities_of(embedder: Embedder, texts: Sequence[str]) -> list[Hashable]:
+    """For each text, what tells it from the others in a model: its tokens, or else its vector."""
+    if hasattr(embedder, "identities"):
+        return embedder.identities(texts)
+    return [hash(row.tobytes()) for row in vectors_of(embedder, texts)] if texts else []
+
+
+def known_to(embedder: Embedder, texts: Sequence[str]) -> list[str]:
+    """Those of the texts for which a model has a vector that is not made up."""
+    if hasattr(embedder, "known"):
+        return embedder.known(texts)
+    return list(filter(embedder.knows, texts) if hasattr(embedder, "knows") else texts)
+
+
 def rereads(embedder: Embedder) -> bool:
     """Whether it gives a vector again at little cost, so that nothing else need hold that."""
     return getattr(embedder, "rereads", False) is True
@@ -90,6 +127,7 @@ class Noise:
     def __init__(self, dim: int, seed: int = 0) -> None:
         self.dim, self.seed = dim, seed
         self.label = Label(f"random:{dim}", options=f"seed={seed}" if seed else "")
+        self.cache_key = repr(self.label)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         texts = checked_texts(texts)

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 from relin.embeddings import architectures
-from relin.errors import RelinError, TextRefused, warn
+from relin.errors import RelinError, TextRefused
 from relin.options import Options, option
 
 Layer = int | str
@@ -15,6 +15,8 @@ Item = TypeVar("Item")
 #: The layers that are tables with a row for each token, and take no forward pass.
 TABLES = ("input", "output")
 TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 2048, 8192
+#: What tokens decode to while they are only a space, or a part of a character.
+LEAD = re.compile(" *\ufffd*")
 
 
 class Pooling(NamedTuple):
@@ -48,6 +50,11 @@ def _max(states: Any, marked: Any) -> Any:
 POOLINGS = {
     "mean": Pooling("the mean of the text's tokens", _mean),
     "first": Pooling("its first token", _first, tokens=slice(1)),
+    "start": Pooling(
+        "its first token that is more than a space or a part of a character",
+        _first,
+        tokens=slice(1),
+    ),
     "last": Pooling("its last token", _last, tokens=slice(-1, None)),
     "max": Pooling("the largest value of each dimension over its tokens", _max),
     "cls": Pooling("the model's opening token", _first, reads="opening"),
@@ -57,42 +64,44 @@ POOLINGS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class OneLayer(Options):
-    """Reading a transformer."""
+class Extraction(Options):
+    """Reading a transformer.
 
-    layer: Layer = option(
-        -1,
+    An option that the user did not give is None, until `filled` takes it from a preset.
+    """
+
+    layer: Layer | Sequence[Layer] | None = option(
+        None,
         'An index into the hidden states, "input" for the table of token vectors, or "output" for '
-        "the unembedding.",
+        "the unembedding. By default a verdict chooses among all, and a score reads the last.",
         flags=(),
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Extraction(Options):
-    """Reading a transformer."""
-
     pooling: str | None = option(
         None,
         "How the tokens' states become one vector. By default the model's own embedding if it has "
-        "one, the first token in the unembedding, and else the mean.",
+        'one, "start" in the unembedding, and else the mean.',
         choices=POOLINGS,
     )
-    leading_space: bool = option(False, "Put a space before the text, as it has inside a sentence.")
-    special_tokens: str = option(
-        "input",
-        "Whether special tokens are fed to the model, are also pooled, or are left out. A "
-        "decoder's start token is one of them.",
+    leading_space: bool | None = option(
+        None,
+        "Put a space before the text, as it has inside a sentence. By default a verdict does, and "
+        "a score does not.",
+        kind=bool,
+    )
+    special_tokens: str | None = option(
+        None,
+        "Whether special tokens are fed to the model (the default), are also pooled, or are left "
+        "out. A decoder's start token is one of them.",
         choices=("input", "pooled", "none"),
         metavar="USE",
     )
-    template: str = option(
-        "{}", """A context such as "The word {}.". Only the text's own tokens are pooled."""
+    template: str | None = option(
+        None, """A context such as "The word {}.". Only the text's own tokens are pooled."""
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if str(self.template).count("{}") != 1:
+        if self.template is not None and str(self.template).count("{}") != 1:
             raise RelinError(f"Expected one {{}} in the template, got {self.template!r}.")
 
     @property
@@ -103,28 +112,34 @@ class Extraction(Options):
     @property
     def context(self) -> tuple[str, str]:
         """What the model reads before a text, and after it."""
-        before, after = self.template.split("{}")
+        before, after = (self.template or "{}").split("{}")
         if self.leading_space and not before.endswith(" "):
             before += " "
         return before, after
 
+    def filled(self, preset: "Extraction", has_own_embedding: bool) -> "Extraction":
+        """Take each option that was not given from a preset."""
+        if self.pooling == "own" or (has_own_embedding and not self.changed()):
+            preset = PAPER  # which leaves a sentence model to read as its makers meant
+        if self.template not in (None, "{}"):  # it says what stands before the text
+            preset = replace(preset, leading_space=False)
+        return replace(preset, **self.changed())
+
     def settled(self, layer: Layer, has_own_embedding: bool) -> "Extraction":
-        """With the pooling decided: a model's own if it has one and no option is given."""
-        if self.pooling is not None:
-            return self
-        if layer == "output":  # a model puts out a word's first token first
-            return replace(self, pooling="first")
-        own = has_own_embedding and layer == -1 and self == Extraction()
-        return replace(self, pooling="own" if own else "mean")
+        """Decide a filled reading's pooling at one layer. Layers that come out equal share a pass."""
+        pooling = self.pooling or ("start" if layer == "output" else "mean")
+        if has_own_embedding and replace(self, layer=layer) == PAPER:
+            pooling = "own"
+        return replace(self, layer=None, pooling=pooling)
+
+    def beside(self, other: "Extraction") -> dict[str, Any]:
+        """The options in which it differs from another reading."""
+        return {name: own for name, own in asdict(self).items() if own != getattr(other, name)}
 
     def changes(self, has_own_embedding: bool) -> list[str]:
-        """How a label tells these settled choices from the model's default."""
-        default = Extraction().settled(-1, has_own_embedding)
-        changed = [
-            f"{field.name}={getattr(self, field.name)}"
-            for field in fields(self)
-            if getattr(self, field.name) != getattr(default, field.name)
-        ]
+        """How a label tells these settled choices from the paper's reading."""
+        default = PAPER.settled(-1, has_own_embedding)
+        changed = [f"{name}={value}" for name, value in self.beside(default).items()]
         if not has_own_embedding:
             return changed
         if self.pooling != "own":
@@ -132,7 +147,13 @@ class Extraction(Options):
         return ["pooling=own", *changed] if changed else []
 
 
-def parse_layer(layer: Layer) -> Layer:
+#: The paper's reading, which its scores use: the bare word at the last layer.
+PAPER = Extraction(layer=-1, leading_space=False, special_tokens="input", template="{}")
+#: A verdict's reading: the word as it stands in text, at whichever layer serves best.
+TEXT = replace(PAPER, layer="all", leading_space=True)
+
+
+def parse_layer(layer: object) -> Layer:
     if (name := str(layer).strip().lower()) in TABLES:
         return name
     try:
@@ -175,7 +196,6 @@ class TextReader:
             return
         start = architectures.start_token(self.tokenizer, config, self._special)
         if start is None:
-            warn(f"{self.name} is a decoder with no start token. Start its template with a word.")
             return
         self.opening = [start]
         chat = str(self.tokenizer.chat_template or "")
@@ -198,6 +218,8 @@ class TextReader:
         for text, ids, own in self._in_template(texts, extraction):
             if not any(own):
                 raise too_long(text, 0, self.name, self.max_tokens)
+            if extraction.pooling == "start":
+                own = self._without_lead(ids, own)
             start = opening
             if opening and ids[0] in self._starts and not own[0]:
                 start, ids, own = ids[:1], ids[1:], own[1:]
@@ -209,6 +231,16 @@ class TextReader:
             pooled = [around or reads == "opening" for _ in start] + own + [around for _ in closing]
             result.append(Tokens(text, ids, pooled))
         return result
+
+    def require_start(self, extraction: Extraction) -> None:
+        """Refuse to put a word at a decoder's first position, unless the user asked for that."""
+        is_first = not self.opening and not extraction.context[0].strip()
+        if self.causal and is_first and extraction.special_tokens != "none":
+            raise RelinError(
+                f"{self.name} is a decoder with no start token, and a word's state at the first "
+                "position says little of it. Put a word first, as in --template 'The {}', or pass "
+                "--special-tokens none to read it there."
+            )
 
     def whole_words(self) -> list[str]:
         """The texts with a letter or a digit that are one token where they follow another word."""
@@ -228,19 +260,27 @@ class TextReader:
     def _in_template(self, texts: Sequence[str], extraction: Extraction) -> Iterator[Tokens]:
         """Each text in its template, where special tokens are special. In the text they are not."""
         before, after = extraction.context
-        if extraction.template == "{}":  # a leading space is then the text's own
+        if extraction.template in (None, "{}"):  # a leading space is then the text's own
             encoded = self._encode([before + text for text in texts], special=False)["input_ids"]
             located = (
                 Tokens(text, ids, [True for _ in ids])
                 for text, ids in zip(texts, encoded, strict=True)
             )
             return map(self._spelled, located)
-        if not self._marker.search(extraction.template):
+        if not self._marker.search(before + after):
             return map(self._spelled, self._locate(texts, before, after, special=False))
         return (
             self._between_markers(item.text, before, after) if self._holds_special(item) else item
             for item in self._locate(texts, before, after, special=True)
         )
+
+    def _without_lead(self, ids: list[int], own: list[bool]) -> list[bool]:
+        """Unmark the text's first tokens while they tell no word from another."""
+        marked = [position for position, is_own in enumerate(own) if is_own]
+        first = start = marked[0]
+        while start < marked[-1] and LEAD.fullmatch(self.tokenizer.decode(ids[first : start + 1])):
+            start += 1
+        return [is_own and position >= start for position, is_own in enumerate(own)]
 
     def _between_markers(self, text: str, before: str, after: str) -> Tokens:
         """Read the stretch between the template's special tokens apart, as plain text."""

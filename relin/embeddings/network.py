@@ -300,13 +300,17 @@ class SentenceModel:
                 )
             yield batch, [vectors.astype(np.float32)]
 
-    def pieces(self, texts: Sequence[str]) -> list[list[Any]]:
-        """The tokens whose vectors a static model averages, or else the words."""
-        tokenizer = getattr(self.model[0], "tokenizer", None)
-        if not isinstance(tokenizer, Tokenizer):
-            return [text.split() for text in texts]
-        found = tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        return [each.ids or [text] for each, text in zip(found, texts, strict=True)]
+    def pieces(self, texts: Sequence[str]) -> tuple[list[list[Any]], int | None]:
+        """Each text's tokens, or with no tokenizer its words; and the token for the unknown."""
+        if self.tokenizer is not None:
+            encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)
+            found, unknown = encoded["input_ids"], self.tokenizer.unk_token_id
+        elif isinstance(tokenizer := getattr(self.model[0], "tokenizer", None), Tokenizer):
+            found = [own.ids for own in tokenizer.encode_batch(texts, add_special_tokens=False)]
+            unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+        else:
+            found, unknown = [text.split() for text in texts], None
+        return [own or [text] for own, text in zip(found, texts, strict=True)], unknown
 
     def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
         """In tokens, with the prompt. For a model that is no transformer, in words."""

@@ -139,6 +139,7 @@ class Static:
         if not len(self._keys):
             raise RelinError(f"{label} holds no vectors.")
         self.layer, self.depth = -1, 0  #: `depth` is 0 for a table without layers
+        self.has_chosen_layer = False  #: Until it has, a verdict chooses among them all.
         first = self._array(next(iter(self._keys)))
         self.dim = first.shape[-1]
         if first.ndim == 2:
@@ -153,8 +154,14 @@ class Static:
             )
         other = copy.copy(self)
         other.layer, other.label = layer, replace(self.label, layer=layer)
+        other.has_chosen_layer = True
         vars(other).pop("_scale", None)
         return other
+
+    @property
+    def cache_key(self) -> str | None:
+        """A file's checksum names its vectors. A table in memory has none."""
+        return repr(self.label) if self.label.revision else None
 
     @property
     def arguments(self) -> dict[str, Any]:

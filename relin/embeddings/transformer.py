@@ -1,6 +1,6 @@
 """A transformer as an embedder. It loads the model only for texts that are not in the cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import compress
@@ -15,7 +15,7 @@ from relin.costs import pace_of
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
-from relin.embeddings.extraction import Extraction, Layer
+from relin.embeddings.extraction import PAPER, TABLES, Extraction, Layer
 from relin.embeddings.hub import Repository
 from relin.embeddings.shards import VectorCache
 from relin.errors import RelinError, warn
@@ -28,6 +28,9 @@ SHARD_BYTES = 2**27  #: Vectors are written once so many are held, or so many te
 SHARD_TEXTS = 4096
 TIMED_TOKENS = (128, 512, 4096)  #: A model is timed on the first of these that takes long enough.
 COUNTED_TEXTS = 500  #: of which the mean number of tokens is taken
+UNKNOWN = -1  #: stands for the token that a tokenizer gives to what it cannot spell
+
+Pieces = tuple[int | str, ...]
 
 
 class Pace(NamedTuple):
@@ -43,6 +46,7 @@ class Weights:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.paces: dict[tuple[Layer, ...], Pace] = {}  #: by the layers that are read
+        self.tokens: dict[Extraction, dict[str, Pieces]] = {}  #: by reading, and then by text
         self._caches: dict[Path, VectorCache] = {}
 
     def cache(self, key: object) -> VectorCache:
@@ -87,10 +91,17 @@ class Weights:
 
 class Transformer:
     def __init__(
-        self, weights: Weights, extraction: Extraction, layer: Layer, kept: Sequence[Layer]
+        self,
+        weights: Weights,
+        extraction: Extraction,
+        layer: Layer,
+        kept: Sequence[Layer] = (),
+        given: Extraction | None = None,
     ) -> None:
         """Read one layer. Every forward pass also caches those in `kept`, for their embedders."""
         self.weights, self.extraction, self.layer, self._kept = weights, extraction, layer, kept
+        #: The options that the user gave. A function that is handed the embedder fills in the rest.
+        self.given = given or replace(extraction, layer=layer)
         self.checkpoint = checkpoint = weights.checkpoint
         has_own = checkpoint.has_own_embedding
         self._settled = extraction.settled(layer, has_own)
@@ -111,27 +122,34 @@ class Transformer:
         if not texts:
             return self.embed(["a"])[:0]
         self._warn_of_unread_context()
-        found = self._cache.read(texts, self.layer) if self._cache else {}
-        if missing := [text for text in dict.fromkeys(texts) if text not in found]:
-            self._compute(missing, self._layers, found.update)
-        return np.array([found[text] for text in texts])
+        vectors, is_found = np.empty((len(texts), 0), np.float32), np.zeros(len(texts), bool)
+        if self._cache:
+            vectors, is_found = self._cache.read(texts, self.layer)
+        if missing := list(compress(texts, ~is_found)):
+            computed: dict[str, np.ndarray] = {}
+            self._compute(list(dict.fromkeys(missing)), self._layers, computed.update)
+            if not is_found.any():
+                return np.array([computed[text] for text in texts])
+            vectors[~is_found] = [computed[text] for text in missing]
+        return vectors
 
-    def prefetch(self, texts: Sequence[str], alone: bool = False) -> None:
-        """Bring texts into the cache in large batches, and hold none of their vectors.
+    def keeping(self, layers: Sequence[Layer]) -> "Transformer":
+        """The same embedder, whose forward passes cache these layers beside its own."""
+        return Transformer(self.weights, self.extraction, self.layer, layers)
 
-        With `alone`, the other layers are not kept.
-        """
+    def prefetch(self, texts: Sequence[str]) -> None:
+        """Bring texts into the cache in large batches, and hold none of their vectors."""
         if self._cache and (missing := self._cache.lacks(checked_texts(texts), self.layer)):
-            self._compute(missing, [self.layer] if alone else self._layers, lambda _: None)
+            self._compute(missing, self._layers, lambda _: None)
 
-    def cost(self, texts: Sequence[str], alone: bool = False) -> tuple[float, float]:
+    def cost(self, texts: Sequence[str]) -> tuple[float, float]:
         """The seconds and the bytes of disk that `prefetch` would take, from a short timing."""
         missing = self._cache.lacks(texts, self.layer) if self._cache else texts
         if not missing:
             return 0, 0
         counted = missing[:: -(-len(missing) // COUNTED_TEXTS)]
         lengths = self._model.lengths(counted, self._settled)
-        layers = (self.layer,) if alone else tuple(self._layers)
+        layers = tuple(self._layers)
         if layers not in self.weights.paces:
             tokens, typical = sorted(zip(lengths, counted, strict=True))[len(counted) // 2]
             self.weights.paces[layers] = self._timed(typical, max(tokens, 1), layers)
@@ -139,21 +157,28 @@ class Transformer:
         seconds = pace.seconds * float(np.mean(lengths)) * len(missing)
         return seconds, (pace.bytes * len(missing) if self._cache else 0)
 
-    def tokens(self, texts: Sequence[str]) -> Sequence[Sequence[int | str]]:
-        """The text's own tokens, as far as they are pooled. A rerun loads no model for them."""
-        if self.checkpoint.is_static:
-            return self.checkpoint.remembered(
-                "tokens", list(texts), lambda: self.weights.sentence_model.pieces(texts)
-            )
-        reading = replace(self._settled, pooling="mean", special_tokens="input")
-        key = [self.checkpoint.key, asdict(reading)]
-        known = recall("tokens", key, self.checkpoint.owner) or {}
-        if missing := [text for text in texts if text not in known]:
-            for item in self.weights.network.tokenize(missing, reading):
-                known[item.text] = list(compress(item.ids, item.pooled))
-            if self.checkpoint.cacheable:
-                remember("tokens", key, known, self.checkpoint.owner)
-        return [known[text][self._settled.pooler.tokens] for text in texts]
+    def tokens(self, texts: Sequence[str]) -> list[list[int | str]]:
+        """Each text's own tokens, as far as they are pooled."""
+        return [list(own[self._settled.pooler.tokens]) for own in self._pieces(texts)]
+
+    def knows(self, text: str) -> bool:
+        """Whether the tokenizer can spell the text."""
+        return bool(self.known([text]))
+
+    def known(self, texts: Sequence[str]) -> list[str]:
+        """Those of the texts that the tokenizer can spell."""
+        return list(compress(texts, (UNKNOWN not in own for own in self._pieces(texts))))
+
+    def identities(self, texts: Sequence[str]) -> list[Hashable]:
+        """The tokens that decide each text's vector.
+
+        Texts with the same are one word to the model, though the batch may round their vectors
+        differently.
+        """
+        is_first = self._settled.pooler.tokens == slice(1)
+        if self.layer in TABLES or (is_first and self.weights.traits.causal):
+            return [tuple(own) for own in self.tokens(texts)]
+        return list(self._pieces(texts))
 
     def vocabulary(self) -> list[str]:
         """The words that are one token. A rerun loads no model for them."""
@@ -185,9 +210,15 @@ class Transformer:
         return Transformer(self.weights, extraction, self.layer, self._kept)
 
     @property
+    def cache_key(self) -> list[Any] | None:
+        return [self.checkpoint.key, repr(self.label)] if self.checkpoint.cacheable else None
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """Those with which `load_embedder` gives these vectors again, as JSON values."""
-        checkpoint, found = self.checkpoint, {"layer": self.layer, **self.extraction.changed()}
+        checkpoint, found = self.checkpoint, self.extraction.beside(PAPER) | {"layer": self.layer}
+        if self.layer == "output":
+            found["pooling"] = self._settled.pooling
         if checkpoint.location:
             found |= {"model": checkpoint.location, **checkpoint.loading.changed(["dtype"])}
             if isinstance(checkpoint.origin, Repository):
@@ -195,21 +226,50 @@ class Transformer:
         return found
 
     @property
-    def is_last_layer(self) -> bool:
-        """Whether it reads the last hidden state, or the unembedding that follows it."""
-        return self.layer in (-1, "output") or self.layer == self.weights.traits.depth - 1
+    def share_of_depth(self) -> float:
+        """How far into the network it reads: from 0 at the input to 1 at the last layer."""
+        if isinstance(self.layer, str) or self.layer == -1:
+            return float(self.layer != "input")
+        depth = self.weights.traits.depth
+        return self.layer % depth / max(depth - 1, 1)
 
     @property
     def token_table(self) -> "Transformer":
         """The same model, read from its table of token vectors, or from its unembedding."""
         layer = "output" if self.layer == "output" else "input"
         kept = [layer] if self.rereads else []
-        return Transformer(self.weights, Extraction(leading_space=True), layer, kept)
+        reading = replace(PAPER, leading_space=True, special_tokens="none")
+        return Transformer(self.weights, reading, layer, kept)
 
     @property
     def _model(self) -> "Network | SentenceModel":
         encodes = self._settled.pooling == "own" and self.checkpoint.is_sentence_model
         return self.weights.sentence_model if encodes else self.weights.network
+
+    def _pieces(self, texts: Sequence[str]) -> list[Pieces]:
+        """All of each text's own tokens. A rerun loads no model for them."""
+        pooling = self._settled.pooling if self._settled.pooling in ("own", "start") else "mean"
+        reading = replace(self._settled, pooling=pooling, special_tokens="input")
+        key, owner = [self.checkpoint.key, asdict(reading)], self.checkpoint.owner
+        if reading not in self.weights.tokens:
+            self.weights.tokens[reading] = recall("tokens", key, owner) or {}
+        known = self.weights.tokens[reading]
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(missing, self._tokenized(missing, reading), strict=True))
+            if self.checkpoint.cacheable and len(missing) > 1:  # one word is not worth a file
+                remember("tokens", key, known, owner)
+        return [tuple(known[text]) for text in texts]
+
+    def _tokenized(self, texts: list[str], reading: Extraction) -> list[Pieces]:
+        if reading.pooling == "own" and self.checkpoint.is_sentence_model:
+            found, unknown = self.weights.sentence_model.pieces(texts)
+        else:
+            network = self.weights.network
+            plain = replace(reading, pooling="mean") if reading.pooling == "own" else reading
+            items = network.tokenize(texts, plain)
+            found = [compress(item.ids, item.pooled) for item in items]
+            unknown = network.tokenizer.unk_token_id
+        return [tuple(UNKNOWN if token == unknown else token for token in own) for own in found]
 
     def _check_own(self) -> None:
         if not self.checkpoint.has_own_embedding:
@@ -238,6 +298,8 @@ class Transformer:
     ) -> None:
         """Give `keep` each text with its vector. All `layers` go to the cache, in shards."""
         checkpoint, left = self.checkpoint, len(texts)
+        if self._settled.pooling != "own" and set(layers) - set(TABLES):
+            self.weights.network.reader.require_start(self._settled)
         done: list[str] = []
         arrays: list[list[np.ndarray]] = []
         with progress.bar(total=len(texts), desc=str(self.label), unit=" texts", delay=1) as bar:

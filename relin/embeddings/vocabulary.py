@@ -1,11 +1,10 @@
 """A model's own words, and those of them that could be mistaken for a given word."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from relin.embeddings.embedder import Embedder, label_of, rereads
+from relin.embeddings.embedder import Embedder, key_of, label_of, rereads
 from relin.embeddings.transformer import Transformer
 from relin.storage import code_digest, recall, remember
 
@@ -25,7 +24,10 @@ class Vocabulary:
     no forward pass, and in any other embedder's own vectors.
     """
 
-    def __init__(self, embedder: Embedder) -> None:
+    def __init__(self, embedder: Embedder, count: int) -> None:
+        """Each text gets `count` neighbours."""
+        self._count = count
+        self._nearest: dict[str, np.ndarray] = {}  #: by text, their rows in `words`
         self._table: Embedder = getattr(embedder, "token_table", embedder)
         self.words = words_of(embedder)
         self._held: dict[int, np.ndarray] = {}  #: the parts of a table that cannot be read again
@@ -35,29 +37,22 @@ class Vocabulary:
         order = np.random.default_rng(0).permutation(len(self.words))
         return [self.words[row] for row in order[:count]]
 
-    def neighbours(self, texts: Sequence[str], count: int) -> dict[str, list[str]]:
+    def neighbours(self, texts: Sequence[str]) -> dict[str, list[str]]:
         """For each text, the nearest words in order. A word of the vocabulary is its own first."""
-        if not (count := min(count, len(self.words))):
+        if not (count := min(self._count, len(self.words))):
             return {text: [] for text in texts}
-        total, checksum = np.zeros(()), hashlib.sha256()
-        for _, part in self._parts():
-            total = total + part.sum(axis=0, dtype=float)
-            checksum.update(part.data)
-        centre = (total / len(self.words)).astype(np.float32)
-        vectors = self._embed(texts) - centre
-        # They are kept by each text's vector, so that other relations with it search nothing.
-        names = [hashlib.sha256(vector.data).hexdigest()[:32] for vector in vectors]
-        key = [code_digest("embeddings/*.py"), checksum.hexdigest(), vectors.shape[1], count]
-        owner = label_of(self._table).owner
-        nearest = recall("neighbours", key, owner) or {}
-        if missing := {name: n for n, name in enumerate(names) if name not in nearest}:
-            found = self._nearest_rows(vectors[list(missing.values())], centre, count)
-            nearest |= dict(zip(missing, found, strict=True))
-            remember("neighbours", key, nearest, owner)
-        return {
-            text: [self.words[row] for row in nearest[name]]
-            for text, name in zip(texts, names, strict=True)
-        }
+        key, owner = key_of(self._table), label_of(self._table).owner
+        key = key and [key, code_digest("embeddings/*.py"), count]
+        if key and not self._nearest:
+            self._nearest = recall("neighbours", key, owner) or {}
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._nearest]:
+            total = sum(part.sum(axis=0, dtype=float) for _, part in self._parts())
+            centre = np.float32(total / len(self.words))
+            rows = self._nearest_rows(self._embed(missing) - centre, centre, count)
+            self._nearest |= dict(zip(missing, rows.astype(np.int32), strict=True))
+            if key:
+                remember("neighbours", key, self._nearest, owner)
+        return {text: [self.words[row] for row in self._nearest[text].tolist()] for text in texts}
 
     def _embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.ascontiguousarray(self._table.embed(texts), dtype=np.float32)
@@ -71,7 +66,7 @@ class Vocabulary:
                 self._held[start] = part
             yield start, part
 
-    def _nearest_rows(self, vectors: np.ndarray, centre: np.ndarray, count: int) -> list[list[int]]:
+    def _nearest_rows(self, vectors: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray:
         """Keep the best rows so far, as each part of the table is searched."""
         search = self._table.nearest if isinstance(self._table, Transformer) else _nearest
         rows, products = np.empty((len(vectors), 0), int), np.empty((len(vectors), 0), np.float32)
@@ -87,7 +82,7 @@ class Vocabulary:
             rows = np.hstack([rows, start + np.vstack([each for _, each in found])])
             best = np.argsort(-products, axis=1, kind="stable")[:, :count]
             rows, products = (np.take_along_axis(each, best, axis=1) for each in (rows, products))
-        return rows.tolist()
+        return rows
 
 
 def _nearest(vectors: np.ndarray, table: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

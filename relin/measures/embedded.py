@@ -122,8 +122,12 @@ class Scaling:
     @classmethod
     def fit(cls, vectors: np.ndarray, pairs: np.ndarray, standardise: bool) -> "Scaling":
         """Take the centre and the scale from the words of these pairs, and no others."""
-        words = vectors[np.unique(pairs)]
-        scale = np.ones(vectors.shape[1])
+        return cls.of(vectors[np.unique(pairs)], standardise)
+
+    @classmethod
+    def of(cls, words: np.ndarray, standardise: bool) -> "Scaling":
+        """Take the centre and the scale from all these vectors."""
+        scale = np.ones(words.shape[1])
         if standardise:
             spread = words.std(axis=0, dtype=float)
             scale = np.where(spread > CONSTANT * spread.max(), spread, 1)

@@ -177,12 +177,6 @@ class Estimate:
     value: float
     influence: np.ndarray  #: (m,) of each head
 
-    @classmethod
-    def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
-        """The mean of estimates on the same heads, which has the mean of their influences."""
-        value = float(np.mean([each.value for each in estimates]))
-        return cls(value, np.mean([each.influence for each in estimates], axis=0))
-
     @property
     def floor(self) -> float:
         return UNSEEN / len(self.influence)
@@ -194,17 +188,8 @@ class Estimate:
     def bounds(self, least: float = 0, z: float = Z95) -> tuple[float, float]:
         return max(self.value - z * self.error, least), min(self.value + z * self.error, 1)
 
-    def above(self, level: float, z: float = Z95) -> bool:
-        return self.value - z * self.error > level
-
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)
-
-    def redrawn(self, counts: np.ndarray) -> "Estimate":
-        """Roughly what it would be if each head counted that many times."""
-        return Estimate(
-            self.value + (counts - 1) @ self.influence, np.sqrt(counts) * self.influence
-        )
 
     def resamples(self, data: Embedded, seed: int, learns: bool) -> np.ndarray:
         """Normal draws with just this mean and error.

@@ -1,8 +1,8 @@
 """Ridge regression from heads to tails: tail ≈ αh + Wh + b, on centred vectors of length 1.
 
 This is the paper's operator, M = [αI + W, −I], plus a bias. W is a ridge fit of what the scalar α
-leaves over. With a kernel, that fit is nonlinear. The held-out measures, the rungs of the ladder
-and `Ranker` are all variants of this one model.
+leaves over. With a kernel, that fit is nonlinear. The held-out measures, a verdict's rules and
+`Ranker` are all variants of this one model.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,10 +12,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg.lapack import dgemqrt, dgeqrt, dposv
+from scipy.linalg.lapack import dposv
 
 from relin.errors import RelinError
-from relin.measures.embedded import Embedded
 from relin.measures.heldout import Fold, splits
 
 INNER_FOLDS = 4
@@ -37,26 +36,6 @@ WITHOUT_MATRIX = (OFFSET, COSINE, Variant("fitted"))
 LINEAR = WITHOUT_MATRIX + tuple(
     Variant(alpha, ridge) for ridge in (10, 3, 1, 0.1) for alpha in (1.0, "fitted")
 )
-WITH_KERNEL = WITHOUT_MATRIX + tuple(
-    Variant(alpha, ridge, gamma)
-    for ridge in (1, 0.1)
-    for gamma in (0.5, 2)
-    for alpha in (1.0, "fitted")
-)
-
-# To find a word, a guess must leave the head behind, and a mean step falls short of the tail.
-STEPS = (OFFSET, *(Variant(1.0, stretch=stretch) for stretch in (1.5, 2, 3)))
-MATRICES = tuple(
-    Variant(alpha, ridge, stretch=stretch)
-    for ridge in (3, 1, 0.3)
-    for alpha, stretch in [(1.0, 1), (1.0, 2), (0.0, 1)]
-)
-KERNELS = tuple(
-    Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
-)
-# Between two spaces a head is no guess at its tail, so α is 0.
-MATRICES_ACROSS = tuple(Variant(0.0, ridge) for ridge in (3, 1, 0.3, 0.1, 0.01))
-KERNELS_ACROSS = tuple(variant for variant in KERNELS if not variant.alpha)
 
 
 class Ridge:
@@ -68,9 +47,9 @@ class Ridge:
         entries = (np.repeat(1 / count, count), tails, np.append(0, count.cumsum()))
         self._mean = scipy.sparse.csr_array(entries, shape=(len(count), words))
 
-    def mean_tails(self, vectors: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
-        """The mean of each head's tails, each times its factor. The heads are ascending."""
-        return (self._mean if factors is None else (self._mean * factors).tocsr()) @ vectors
+    def mean_tails(self, vectors: np.ndarray) -> np.ndarray:
+        """The mean of each head's tails. The heads are ascending."""
+        return self._mean @ vectors
 
     def predict(
         self,
@@ -82,7 +61,7 @@ class Ridge:
         """(variants, n, d): the tail that each variant expects for each head's vector in `new`.
 
         `as_heads` has the words as heads, if those are read apart. Variants that differ only in α
-        share a fit, since the ladder asks for thousands.
+        share a fit.
         """
         heads = (prepared if as_heads is None else as_heads)[self._heads]
         tails = self.mean_tails(prepared)
@@ -119,7 +98,7 @@ class _Centred:
         for gamma in dict.fromkeys(variant.gamma for variant in variants):
             ridges = list(dict.fromkeys(each.ridge for each in variants if each.gamma == gamma))
             gram, queries, x, y = self._system(gamma)
-            weights = np.vstack([_solved(gram, ridge, queries) for ridge in ridges])
+            weights = np.vstack([solved(gram, ridge, queries) for ridge in ridges])
             of_x, of_y = ((weights @ each).reshape(-1, *self.new.shape) for each in (x, y))
             for ridge, left_over, learnt in zip(ridges, self.new - of_x, of_y, strict=True):
                 found[gamma, ridge] = left_over, learnt
@@ -148,7 +127,7 @@ class _Centred:
         return kernel - kernel.mean(axis=1, keepdims=True)
 
 
-def _solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
+def solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
     """Q (G + ridge·I)⁻¹, by Cholesky's method."""
     system = gram.copy()
     system.flat[:: len(system) + 1] += ridge
@@ -157,53 +136,14 @@ def _solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
     return solution.T
 
 
-class InnerFolds:
-    """A cross-validation within training pairs, by which a variant is chosen."""
-
-    def __init__(self, pairs: np.ndarray, words: int, seed: int, enough: float = np.inf) -> None:
-        """It takes no more folds once `enough` heads are held out."""
-        self._parts: list[tuple[Ridge, Fold]] = []
-        for training, held in splits(pairs, INNER_FOLDS, seed):
-            is_short = sum(len(fold.heads) for _, fold in self._parts) < enough
-            if is_short and training.any() and held.any():
-                self._parts.append((Ridge(pairs[training], words), Fold(pairs[held])))
-
-    def wins(
-        self, prepared: np.ndarray, as_heads: np.ndarray, variants: Sequence[Variant]
-    ) -> np.ndarray:
-        """How many comparisons each variant wins, in all the folds together."""
-        wins = np.zeros(len(variants))
-        for ridge, fold in self._parts:
-            expected = ridge.predict(prepared, as_heads[fold.heads], variants, as_heads)
-            wins += fold.wins(prepared, expected)
-        return wins
-
-
-def within_reach(sides: list[np.ndarray], data: Embedded, pairs: np.ndarray) -> list[np.ndarray]:
-    """All words, in a basis of the heads and of their mean tails in `pairs`, if that is narrower.
-
-    Every guess is made of those, so its product with a word is the same in that basis. That holds
-    where a fold's heads are taken out of the training tails too. Of two sides, the heads' is first.
-    """
-    spanning = [sides[0][data.heads], Ridge(pairs, len(sides[-1])).mean_tails(sides[-1])]
-    if len(sides) == 2:  # what is taken out is then not the head's own vector
-        spanning.append(sides[-1][np.intersect1d(data.heads, data.tails)])
-    if sum(map(len, spanning)) >= sides[0].shape[1]:
-        return sides
-    basis = basis_of(np.vstack(spanning)).astype(sides[0].dtype, copy=False)
-    return [side @ basis for side in sides]
-
-
-def basis_of(rows: np.ndarray) -> np.ndarray:
-    """(d, n) orthonormal columns that span n rows. This QR is some times as fast as NumPy's."""
-    reflectors, factors, _ = dgeqrt(min(len(rows), 32), rows.T)
-    axes = np.eye(rows.shape[1], len(rows), order="F")
-    return dgemqrt(reflectors, factors, axes, overwrite_c=True)[0]
-
-
 def best_linear(prepared: np.ndarray, pairs: np.ndarray, seed: int) -> Variant:
-    """The linear variant that wins most in a cross-validation on these pairs."""
-    return LINEAR[InnerFolds(pairs, len(prepared), seed).wins(prepared, prepared, LINEAR).argmax()]
+    """The linear variant that wins most comparisons in a cross-validation on these pairs."""
+    wins = np.zeros(len(LINEAR))
+    for training, held in splits(pairs, INNER_FOLDS, seed):
+        if training.any() and held.any():
+            ridge, fold = Ridge(pairs[training], len(prepared)), Fold(pairs[held])
+            wins += fold.wins(prepared, ridge.predict(prepared, prepared[fold.heads], LINEAR))
+    return LINEAR[wins.argmax()]
 
 
 # The guesses of the held-out measures. Each is a `heldout.Guess`.

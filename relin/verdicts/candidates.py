@@ -1,85 +1,99 @@
-"""The words of a verdict: a relation's own without repeats, and those to mistake for a tail."""
+"""The words of a verdict: the pairs that a model can be asked, and words to mistake for a tail."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import median
 
-from relin.embeddings import Embedder
+from relin.embeddings import Embedder, label_of
+from relin.embeddings.embedder import identities_of, known_to
 from relin.embeddings.vocabulary import Vocabulary
 from relin.relations import Relation
-from relin.scoring.subjects import Lookup
-from relin.verdicts.reading import Vectors
+from relin.verdicts.spaces import Space
 
 NEIGHBOURS = 10  #: of each of a relation's words
-#: A transformer's last layer is the least like the table in which neighbours are found, and a guess
-#: in its unembedding strays furthest.
-NEIGHBOURS_AT_LAST = 100
+#: Neighbours are found in a transformer's table of tokens. Its late layers are unlike that table,
+#: and a guess in its unembedding strays far, so they take more.
+MORE_NEIGHBOURS = 100
 BACKGROUND = 500  #: random words of the vocabulary, whose mean is the centre
 ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy.
+#: It is easy too if the vocabulary has less than this share of the relation's own words, since it
+#: then lacks words like them: those of another language, for example.
+ENOUGH_LISTED = 0.25
 LONGEST_PHRASE = 3  #: Tails that mostly have more words are sentences, and no word is near them.
 
 
+@dataclass(frozen=True)
+class AskedPairs:
+    """The pairs of a relation that a model can be asked."""
+
+    pairs: list[tuple[str, str]]
+    unknown: float  #: the share of the relation's words that the model does not know
+    notes: list[str]  #: what was left out or merged, and why
+
+
+@dataclass(frozen=True)
 class Candidates:
-    """For each relation, the words among which a rule must find the tail, besides its own."""
+    """The words among which a rule must find a tail. Each list starts with the relation's own."""
 
-    def __init__(self, embedder: Embedder, given: Sequence[str] = ()) -> None:
-        self._vocabulary, self._given = Vocabulary(embedder), list(given)
-        self._listed = set(self._vocabulary.words)
-        self._neighbours: dict[str, list[str]] = {}
-        self._background = self._vocabulary.sample(BACKGROUND)
-        self._lists: dict[tuple[Relation, int], list[str]] = {}
-
-    def find(self, relations: Iterable[Relation]) -> None:
-        """Search the vocabulary once for all these relations' words."""
-        words = {word for r in relations if not _has_sentences(r) for word in r.words}
-        if missing := sorted(words - self._neighbours.keys()):
-            self._neighbours |= self._vocabulary.neighbours(missing, NEIGHBOURS_AT_LAST + 1)
-
-    def background(self, relation: Relation) -> list[str]:
-        """The words on whose mean the relation's vectors are centred."""
-        return [] if _has_sentences(relation) else self._background
-
-    def of(self, relation: Relation, layer: Embedder) -> list[str]:
-        """The candidates in one layer. A word of the relation in another letter case is none."""
-        count = NEIGHBOURS_AT_LAST if getattr(layer, "is_last_layer", False) else NEIGHBOURS
-        if (relation, count) not in self._lists:
-            self.find([relation])
-            self._lists[relation, count] = self._with_neighbours(relation, count)
-        return self._lists[relation, count]
-
-    def _with_neighbours(self, relation: Relation, count: int) -> list[str]:
-        found = {*self._given, *self.background(relation)}
-        if not _has_sentences(relation):
-            found.update(*(self._neighbours[word][: count + 1] for word in relation.words))
-        own = {word.casefold() for word in relation.words}
-        return sorted(word for word in found if word.casefold() not in own)
-
-    def are_easy(self, relation: Relation) -> bool:
-        """Whether there were too few words to draw the candidates from."""
-        listed = set() if _has_sentences(relation) else self._listed
-        others = len(listed) - len(listed.intersection(relation.words))
-        return others + len(set(self._given) - listed - set(relation.words)) < ENOUGH_WORDS
+    few: list[str]
+    many: list[str]  #: for late layers
+    centre: list[str]  #: the words on whose mean all vectors are centred
+    easy: bool  #: whether there were too few words like the tails to draw from
 
 
-def _has_sentences(relation: Relation) -> bool:
-    return median(len(tail.split()) for tail in relation.tails) > LONGEST_PHRASE
+def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
+    """Leave out the pairs with an unknown word, and those that repeat another in the model's eyes.
 
-
-def without_repeats(relation: Relation, layers: Sequence[Vectors]) -> Relation:
-    """The relation with words that share a vector made one, and no pair again in another case.
-
-    Otherwise a held-out pair could stand among the training pairs, under another spelling.
+    A made-up vector would be a sure miss. A repeat would put a held-out pair among the training
+    pairs, under another spelling.
     """
-    reading, words = layers[0].reading, [*relation.heads, *relation.tails]
-    tails = [each.tails for each in layers]
-    if reading.heads:
-        as_head = _firsts(relation.heads, [each.heads(relation) for each in layers])
-        as_tail = _firsts(relation.tails, tails)
+    of_heads, of_tails = space.heads[-1], space.tails[-1]
+    heads, tails = set(known_to(of_heads, relation.heads)), set(known_to(of_tails, relation.tails))
+    unknown = sorted({*set(relation.heads) - heads, *set(relation.tails) - tails})
+    known = [(head, tail) for head, tail in relation.pairs if head in heads and tail in tails]
+    share, notes = len(unknown) / len(relation.words), []
+    if not known:
+        return AskedPairs([], share, [_mismatch(of_tails if heads else of_heads)])
+    if unknown:
+        notes.append(
+            f"left out {len(relation.pairs) - len(known):,} of its {len(relation.pairs):,} pairs, "
+            f"which have a word that the model does not know, such as {unknown[0]!r}"
+        )
+    pairs = _without_repeats(before := replace(relation, pairs=tuple(known)), space)
+    if alike := _self_pairs(pairs) - _self_pairs(known):
+        notes.append(f"for {alike:,} heads a tail has the head's own vector, and does not count")
+    if (distinct := len(set(identities_of(of_tails, before.tails)))) < len(before.tails):
+        what = "first tokens" if label_of(of_tails).layer == "output" else "vectors"
+        notes.append(
+            f"its {len(before.tails):,} tails have {distinct:,} different {what}, and those with "
+            "the same count as one"
+        )
+    if repeats := len(known) - len(pairs):
+        notes.append(f"left out {repeats:,} of its pairs, which repeat others in another spelling")
+    return AskedPairs(pairs, share, notes)
+
+
+def _mismatch(embedder: Embedder) -> str:
+    reason = "the model knows both words of none of the pairs"
+    if examples := getattr(embedder, "examples", list)():
+        return f"{reason}; its keys look like {', '.join(map(repr, examples))}"
+    return reason
+
+
+def _self_pairs(pairs: Sequence[tuple[str, str]]) -> int:
+    return sum(head == tail for head, tail in pairs)
+
+
+def _without_repeats(relation: Relation, space: Space) -> list[tuple[str, str]]:
+    """The pairs, with words that share a vector made one, and none again in another letter case."""
+    words, as_itself = [*relation.heads, *relation.tails], {}
+    if space.is_apart:
+        as_head = _firsts(relation.heads, space.heads[-1])
+        as_tail = _firsts(relation.tails, space.tails[-1])
+        if not space.two_spaces:  # In an unembedding, to give the head's token is to give the head.
+            as_itself = _firsts(words, space.tails[-1])
     else:
-        as_head = as_tail = _firsts(words, tails)
-    # In an unembedding a word is its first token. To give the head's own is to give the head.
-    as_itself = _firsts(words, tails) if reading.heads and not reading.two_spaces else {}
+        as_head = as_tail = _firsts(words, space.tails[-1])
     head_of: dict[tuple[str, str], str] = {}
     pairs = []
     for given_head, given_tail in relation.pairs:
@@ -90,16 +104,51 @@ def without_repeats(relation: Relation, layers: Sequence[Vectors]) -> Relation:
             tail = given_tail
         if head_of.setdefault((head.casefold(), tail.casefold()), head) == head:
             pairs.append((head, tail))
-    return replace(relation, pairs=tuple(pairs))
+    return list(dict.fromkeys(pairs))
 
 
-def _firsts(words: Sequence[str], layers: Sequence[Lookup]) -> dict[str, str]:
-    """For each word, the first that has its vector in every layer."""
-    groups = [list(dict.fromkeys(words))]
-    for lookup in layers:  # which is asked only for the words that are alike so far
-        alike = defaultdict(list)
-        for number, group in enumerate(groups):
-            for word, vector in zip(group, lookup.digests(group), strict=True):
-                alike[number, vector].append(word)
-        groups = [group for group in alike.values() if len(group) > 1]
-    return {word: word for word in words} | {word: own[0] for own in groups for word in own}
+def _firsts(words: Sequence[str], embedder: Embedder) -> dict[str, str]:
+    """For each word, the first that the model cannot tell from it."""
+    first: dict[object, str] = {}
+    identities = identities_of(embedder, words)
+    return {word: first.setdefault(own, word) for word, own in zip(words, identities, strict=True)}
+
+
+def vocabulary_of(space: Space) -> Vocabulary:
+    """The words of the tails' model. Each is the first of its own neighbours."""
+    return Vocabulary(space.tails[0], MORE_NEIGHBOURS + 1)
+
+
+def has_sentences(tails: Sequence[str]) -> bool:
+    return median(len(tail.split()) for tail in tails) > LONGEST_PHRASE
+
+
+def find_candidates(
+    own: Sequence[str], embedder: Embedder, vocabulary: Vocabulary | None, given: Sequence[str]
+) -> Candidates:
+    """Add to a relation's own words their neighbours, some random words and those that are given.
+
+    A word of the relation in another spelling is no candidate: it would steal the right answer.
+    """
+    neighbours = vocabulary.neighbours(own) if vocabulary else {}
+    background = vocabulary.sample(BACKGROUND) if vocabulary else []
+    near = {*given, *background}.union(*(each[: NEIGHBOURS + 1] for each in neighbours.values()))
+    others = near.union(*neighbours.values()) if hasattr(embedder, "share_of_depth") else near
+    spellings, identities = {word.casefold() for word in own}, identities_of(embedder, own)
+    kept = known_to(embedder, sorted(word for word in others if word.casefold() not in spellings))
+    taken = set(identities)
+    kept = [w for w, its in zip(kept, identities_of(embedder, kept), strict=True) if its not in taken]
+    few, in_background = [*own, *(word for word in kept if word in near)], set(background)
+
+    pool = set(given)
+    if vocabulary and vocabulary.words:
+        nearest = identities_of(embedder, [neighbours[word][0] for word in own])
+        listed = sum(one == other for one, other in zip(identities, nearest, strict=True))
+        if listed >= ENOUGH_LISTED * len(own):
+            pool.update(vocabulary.words)
+    return Candidates(
+        few=few,
+        many=[*own, *kept],
+        centre=[word for word in few if word in in_background] or few,
+        easy=len(pool.difference(own)) < ENOUGH_WORDS,
+    )

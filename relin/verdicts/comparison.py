@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from relin.errors import RelinError
-from relin.measures.heldout import REFITTING, Estimate
+from relin.measures.heldout import Estimate
+from relin.verdicts.rules import REFITTING
 
 COLUMNS = ["relation", "title", "group", "first_hits", "second_hits", "difference", "low", "high"]
 COLUMNS += ["p", "p_holm", "heads", "note"]
@@ -34,7 +35,7 @@ def compare_hits(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(table, pd.DataFrame) or "guesses" not in table:
             raise RelinError("Expected two tables of verdicts: diagnose(..., details=True).")
         if table["relation"].duplicated().any():
-            raise RelinError("Expected one row for each relation in a table: choose one model.")
+            raise RelinError("Expected one row for each relation in a table: choose one model and prompt.")
     others = {row["relation"]: row for _, row in second.iterrows()}
     rows = [
         _compared(row, others[row["relation"]])
@@ -83,7 +84,7 @@ def _compared(one: pd.Series, other: pd.Series) -> dict[str, object]:
 
 def _refitting(verdict: pd.Series) -> float:
     """How much wider the error is, since heads with one tail vouch for each other."""
-    return float(np.interp(1 - verdict["unseen_share"], [0, 1], [1, REFITTING[0]]))
+    return float(np.interp(1 - verdict["unseen_share"], [0, 1], [1, REFITTING]))
 
 
 def _by_head(verdict: pd.Series) -> pd.Series:

@@ -1,63 +1,41 @@
-"""`diagnose`: read a model fairly, run the ladder in it and its controls, and give a verdict."""
+"""`diagnose`: from relations and models to a table of verdicts. `judge` is the way of one verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from relin.costs import DryRun, announce
-from relin.embeddings import Label, Model
-from relin.embeddings.embedder import checked_texts
+from relin import costs
+from relin.costs import Cost, DryRun
+from relin.embeddings import Model
+from relin.embeddings.checkpoint import DeviceMap
+from relin.embeddings.embedder import checked_texts, identities_of
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
-from relin.embeddings.transformer import Transformer
-from relin.errors import RelinError, TextRefused
-from relin.measures.heldout import Estimate
-from relin.measures.hits import hits_measure
-from relin.measures.ladder import ladder_measure, ladder_of
-from relin.measures.measure import Measure, Settings
-from relin.options import Options, among, listed, option, takes
+from relin.embeddings.vocabulary import Vocabulary
+from relin.errors import RelinError, SweepError, TextRefused, warn
+from relin.measures.embedded import Undefined
+from relin.measures.measure import Settings
+from relin.options import OneSeed, Options, among, as_text, listed, option, takes
+from relin.parallel import Workers
 from relin.relations import Relation, RelationSet, Source, load_relations
+from relin.relations.relation import MAX_HEADS, prompt_of
 from relin.relations.sources import AS_WRITTEN
-from relin.runner import OneSeed, Record, Workers, complete
-from relin.scoring.controls import CONTROLS, Control
-from relin.scoring.subjects import Labeller, Subject
-from relin.scoring.sweeps import Controls, controls_of
-from relin.scoring.tables import LINKS, beside_controls, row_of
-from relin.scoring.tasks import RUNNER, Done, Plan, ScoreTask
-from relin.storage import recall, remember
-from relin.verdicts import forecast, rules
-from relin.verdicts.candidates import Candidates, without_repeats
-from relin.verdicts.evidence import (
-    AUCS,
-    HITS,
-    SEARCHED_CONTROLS,
-    UNTRAINED_HITS,
-    VERDICT_DETAILS,
-    Judgement,
-    Searches,
-)
-from relin.verdicts.reading import Reading, Sides, Vectors, alone, read_all
+from relin.scoring.controls import Control, Controls, controls_of
+from relin.storage import code_digest, recall, remember, versions
+from relin.verdicts import table
+from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
+from relin.verdicts.ladder import choose_by_fold, retrieval_task
+from relin.verdicts.rules import name_verdict, weigh
+from relin.verdicts.search import Question, Search, late_layers, texts_of
+from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
+from relin.verdicts.table import Row, Verdict
 
-ABOUT = ["relation", "title", "group", "model", "verdict", "layer", "auc", "low", "high"]
-
-ORIGIN = ["heads", "heads_needed", "note", "unknown", "dim", "options", "settings", "seed"]
-ORIGIN += ["revision", "source", "checksum"]
-TYPES = dict.fromkeys(["heads_needed", "heads_asked", "candidates"], "Int64") | {"easy": "boolean"}
-#: What a row holds until its controls are folded beside it.
-UNFOLDED = ["control", "draw", "value", "estimate", *LINKS]
-
-
-MOST_HEADS = 1000  #: the kernel's cost grows with the cube, and more would add little
-#: Many relations share a candidate, so a layer's are read just once if they fit in so many bytes.
-HELD_CANDIDATES = 2**27
-ALWAYS = ["spelling", "tokens", "noise"]
-FIRST_DRAW = 2**32  #: the controls' seeds start here, beyond those of "random:DIM"
+MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads, and more would add little.
+BATCH = 20  #: So many relations share each reading of a layer, and are then cached.
+REMEDY = "Ask for fewer layers (--layer), relations (--relation) or heads (--sample)."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,14 +52,14 @@ class Diagnosis(Options):
     as_written: bool = option(True, AS_WRITTEN)
     controls: Controls = option(
         (),
-        'More controls to show beside spelling, tokens and noise, such as "shuffled", or the '
-        'same network "untrained", which gets hits too.',
+        'More controls to get hits beside spelling and tokens, such as "shuffled", or the same '
+        'network "untrained".',
         flags=("--control",),
         repeatable=True,
         commas=True,
     )
     control_seeds: int = option(
-        3, "How many draws of the tokens control are averaged.", least=1, metavar="N"
+        3, "How many draws of a random control are averaged.", least=1, metavar="N"
     )
     candidates: Sequence[str] = option(
         (),
@@ -91,11 +69,61 @@ class Diagnosis(Options):
     )
 
 
+@dataclass(frozen=True)
+class Trial:
+    """How each relation is tested, in whatever model."""
+
+    search: Search
+    controls: Sequence[Control]
+    candidates: Sequence[str] = ()
+    control_seeds: int = 3
+    folds: int = 5
+    seed: int = 0
+
+    @property
+    def key(self) -> list[Any] | None:
+        """All of it that decides a verdict, or None if a control's code has no version."""
+        if any(control.version is None for control in self.controls):
+            return None
+        controls = [[control.name, str(control.version)] for control in self.controls]
+        search = [self.search.standardise, self.search.every_layer]
+        code = [code_digest("*.py", "*/*.py"), versions("numpy", "scipy")]
+        return [code, search, controls, self.candidates, self.control_seeds, self.folds, self.seed]
+
+
 @takes(
     OneSeed, Diagnosis, Sides, Settings.declared("folds", "standardise"), Workers, DryRun, READING
 )
 def diagnose(
-    relations: Source, models: Model | Sequence[Model], *, details: bool = False, **options: Any
+    relations: Source,
+    models: Model | Sequence[Model],
+    *,
+    details: bool = False,
+    by_layer: bool = True,
+    prompt: str | Sequence[str] | None = None,
+    seed: int = 0,
+    layers: Sequence[Layer] | Layer = (),
+    as_written: bool = True,
+    controls: Controls = (),
+    control_seeds: int = 3,
+    candidates: Sequence[str] = (),
+    head: dict[str, Any] | None = None,
+    tail: dict[str, Any] | None = None,
+    folds: int = 5,
+    standardise: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    layer: Layer | None = None,
+    pooling: str | None = None,
+    leading_space: bool | None = None,
+    special_tokens: str | None = None,
+    template: str | None = None,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    device_map: DeviceMap | None = None,
+    trust_remote_code: bool = False,
 ) -> pd.DataFrame:
     """Give each relation in each model a `verdict`, in a row with the evidence for it.
 
@@ -111,270 +139,209 @@ def diagnose(
         relations: Anything that `load_relations` takes. Past 1,000 heads, a sample is scored.
         models: Anything that `load_embedder` takes, or several. The options of `load_embedder`
             go to the transformers among them.
-        details: Add each head's answer as `guesses`; each rung's `hits_by_layer`, and its AUC
-            `by_layer`; the `pairs` and their `pair_values`; and `resamples` of the AUC.
+        details: Add each head's answer as `guesses`, the `pairs` that were asked, each rule's
+            `bounds`, and its `hits_by_layer` and `bounds_by_layer`.
+        by_layer: False leaves those last two out of the details, which saves most of the time.
+        prompt: For the template "prompt": a text with one {} for the head, or several for a row
+            each. By default each relation's first.
 
     Example:
         >>> capitals = relin.load_relations("extension")["E01"]
         >>> relin.diagnose(capitals, "random:8")["verdict"][0]
         'undetected'
     """
-    run = Diagnoser(load_relations(relations), options, details)
-    layers = listed(run.asked.layers)
-    common = among(options, READING) | ({"layers": layers} if layers else {})
-    readings = read_all(listed(models), common, Sides.of(options))
-    dry_run, expected, rows = DryRun.of(options).dry_run, [], []
-    for reading in readings:
-        expected.append(run.forecast(reading).cost(dry_run))
-        if len(readings) > 1:  # so that one model is in memory at a time
-            reading.release()
-    costs = announce(expected, forecast.REMEDY, dry_run)
+    given = dict(locals())
+    asked, settings = Diagnosis.of(given), Settings.of(given)
+    trial = Trial(
+        Search(settings.standardise, Workers.of(given), every_layer=details and by_layer),
+        controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN),
+        checked_texts(candidates),
+        asked.control_seeds,
+        settings.folds,
+        OneSeed.of(given).seed,
+    )
+    source = load_relations(relations)
+    source = source.as_written() if asked.as_written else source
+    for relation in source.values():
+        (relation if len(relation.heads) > MAX_HEADS else relation.sample(MOST_HEADS)).check_size()
+    reading = among(given, READING) | {"layers": listed(layers)}
+    spaces = table.labelled(read_spaces(listed(models), reading, Sides.of(given)))
+
+    rows, failures, expected = list[Row](), list[str](), list[Cost]()
+    for label, space in spaces:
+        run = ModelRun(source, space.redrawn(trial.seed), trial, listed(prompt))
+        expected.append(run.cost(label))
+        if not DryRun.of(given).dry_run:
+            costs.announce(expected[-1:], REMEDY, dry_run=False)
+            rows += ({"model": label} | row for row in run.rows())
+            failures += (f"Relation {name!r} in {label}: {cause}" for name, cause in run.failures)
+        if len(spaces) > 1:  # so that one model is in memory at a time
+            space.release()
     if dry_run:
-        return costs
-    for reading in readings:
-        rows += run.rows(reading)
-        if len(readings) > 1:
-            reading.release()
-    return complete(run.table(rows), run.plan.failures)
+        return costs.announce(expected, REMEDY, dry_run=True)
+    origin = {"settings": as_text(settings.changed()), "seed": trial.seed}
+    verdicts = table.of_rows(rows, source, origin, trial.controls, details)
+    if failures:
+        raise SweepError(failures, verdicts)
+    return verdicts
 
 
-@dataclass
-class Climbs:
-    """The records of a relation's ladder."""
+def pose(
+    relation: Relation, space: Space, vocabulary: Vocabulary, trial: Trial
+) -> tuple[Row, Question | None]:
+    """Find a relation's words in a model, and deal its heads into folds.
 
-    subject: Subject  #: in the first layer
-    own: list[Record] = field(default_factory=list)  #: for each layer
-    #: By control and draw: its first task, and its record for each layer that it has.
-    draws: dict[tuple[str, int], tuple[ScoreTask, list[Record]]] = field(default_factory=dict)
-
-    def add(self, done: Sequence[Done]) -> None:
-        """Enter the next layer's record, and those of any controls."""
-        for task, record in done:
-            if task.control:
-                self.draws.setdefault((task.control.name, task.draw), (task, []))[1].append(record)
-            else:
-                self.own.append(record)
-
-
-class Diagnoser:
-    """One call of `diagnose`."""
-
-    def __init__(self, relations: RelationSet, options: Mapping[str, Any], details: bool) -> None:
-        self.asked, self.settings = Diagnosis.of(options), Settings.of(options)
-        self.seed, self.details = OneSeed.of(options).seed, details
-        self.controls = controls_of(
-            [*ALWAYS, *listed(self.asked.controls)],
-            taken=[*ABOUT, *AUCS, *HITS, *ORIGIN, *UNFOLDED],
+    It returns what the table says of those words, and the question unless there is none to ask.
+    """
+    asked = asked_pairs(relation.sample(MOST_HEADS), space)
+    notes = [f"a sample of its {len(relation.heads):,} heads"] * (len(relation.heads) > MOST_HEADS)
+    notes += asked.notes
+    heads, tails = ({pair[side] for pair in asked.pairs} for side in (0, 1))
+    row = {"heads": len(heads), "unknown": asked.unknown, "note": "; ".join(notes)}
+    if not asked.pairs:
+        return row | {"verdict": "too few"}, None
+    own, embedder = sorted(tails if space.two_spaces else heads | tails), space.tails[-1]
+    try:
+        task = retrieval_task(
+            asked.pairs,
+            own,
+            identities_of(embedder, own),
+            folds=trial.folds,
+            seed=trial.seed,
+            two_spaces=space.two_spaces,
         )
-        self.candidates = checked_texts(self.asked.candidates)
-        self.whole = relations.as_written() if self.asked.as_written else relations
-        sampled = (relation.sample(MOST_HEADS) for relation in self.whole.values())
-        self.plan = Plan(RelationSet(sampled, self.whole.name), Workers.of(options))
-        self._labeller = Labeller()
-        self._candidates: dict[Reading, Candidates] = {}
-        self._source: Record = {"source": self.whole.name, "checksum": self.whole.checksum[:12]}
+    except Undefined as reason:
+        return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
+    words = None if has_sentences(list(tails)) else vocabulary
+    return row, Question(task, find_candidates(own, embedder, words, trial.candidates))
 
-    def forecast(self, reading: Reading) -> forecast.Forecast:
-        """The work that `rows` will do."""
-        relations = list(self.plan.relations.values())
-        untrained = CONTROLS["untrained"] in self.controls
-        candidates = partial(self._candidates_of, reading)
-        is_repeat = bool(recall("scores", self._whole_work(reading), reading.label.owner))
-        return forecast.Forecast(
-            reading, relations, candidates, self.settings, self.plan.workers, untrained, is_repeat
-        )
 
-    def rows(self, reading: Reading) -> list[Record]:
-        """For one model, each relation's row and a row for each draw of its controls."""
-        label = self._labeller.label(reading if reading.heads else reading.tails[0])
-        if label is None:
-            return []
-        label, layers = replace(label, layer=None), reading.layers
-        drawn, searches = reading.redrawn(self.seed), {}
-        ladders = self._ladders(drawn, label)
-        if scored := [each.subject.relation for each in ladders if not each.own[0]["note"]]:
-            searches = self._searches(scored, drawn, label, self._candidates_of(reading))
-        rows = []
-        for climbs in ladders:
-            subject, note = climbs.subject, climbs.own[0]["note"]
-            origin = self._source | {"heads": len(subject.relation.heads)}
-            if note or subject.relation.name in searches:
-                row = row_of(ScoreTask(subject, ladder_measure(), self.seed, self.settings), origin)
-                rows.append(row | self._judged(climbs, layers, searches.get(subject.relation.name)))
-                for task, records in [] if note else climbs.draws.values():
-                    rows.append(self._control_row(replace(task, subject=subject), records, origin))
-        if owner := reading.label.owner:
-            remember("scores", self._whole_work(reading), True, owner)
-        return rows
+def judge(questions: Sequence[Question], space: Space, trial: Trial) -> list[Verdict]:
+    """Search the model and its controls, and give each relation its verdict."""
+    in_model, in_controls = trial.search.in_model(questions, space), {}
+    for control in trial.controls:
+        if control.reads == "untrained" and not space.untrained():
+            warn(f"The control {control.name} is not run: relin cannot rebuild {space.label}.")
+            continue
+        count = trial.control_seeds if control.seeded else 1
+        draws = range(trial.seed * count, (trial.seed + 1) * count)
+        in_controls[control.name] = [
+            trial.search.in_control(questions, space, control, draw) for draw in draws
+        ]
 
-    def table(self, rows: list[Record]) -> pd.DataFrame:
-        """The table of verdicts, with the controls as columns."""
-        own = [*ABOUT, *AUCS, "direction"]
-        hits = HITS + UNTRAINED_HITS * (CONTROLS["untrained"] in self.controls)
-        columns = [*own, *ORIGIN, *hits, *VERDICT_DETAILS, *UNFOLDED]
-        table = beside_controls(pd.DataFrame(rows, columns=columns, dtype=object), _lead)
-        for name in (control.name for control in self.controls):
-            own += [name, f"over_{name}_low", f"over_{name}_high"]
-        details = VERDICT_DETAILS if self.details else []
-        table = table.reindex(columns=[*own, *ORIGIN, *hits, *details])
-        return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
+    verdicts = []
+    for n, ((task, _), layers) in enumerate(zip(questions, in_model, strict=True)):
+        ranks = [layer.ranks for layer in layers]
+        hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
+        controls = {name: [draw[n] for draw in draws] for name, draws in in_controls.items()}
+        evidence = weigh(task, ranks, hits, controls)
+        verdicts.append(Verdict(*name_verdict(evidence, trial.seed), evidence, hits, layers))
+    return verdicts
 
-    def _whole_work(self, reading: Reading) -> list[Any]:
-        """What tells a forecast that a run is a repeat. No score depends on it."""
-        asked = [self.settings, self.seed, self.asked.control_seeds, self.candidates]
-        asked += [reading.label, reading.layers, [control.name for control in self.controls]]
-        return [RUNNER.code(), self._source, repr(asked)]
 
-    def _candidates_of(self, reading: Reading) -> Candidates:
-        if reading not in self._candidates:
-            self._candidates[reading] = Candidates(reading.tails[0], self.candidates)
-        return self._candidates[reading]
+class ModelRun:
+    """The verdicts of one model. Each is cached once it is reached, so a killed run resumes."""
 
-    def _ladders(self, reading: Reading, label: Label) -> list[Climbs]:
-        """Each relation's ladder, in the model and in its controls, unless a task failed."""
-        layers: list[Vectors] = []
-        relations = list(self.plan.relations.values())
-        for layer in reading.each_layer():
-            layers.append(Vectors(layer, label, layers[-1] if layers else None))
-            readable = self._subjects(layers[-1], relations, tokens=len(layers) == 1)
-            relations = [subject.relation for subject in readable]
-        self._warn_of(layers, relations)
+    def __init__(
+        self, relations: RelationSet, space: Space, trial: Trial, prompts: Sequence[str | None]
+    ) -> None:
+        self.trial, self._space = trial, space
+        self.failures: list[tuple[str, str]] = []  #: each a relation's name, and the cause
+        self._cases = list(self._each_case(relations, prompts))
+        self._rows: dict[int, Row] = {}  #: by case, as far as each is known
+        self._questions: dict[int, Question] = {}  #: by case, those that are left to judge
+        for n in range(len(self._cases)):
+            if (key := self._key(n)) and (row := recall("scores", key, space.label.owner)):
+                self._rows[n] = row
+        if left := [n for n in range(len(self._cases)) if n not in self._rows]:
+            self._pose(left)
 
-        relations = [without_repeats(relation, layers) for relation in relations]
-        found = {relation.name: Climbs(layers[0].subject(relation)) for relation in relations}
-        controls = self.controls
-        for vectors in layers:
-            cases = {}
-            for subject in map(vectors.subject, relations):
-                drawn = [] if subject.mismatch else self.plan.possible(controls, subject)
-                cases[subject] = [ScoreTask(subject, ladder_measure(), self.seed, self.settings)]
-                cases[subject] += self._control_tasks(subject, ladder_measure("linear"), drawn)
-            finished = self._finished(cases)
-            for subject, done in finished.items():
-                found[subject.relation.name].add(done)
-            relations = [subject.relation for subject in finished]
-            # Of the controls, only an untrained network has layers.
-            controls = [control for control in controls if control.reads == "untrained"]
-        return [found[relation.name] for relation in relations]
-
-    def _searches(
-        self, relations: list[Relation], reading: Reading, label: Label, candidates: Candidates
-    ) -> dict[str, Searches]:
-        """Each relation's searches, unless one failed."""
-        tails = {relation.name: reading.tail_side(relation) for relation in relations}
-        candidates.find(tails.values())
-        found = {name: Searches(easy=candidates.are_easy(own)) for name, own in tails.items()}
-        controls = [control for control in self.controls if control.name in SEARCHED_CONTROLS]
-        untrained = [control for control in self.controls if control is CONTROLS["untrained"]]
-        vectors = None
-        for layer in reading.each_layer():
-            vectors, cases = Vectors(layer, label, vectors, HELD_CANDIDATES), {}
-            embedder = layer.tails[0]
-            rivals = {r.name: candidates.of(tails[r.name], embedder) for r in relations}
-            if isinstance(embedder, Transformer) and embedder is reading.tails[-1]:
-                with suppress(TextRefused):  # The last layer has candidates that no other needs.
-                    embedder.prefetch(list(dict.fromkeys(chain(*rivals.values()))), alone=True)
-            for subject in self._subjects(vectors, relations, rivals, tokens=bool(controls)):
-                measure = hits_measure(candidates.background(subject.relation))
-                drawn = controls + (untrained if untrained and subject.untrained else [])
-                cases[subject] = [ScoreTask(subject, measure, self.seed, self.settings)]
-                cases[subject] += self._control_tasks(subject, measure, drawn)
-            finished, controls = self._finished(cases), []  # those controls have no layers
-            for subject, done in finished.items():
-                found[subject.relation.name].add(done)
-            relations = [subject.relation for subject in finished]
-        return {relation.name: found[relation.name] for relation in relations}
-
-    def _subjects(
-        self,
-        vectors: Vectors,
-        relations: list[Relation],
-        rivals: Mapping[str, list[str]] = {},
-        tokens: bool = True,
-    ) -> list[Subject]:
-        """Each relation that can be read, with its candidates."""
-        vectors.fetch(relations, (word for words in rivals.values() for word in words), tokens)
-        subjects = []
-        for relation in relations:
+    def cost(self, label: str) -> Cost:
+        """What the vectors will take. The fitting is quick beside them."""
+        seconds = disk = 0.0
+        has_twin = any(control.reads == "untrained" for control in self.trial.controls)
+        texts: dict[Any, tuple[Any, dict[str, None]]] = {}
+        for batch in self._batches():
+            questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
+            readers = [(space, 0, False)]
+            if (late := late_layers(space)) and self.trial.search.is_eager(space):
+                readers.append((space.keeping(late), late[0], True))
+            for reader, position, many in readers:
+                sides = reader.heads[position], reader.tails[position]
+                for embedder, own in zip(sides, texts_of(questions, reader, many), strict=True):
+                    for each in transformers([embedder]):
+                        texts.setdefault(each.label, (each, {}))[1].update(dict.fromkeys(own))
+        for embedder, own_texts in texts.values():
             try:
-                subjects.append(vectors.subject(relation, rivals.get(relation.name, ())))
+                own_seconds, own_disk = embedder.cost(list(own_texts))
+            except TextRefused:  # the run reports it, for its own relation alone
+                continue
+            seconds, disk = seconds + own_seconds * (1 + has_twin), disk + own_disk * (1 + has_twin)
+        memory = costs.used_memory() + min(disk, costs.BATCH_BYTES)
+        note = "Fitting takes more time, and so does a late layer if it is chosen."
+        return Cost(label, seconds, memory, disk, note)
+
+    def rows(self) -> Iterator[Row]:
+        """Judge what is left, and yield a row for each relation and prompt that did not fail."""
+        for batch in self._batches():
+            self._judge(batch)
+        for n, (relation, space) in enumerate(self._cases):
+            if "verdict" in self._rows.get(n, {}):
+                about = {"relation": relation.name, "title": relation.title, "group": relation.group}
+                label = space.label
+                yield about | {"options": label.options, "revision": label.revision} | self._rows[n]
+
+    def _each_case(
+        self, relations: RelationSet, prompts: Sequence[str | None]
+    ) -> Iterator[tuple[Relation, Space]]:
+        """Each relation with the space in which it is read: one for each prompt, if that matters."""
+        for relation in relations.values():
+            if not self._space.awaits_prompt:
+                yield relation, self._space
+                continue
+            try:
+                own = dict.fromkeys(prompt_of(relation, prompt) for prompt in prompts)
             except RelinError as error:
-                self.plan.failures.append(str(error))
-        return subjects
+                self.failures.append((relation.name, str(error)))
+            else:
+                yield from ((relation, self._space.with_prompt(prompt)) for prompt in own)
 
-    def _warn_of(self, layers: list[Vectors], relations: list[Relation]) -> None:
-        warn_of, last = self.plan.checker.warn_of, layers[-1]
-        if not last.reading.heads:
-            # Where there is a choice of layers, one that a few dimensions dominate is not chosen.
-            warn_of(layers[0].tails, relations, len(layers) == 1 and not self.settings.standardise)
-            self.plan.checker.warn_of_copy(last.tails, relations)
+    def _key(self, case: int) -> list[Any] | None:
+        relation, space = self._cases[case]
+        parts = [space.key, self.trial.key]
+        return [*parts, relation.pairs] if all(parts) else None
+
+    def _pose(self, cases: list[int]) -> None:
+        vocabulary = vocabulary_of(self._space)
+        relations = [self._cases[n][0].sample(MOST_HEADS) for n in cases]
+        sides = [r.tails if self._space.two_spaces else r.words for r in relations]
+        with suppress(TextRefused):  # One search serves all. `pose` raises it for its own relation.
+            vocabulary.neighbours([w for own in sides if not has_sentences(own) for w in own])
+        for n in cases:
+            try:
+                self._rows[n], question = pose(*self._cases[n], vocabulary, self.trial)
+            except TextRefused as error:
+                self.failures.append((self._cases[n][0].name, str(error)))
+            else:
+                self._questions |= {n: question} if question else {}
+
+    def _batches(self) -> Iterator[list[int]]:
+        """The cases that are left to judge, in groups with one space."""
+        left, size = list(self._questions), 1 if self._space.awaits_prompt else BATCH
+        return (left[start : start + size] for start in range(0, len(left), size))
+
+    def _judge(self, batch: list[int]) -> None:
+        questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
+        try:
+            verdicts = judge(questions, space, self.trial)
+        except TextRefused as error:
+            if len(batch) == 1:
+                self.failures.append((self._cases[batch[0]][0].name, str(error)))
+            for n in batch if len(batch) > 1 else []:  # one relation must not lose the others
+                self._judge([n])
             return
-        # Not the first layer, where a prompt's last token is the same for all heads.
-        warn_of(last.tails, [alone(each, each.tails) for each in relations], dominance=False)
-        for each in relations:
-            warn_of(last.heads(each), [alone(each, each.heads)], dominance=False)
-
-    def _control_tasks(
-        self, subject: Subject, measure: Measure, controls: Sequence[Control]
-    ) -> list[ScoreTask]:
-        """Each draw of each control, on the model's folds."""
-        tasks = []
-        for control in controls:
-            count = self.asked.control_seeds if control.name == "tokens" else 1
-            for draw in range(FIRST_DRAW + self.seed * count, FIRST_DRAW + (self.seed + 1) * count):
-                tasks.append(ScoreTask(subject, measure, self.seed, self.settings, control, draw))
-        return tasks
-
-    def _finished(self, cases: dict[Subject, list[ScoreTask]]) -> dict[Subject, list[Done]]:
-        """Run the tasks, and keep the cases in which none failed."""
-        records = self.plan.run([task for tasks in cases.values() for task in tasks])
-        return {
-            subject: [(task, records[task]) for task in tasks]
-            for subject, tasks in cases.items()
-            if all(task in records for task in tasks)
-        }
-
-    def _judged(self, climbs: Climbs, layers: list[Any], searches: Searches | None) -> Record:
-        """The verdict's own columns."""
-        relation = climbs.subject.relation
-        notes = [climbs.own[0]["note"] or (searches.own[0]["note"] if searches else "")]
-        has_verdict = not notes[0]
-        if (heads := len(self.whole[relation.name].heads)) > MOST_HEADS:
-            notes.append(f"a sample of its {heads:,} heads")
-        given = self.plan.relations[relation.name]
-        if (alike := _self_pairs(relation) - _self_pairs(given)) > 0:
-            notes.append(
-                f"for {alike:,} heads a tail has the head's own vector, and does not count"
-            )
-        if repeats := len(given.pairs) - len(relation.pairs):
-            notes.append(
-                f"left out {repeats:,} of its pairs, which repeat others in another spelling"
-            )
-        row: Record = {"note": "; ".join(filter(None, notes))}
-        if not (searches and has_verdict):  # too few heads, or too few that the model knows
-            needed = rules.heads_needed(0, None)
-            is_small = len(relation.heads) < needed and "too few" in notes[0]
-            return row | {"verdict": "too few", "heads_needed": needed if is_small else None}
-        data, folds = climbs.subject.embedded(), self.settings.folds
-        ladder = ladder_of(data, climbs.own, folds, self.seed)
-        judgement = Judgement(data, ladder, searches, folds, self.seed)
-        row |= judgement.columns(layers) | {"estimate": judgement.auc, "judgement": judgement}
-        return row | (judgement.details(layers) if self.details else {})
-
-    def _control_row(self, task: ScoreTask, layers: list[Record], origin: Record) -> Record:
-        """A draw of a control, with the AUC of its linear rung."""
-        data = task.subject.embedded("words")
-        linear = ladder_of(data, layers, self.settings.folds, self.seed).rungs["linear"].auc
-        drawn = {"draw": task.draw, "value": linear.value, "estimate": linear, "paired": True}
-        return row_of(task, origin) | drawn
-
-
-def _self_pairs(relation: Relation) -> int:
-    return sum(head == tail for head, tail in relation.pairs)
-
-
-def _lead(own: Record, draws: list[Record]) -> tuple[float, float]:
-    """The paired 95% interval of a verdict's AUC less a control's linear rung."""
-    if own["verdict"] == "too few":
-        return np.nan, np.nan
-    return (own["estimate"] - Estimate.mean([draw["estimate"] for draw in draws])).bounds(least=-1)
+        for n, question, verdict in zip(batch, questions, verdicts, strict=True):
+            self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
+            self._rows[n] |= table.details(question, verdict, space.layers, self.trial.search)
+            if key := self._key(n):
+                remember("scores", key, self._rows[n], space.label.owner)

@@ -15,28 +15,32 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from relin import outputs
-from relin.embeddings import Embedder, Label, Model, load_embedder
-from relin.embeddings.embedder import checked_texts
+from relin.embeddings import Embedder, Label, Model, label_of, load_embedder
+from relin.embeddings.checkpoint import DeviceMap
+from relin.embeddings.embedder import checked_texts, known_to, vectors_of
+from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
+from relin.embeddings.transformer import Transformer
 from relin.embeddings.vocabulary import words_of
 from relin.errors import RelinError, one_of, warn
 from relin.measures.embedded import Embedded, Scaling, Undefined, same_width
 from relin.measures.heldout import Counts, Fold
-from relin.measures.ladder import RUNGS
-from relin.measures.ridge import Ridge, Variant, best_linear
-from relin.options import takes
-from relin.relations import Relation, RelationSet
-from relin.scoring.fitting import require_one, subject_of
-from relin.scoring.subjects import Lookup, failure
+from relin.measures.ridge import COSINE, OFFSET, Ridge, Variant, best_linear
+from relin.options import among, takes
+from relin.parallel import Workers
+from relin.relations import Relation
+from relin.relations.relation import prompt_of
+from relin.scoring.controls import controls_of
 from relin.storage import read_arrays
-from relin.verdicts.candidates import Candidates
-from relin.verdicts.diagnosis import Diagnoser
-from relin.verdicts.evidence import Judgement
-from relin.verdicts.reading import OWN_PROMPT, Reading, Sides, Vectors, read_all
+from relin.verdicts.candidates import asked_pairs, vocabulary_of
+from relin.verdicts.diagnosis import Diagnosis, Trial, judge, pose
+from relin.verdicts.rules import FORMS
+from relin.verdicts.search import Question, Search, scalings
+from relin.verdicts.spaces import Sides, Space, read_spaces
+from relin.verdicts.table import Verdict
 
 #: The formats of a saved ranker. Each gets the earliest that can hold it.
 FORMAT, WITH_CURVE, APART = 1, 2, 3
-BY_AUC = "auc"
 
 Heads = str | Sequence[str] | ArrayLike  #: one text or vector, or several
 
@@ -51,14 +55,14 @@ class Side:
         self.options = options  #: those of `load_embedder`, with the `model` if that has a name
 
     @classmethod
-    def of(cls, lookup: Lookup, words: Sequence[str], scaling: Scaling) -> "Side":
-        own = dict(zip(words, lookup.rows(words), strict=True))
-        side = cls(own, scaling, getattr(lookup.embedder, "arguments", {}))
-        side.lookup = lookup
+    def of(cls, embedder: Embedder, words: Sequence[str], scaling: Scaling) -> "Side":
+        own = dict(zip(words, vectors_of(embedder, words), strict=True))
+        side = cls(own, scaling, getattr(embedder, "arguments", {}))
+        side.embedder = embedder
         return side
 
     @cached_property
-    def lookup(self) -> Lookup:
+    def embedder(self) -> Embedder:
         """The model, which a saved ranker loads when it first meets a new word."""
         if "model" not in self.options:
             raise RelinError(
@@ -67,40 +71,45 @@ class Side:
         return self._checked(load_embedder(**self.options))
 
     def use(self, model: Model) -> None:
-        """Take a model that the user gave. Unless it is an embedder, it gets the saved options."""
+        """Take a model that the user gave, and read it with the saved options."""
         options = {name: value for name, value in self.options.items() if name != "model"}
         if not isinstance(model, str) or Path(model).expanduser().exists():
             options.pop("revision", None)
         if not isinstance(model, str | os.PathLike):
             options.pop("dtype", None)
-        is_plain = isinstance(model, Embedder)
-        self.lookup = self._checked(load_embedder(model, **({} if is_plain else options)))
+        self.embedder = self._checked(load_embedder(model, **options))
+
+    def known(self, texts: Sequence[str]) -> set[str]:
+        new = [text for text in texts if text not in self.own]
+        return {*self.own, *(known_to(self.embedder, new) if new else [])}
 
     def prepared(self, texts: Sequence[str]) -> np.ndarray:
         if all(text in self.own for text in texts):
             return self.scaling.prepare(np.array([self.own[text] for text in texts]))
-        if unknown := [text for text in texts if not self.lookup.knows(text)]:
-            warn(f"{self.lookup.label} does not know {unknown[0]!r}, so its vector is random.")
-        return self.scaling.prepare(self.lookup.rows(texts))
+        if unknown := sorted(set(texts) - self.known(texts)):
+            raise RelinError(
+                f"{label_of(self.embedder)} does not know {unknown[0]!r}, so it has no vector to "
+                "rank or to rank by. Leave it out."
+            )
+        return self.scaling.prepare(vectors_of(self.embedder, texts))
 
-    def _checked(self, embedder: Embedder) -> Lookup:
-        lookup, words = Lookup(embedder), list(self.own)[:8]
-        own, found = np.array([self.own[word] for word in words], float), lookup.rows(words)
+    def _checked(self, embedder: Embedder) -> Embedder:
+        words = list(self.own)[:8]
+        own, found = np.array([self.own[word] for word in words], float), vectors_of(embedder, words)
         if own.shape != found.shape or np.linalg.norm(own - found) > 1e-2 * np.linalg.norm(own):
             raise RelinError(
-                f"{lookup.label} gives other vectors than those that the ranker was fitted in. "
-                "Load the same model, with the same layer and options."
+                f"{label_of(embedder)} gives other vectors than those that the ranker was fitted "
+                "in. Load the same model, with the same layer and options."
             )
-        return lookup
+        return embedder
 
 
 class Ranker:
-    """The rule that a relation's verdict names, fitted on all of its pairs.
+    """The rule that a relation's verdict names, fitted on all of its pairs in the verdict's layer.
 
-    The model is read as `load_embedder` reads it, so give the layer and the leading space that you
-    want. With `head` or `tail` it is read as `diagnose` reads it, in the layer that the verdict
-    chooses. `verdict` is that of `diagnose` in this reading. `form` is the rung that was fitted:
-    the verdict's, or where that names none, the linear one with the most hits.
+    It reads the model just as `diagnose` does, and `verdict` is that of `diagnose` with the same
+    options. `form` is the rule that was fitted: the verdict's, or where that names none, the
+    linear one with the most hits. `relation` has the pairs that it was fitted on.
 
     With h and t centred on `centre`, divided by `scale` and brought to length 1, a pair's distance
     is ‖`operator` [h; t] + `bias`‖. `scale` is all ones unless you ask to `standardise`. Heads
@@ -114,7 +123,7 @@ class Ranker:
         'b9'
     """
 
-    @takes(Sides, READING)
+    @takes(Diagnosis.declared("as_written"), Sides, READING)
     def __init__(
         self,
         relation: Relation,
@@ -123,67 +132,92 @@ class Ranker:
         seed: int = 0,
         standardise: bool = False,
         form: str | None = None,
-        **options: Any,
+        as_written: bool = True,
+        head: dict[str, Any] | None = None,
+        tail: dict[str, Any] | None = None,
+        layer: Layer | None = None,
+        pooling: str | None = None,
+        leading_space: bool | None = None,
+        special_tokens: str | None = None,
+        template: str | None = None,
+        revision: str | None = None,
+        dtype: str = "float32",
+        device: str | None = None,
+        device_map: DeviceMap | None = None,
+        trust_remote_code: bool = False,
     ) -> None:
         """Fit the rule.
 
         Args:
-            form: A rung to fit, whatever the verdict. "auc" takes the linear rule with the best
-                AUC, as relin 0.2 did. So does a relation that is too small for a verdict.
+            form: A rule to fit, whatever the verdict. A relation that is too small for a verdict
+                gets the linear rule with the best AUC on its own pairs.
         """
-        form = form and one_of("form", form, [*RUNGS, BY_AUC])
-        reading = _reading(relation, embedder, standardise, options)
-        judged = None if form == BY_AUC else _judged(relation, reading, seed, standardise)
-        self.relation, self._two_spaces = relation, reading.two_spaces
-        self.verdict = judged.verdict if judged else "" if form else "too few"
+        given = dict(locals())
+        if not isinstance(relation, Relation):
+            raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
+        relation.check_size()
+        form, self._as_written = form and one_of("form", form, FORMS), as_written
+        relation = relation.as_written() if as_written else relation
+        (space,) = read_spaces([embedder], among(given, READING), Sides.of(given))
+        space = space.redrawn(seed)
+        space = space.with_prompt(prompt_of(relation)) if space.awaits_prompt else space
+        if not (asked := asked_pairs(relation, space)).pairs:
+            raise RelinError(f"Cannot fit {relation.name!r} in {space.label}: {asked.notes[0]}.")
+        self.relation = replace(relation, pairs=tuple(asked.pairs))
+        self._two_spaces = space.two_spaces
         self._curve: Variant | None = None
-        if judged:
-            variant = self._as_judged(judged, reading, form, standardise)
-        elif form in RUNGS or reading.heads or len(reading.layers) > 1:
-            cause = (
-                "takes the form 'auc' in one space only" if form == BY_AUC else "has too few heads"
+
+        trial = Trial(Search(standardise, Workers()), controls_of("tokens"), seed=seed)
+        row, question = pose(relation, space, vocabulary_of(space), trial)
+        if question:
+            (verdict,) = judge([question], space, trial)
+            variant = self._as_judged(question, verdict, space, form, standardise)
+        elif form or space.is_apart or len(space.layers) > 1:
+            raise RelinError(
+                f"{relation.name!r} gets no verdict: {row['note']}. So a ranker of it takes one "
+                "layer, as in layer=0, and no form, head or tail."
             )
-            raise RelinError(f"A ranker of {relation.name!r} {cause} to choose or fit this form.")
         else:
-            variant = self._by_auc(reading, seed, standardise)
+            variant = self._without_verdict(space.tails[0], seed, standardise)
         # The map is affine, so its values at zero and at the axes give its bias and its matrix.
         width = len(self.head_centre)
         images = self._fitted(variant, np.vstack([np.zeros(width), np.eye(width)]))
         self.bias, self._matrix = images[0], (images[1:] - images[0]).T
 
     def _as_judged(
-        self, judged: Judgement, reading: Reading, form: str | None, standardise: bool
+        self, question: Question, verdict: Verdict, space: Space, form: str | None, standardise: bool
     ) -> Variant:
         """Settle the form, the layer and the scaling, and return the best variant with a matrix."""
-        unearned_curve = judged.by_hits == "nonlinear" != judged.verdict
-        self.form = form or ("linear" if unearned_curve else judged.by_hits)
-        if self.form not in judged.found:
+        is_unearned_curve = verdict.rule == "nonlinear" != verdict.name
+        self.verdict = verdict.name
+        self.form = form or ("linear" if is_unearned_curve else verdict.rule)
+        if self.form not in verdict.hits:
             raise RelinError(f"Between two spaces there is no {self.form}. Expected a matrix.")
-        position, variant = judged.found[self.form].layer, judged.found[self.form].variant
+        position, variant = verdict.hits[self.form].layer, verdict.hits[self.form].variant
         if variant.gamma:
-            self._curve, variant = variant, judged.found["linear"].variant
-        relation, layer = self.relation, reading.each_layer()[position]
-        self.label = replace(layer.label, layer=layer.layers[0])
-        vectors, words = Vectors(layer, self.label), layer.tail_side(relation).words
-        background = Candidates(layer.tails[0]).background(relation)
-        scaling = _scaling(
-            vectors.tails.rows(background or words), standardise or bool(layer.heads)
+            self._curve, variant = variant, verdict.hits["linear"].variant
+        self.label = replace(space.label, layer=space.layers[position])
+        relation, heads, tails = self.relation, space.heads[position], space.tails[position]
+        if isinstance(tails, Transformer):  # `nearest` reads many words, and needs no other layer
+            tails = tails.keeping([tails.layer] if tails.checkpoint.cacheable else [])
+        of_heads, of_tails = scalings(
+            vectors_of(heads, question.task.heads),
+            vectors_of(tails, question.candidates.centre),
+            space.is_apart,
+            standardise,
         )
-        self._heads = self._tails = Side.of(vectors.tails, words, scaling)
-        if layer.heads:
-            lookup = vectors.heads(relation)
-            self._heads = Side.of(
-                lookup, relation.heads, _scaling(lookup.rows(relation.heads), True)
-            )
+        words = sorted(relation.tails) if space.two_spaces else relation.words
+        self._heads = self._tails = Side.of(tails, words, of_tails)
+        if space.is_apart:
+            self._heads = Side.of(heads, relation.heads, of_heads)
         return variant
 
-    def _by_auc(self, reading: Reading, seed: int, standardise: bool) -> Variant:
-        subject = subject_of(self.relation, reading.tails[0], standardise)
-        data, self.label = subject.embedded(), subject.label
-        scaling = Scaling.fit(data.vectors, data.pairs, standardise)
-        self._heads = self._tails = Side.of(subject.lookup, self.relation.words, scaling)
-        variant = best_linear(scaling.prepare(data.vectors), data.pairs, seed)
-        self.form = next(name for name, rung in RUNGS.items() if variant in rung.variants)
+    def _without_verdict(self, embedder: Embedder, seed: int, standardise: bool) -> Variant:
+        words, self.label, self.verdict = self.relation.words, label_of(embedder), "too few"
+        scaling = Scaling.of(vectors_of(embedder, words), standardise)
+        self._heads = self._tails = Side.of(embedder, words, scaling)
+        variant = best_linear(self._tails.prepared(words), self._arrays(self.relation)[0], seed)
+        self.form = {COSINE: "similarity", OFFSET: "offset"}.get(variant, "linear")
         return variant
 
     @property
@@ -211,45 +245,53 @@ class Ranker:
 
     @property
     def operator(self) -> np.ndarray:
-        """(d, 2d): [αI + W, −I]. A curve has none, and gives that of the linear rung."""
+        """(d, 2d): [αI + W, −I]. A curve has none."""
         if self._curve:
-            warn("This ranker is a curve. Its operator is that of the linear rung, which it beat.")
+            raise RelinError("This ranker is a curve, and has no operator. Fit with form='linear'.")
         return np.hstack([self._matrix, -np.eye(len(self.centre))])
 
-    def rank(
-        self, head: Heads, candidates: Sequence[str] | None = None, *, keep_head: bool = False
-    ) -> pd.DataFrame:
+    def rank(self, head: Heads, candidates: Sequence[str] | None = None) -> pd.DataFrame:
         """Rank candidates for a head, nearest first. By default they are the relation's tails.
 
         The head is a text or its vector. For several, the table also has a column `head`. A head is
-        left out of its own answers, in any letter case, unless you ask to `keep_head`.
+        left out of its own answers, in any letter case.
         """
         tails = checked_texts(self.relation.tails if candidates is None else candidates)
-        return self._ranked(head, tails, len(tails), keep_head)
+        return self._ranked(head, tails, len(tails))
 
     def nearest(self, head: Heads, count: int = 10) -> pd.DataFrame:
-        """Like `rank`, the best tails among the model's whole vocabulary and the relation's words.
+        """Like `rank`, the best tails among the model's vocabulary and the relation's words.
 
-        A transformer must first read all its words, which takes minutes at any layer but "input"
-        and "output", and is cached.
+        A transformer's vocabulary is its words of one token, and a warning says so. It must first
+        read them all, which takes minutes at any layer but "input" and "output", and is cached.
         """
-        if not (vocabulary := words_of(self._tails.lookup.embedder)):
+        embedder = self._tails.embedder
+        if not (vocabulary := words_of(embedder)):
             raise RelinError(f"{self.label} lists no vocabulary. Give `rank` your own candidates.")
-        return self._ranked(
-            head, list(dict.fromkeys([*self._tails.own, *vocabulary])), count, False
-        )
+        if isinstance(embedder, Transformer):
+            warn(
+                f"`nearest` searches the {len(vocabulary):,} words of one token and the relation's "
+                "own. To find any other word of several tokens, give it to `rank` as a candidate."
+            )
+        return self._ranked(head, list(dict.fromkeys([*self._tails.own, *vocabulary])), count)
 
     def score(self, relation: Relation) -> pd.DataFrame:
         """Score the ranker on another relation's heads, by matched AUC and without fitting again.
 
-        Heads that were words of the ranker's own relation are left out. The rows are "ranker",
-        "cosine" and their "difference", each with its 95% interval and the number of heads. Between
-        two spaces there is only the first.
+        Heads that were words of the ranker's own relation are left out, and so are pairs with a
+        word that the model does not know. The rows are "ranker", "cosine" and their "difference",
+        each with its 95% interval and the number of heads. Between two spaces there is only the
+        first.
         """
+        relation = relation.as_written() if self._as_written else relation
         seen = set(self.relation.heads if self._two_spaces else self.relation.words)
         unseen = tuple(pair for pair in relation.pairs if pair[0] not in seen)
         if not unseen:
             raise RelinError(f"Every head of {relation.name!r} is a word that the ranker has seen.")
+        of_heads, of_tails = self._heads.known(relation.heads), self._tails.known(relation.tails)
+        unseen = tuple((h, t) for h, t in unseen if h in of_heads and t in of_tails)
+        if not unseen:
+            raise RelinError(f"{self.label} knows both words of no new pair of {relation.name!r}.")
         relation = replace(relation, pairs=unseen)
         relation.check_size()
         pairs, heads, tails = self._arrays(relation)
@@ -264,7 +306,7 @@ class Ranker:
             try:
                 found[name] = counts.estimate(learns=False)  # nothing is learnt from these heads
             except Undefined as reason:
-                raise failure(relation, self.label, reason) from None
+                raise RelinError(f"Relation {relation.name!r} in {self.label}: {reason}.") from None
         rows = [(name, auc.value, *auc.bounds()) for name, auc in found.items()]
         if not self._two_spaces:
             lead = found["ranker"] - found["cosine"]
@@ -284,6 +326,7 @@ class Ranker:
             sides["head_"] = self._heads
         arrays: dict[str, Any] = {
             "verdict": self.verdict,
+            "as_written": self._as_written,
             "matrix": self._matrix,
             "bias": self.bias,
         }
@@ -331,6 +374,7 @@ class Ranker:
             str(saved.get("verdict", "")),
             about.pop("two_spaces", False),
         )
+        self._as_written = bool(saved.get("as_written", False))
         self._curve = Variant(*about.pop("curve")) if "curve" in about else None
         self.relation, self._matrix, self.bias = Relation(**about), saved["matrix"], saved["bias"]
 
@@ -338,6 +382,8 @@ class Ranker:
             options = json.loads(str(saved.get(f"{prefix}options", "{}")))
             if options.get("trust_remote_code"):
                 raise ValueError("it asks to run a checkpoint's code, which `save` never does")
+            if options.get("layer") == "output":  # whose pooling the first formats left unsaid
+                options.setdefault("pooling", "first")
             scaling = Scaling(saved[f"{prefix}centre"], saved[f"{prefix}scale"])
             return Side(dict(zip(words, saved[f"{prefix}vectors"], strict=True)), scaling, options)
 
@@ -345,13 +391,13 @@ class Ranker:
         self._tails = side("", sorted(relation.tails) if self._two_spaces else relation.words)
         self._heads = side("head_", relation.heads) if version == APART else self._tails
 
-    def _ranked(self, heads: Heads, tails: list[str], count: int, keep_head: bool) -> pd.DataFrame:
+    def _ranked(self, heads: Heads, tails: list[str], count: int) -> pd.DataFrame:
         names, prepared, is_one = self._given(heads)
         candidates, folded = self._tails.prepared(tails), np.array([t.casefold() for t in tails])
         tables = []
         for name, expected in zip(names, self._predict(prepared), strict=True):
             table = pd.DataFrame({"tail": tails, "distance": cdist([expected], candidates)[0]})
-            if isinstance(name, str) and not (keep_head or self._two_spaces):
+            if isinstance(name, str) and not self._two_spaces:
                 table = table[folded != name.casefold()]
             tables.append(
                 table.sort_values("distance", kind="stable").head(count).assign(head=name)
@@ -395,29 +441,3 @@ class Ranker:
         return Ridge(pairs, len(tails)).predict(tails, new, [variant], heads)[
             0, :, : len(self.centre)
         ]
-
-
-def _scaling(vectors: np.ndarray, standardise: bool) -> Scaling:
-    return Scaling.fit(vectors, np.arange(len(vectors)), standardise)
-
-
-def _reading(
-    relation: Relation, model: Model, standardise: bool, options: dict[str, Any]
-) -> Reading:
-    require_one(relation)
-    sides = Sides(head=options.pop("head", None), tail=options.pop("tail", None))
-    if sides.head or sides.tail or options.get("template") == OWN_PROMPT:
-        return read_all([model], options, sides)[0]
-    return Reading(
-        [subject_of(relation, load_embedder(model, **options), standardise).lookup.embedder]
-    )
-
-
-def _judged(relation: Relation, reading: Reading, seed: int, standardise: bool) -> Judgement | None:
-    """The relation's verdict in these vectors, unless it is too small for one."""
-    options = {"seed": seed, "standardise": standardise, "as_written": False}
-    run = Diagnoser(RelationSet([relation]), options, details=False)
-    rows = run.rows(reading)
-    if run.plan.failures:
-        raise RelinError(run.plan.failures[0])
-    return rows[0].get("judgement")

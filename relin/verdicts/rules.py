@@ -1,20 +1,17 @@
-"""From the hits and the AUCs to one verdict, and how stable that verdict is.
+"""From each head's hits to one verdict, and how stable that verdict is. Every threshold is here."""
 
-Every threshold is here.
-"""
-
-import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from relin.measures.heldout import Estimate
-from relin.measures.ladder import RUNGS
+from relin.measures.embedded import Z95, wilson
+from relin.measures.heldout import UNSEEN
+from relin.verdicts.ladder import RULES, TIE, Hits, Ranks, RetrievalTask, blind_guess, rivals
 
-FORMS = tuple(RUNGS)  #: the verdicts that name a form
+FORMS = tuple(RULES)  #: the verdicts that name a rule
 VERDICTS = ("too few", "undetected", "tokens", *FORMS, "associated")
 
 LEAD = 0.05  #: One rule beats another by this many hits, and by a paired interval.
@@ -25,109 +22,158 @@ EXPLAINED = 0.05
 NO_ROOM, EXPLAINED_ALONE = 0.8, 0.1
 #: A rule is far ahead of another if the whole interval of its lead lies above this.
 FAR = 0.1
-#: With fewer hits a rung is not named, since lists of associated words get a few. A curve needs no
-#: such floor: it must beat the rungs that get those.
+#: With fewer hits a rule is not named, since lists of associated words get a few. A curve needs no
+#: such floor: it must beat the rules that get those.
 LEAST_HITS = 0.15
 WEAK_HITS = 0.3  #: below it, a verdict's sentence calls the rule weak
 STABLE = 0.7  #: below this stability, the sentence names the runner-up too
 RESAMPLES = 200
 
-CHANCE = 0.5
-Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four rungs (Bonferroni)
-#: A small relation is told how many heads would find this AUC, four times in five.
-MODEST_AUC, Z_POWER = 0.65, 0.84
-USUAL_SPREAD = 0.42  #: an AUC's standard error near chance, times the root of the number of heads
+#: Heads train each other's matrices, so their hits rise and fall together, and the spread among
+#: heads understates the error. This factor was set on planted matrices.
+REFITTING = 1.25
+LEARNERS = ("linear", "nonlinear")  #: the rules whose errors are widened by it
+Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four rules (Bonferroni)
+ENOUGH_HEADS = 90  #: With fewer, a weak relation is often undetected.
 
 
-class Evidence(NamedTuple):
-    """All that a verdict rests on."""
+@dataclass(frozen=True)
+class Evidence:
+    """All that a verdict rests on, head by head.
 
-    hits: Mapping[str, Estimate]  #: of each rung, of the "blind" guess and of the "tokens" control
-    explained: Estimate  #: by the offset's mean step
-    aucs: Mapping[str, Estimate]  #: of each rung
-    differing: int  #: heads whose tails are not the usual ones. An AUC rests on these.
+    Its methods give a value for each row of `counts`. The first row counts each head once, and each
+    other is a resample of the heads.
+    """
+
+    hits: Mapping[str, np.ndarray]  #: (heads,) of each rule, the "blind" guess and each control
+    leads: Mapping[str, np.ndarray]  #: (heads,) each rule's, as in `Ranks`
+    contests: np.ndarray  #: (heads,) the comparisons that those leads come from
+    steps: np.ndarray  #: (2, heads) as in `Ranks`, in the offset's layers
+    mutual: np.ndarray  #: (heads,) A pair and its reverse are one piece of evidence.
+    differing: int  #: heads whose tails are not the usual ones. The leads rest on these.
+    counts: np.ndarray  #: (resamples, heads)
 
     @property
     def forms(self) -> list[str]:
         """Those that were tried. Between two spaces, the first is the linear one."""
-        return [form for form in FORMS if form in self.hits]
+        return list(self.leads)
 
-    def beats(self, rule: str, *others: str) -> bool:
-        leads = (self.hits[rule] - self.hits[other] for other in others)
-        return all(round(lead.value, 9) >= LEAD and lead.above(0) for lead in leads)
+    def share(self, name: str) -> np.ndarray:
+        """A rule's hits."""
+        return self._ratio(self.hits[name], np.ones(len(self.mutual)))[0]
 
-    def is_far_ahead(self, rule: str) -> bool:
+    def bounds(self, name: str, share: float) -> tuple[float, float]:
+        """The 95% interval of a rule's hits, if they are this share."""
+        return wilson(share, len(self.mutual) / (1 + self.mutual.mean()) / _widening(name) ** 2)
+
+    def lead(self, name: str, other: str) -> tuple[np.ndarray, np.ndarray]:
+        """One rule's hits less another's, and the lower end of that lead's 95% interval."""
+        lead, error = self._ratio(self.hits[name] - self.hits[other], np.ones(len(self.mutual)))
+        return lead, lead - Z95 * self._floored(error * _widening(name, other))
+
+    def explained(self) -> np.ndarray:
+        """The share of the held-out steps' squared length that the mean step accounts for."""
+        return self._ratio(self.steps[1], np.maximum(self.steps[0], TIE))[0]
+
+    def beats(self, name: str, *others: str) -> np.ndarray:
+        leads = [self.lead(name, other) for other in others]
+        return np.all([(lead.round(9) >= LEAD) & (low > 0) for lead, low in leads], axis=0)
+
+    def is_far_ahead(self, name: str) -> np.ndarray:
         """Of both answers that need no rule: the blind guess and the nearest word."""
-        rivals = self.hits.keys() & {"blind", "similarity"}
-        leads = (self.hits[rule] - self.hits[rival] for rival in rivals)
-        return self.hits[rule].value >= LEAST_HITS and all(lead.above(FAR) for lead in leads)
+        others = self.hits.keys() & {"blind", "similarity"}
+        return np.all([self.lead(name, other)[1] > FAR for other in others], axis=0)
 
-    def redrawn(self, counts: np.ndarray) -> "Evidence":
-        return Evidence(
-            {name: each.redrawn(counts) for name, each in self.hits.items()},
-            self.explained.redrawn(counts),
-            {name: each.redrawn(counts) for name, each in self.aucs.items()},
-            self.differing,
-        )
+    def is_related(self, name: str) -> np.ndarray:
+        """Whether a rule's guess lies nearer to a head's tail than other heads' guesses do."""
+        # Each comparison counts for both its heads, so their spread gives half of the error.
+        # Halving the lead makes it a share of comparisons won, less chance.
+        lead, error = self._ratio(self.leads[name], self.contests)
+        errors = stdtrit(max(self.differing - 1, 1), ndtr(Z_FOUR_TRIES))  # Student's t
+        return lead / 2 > errors * self._floored(error * _widening(name))
 
+    def _ratio(self, parts: np.ndarray, wholes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ratio of two sums over the heads, and its standard error."""
+        total = max(wholes.sum(), TIE)
+        ratio = parts.sum() / total
+        influence = (parts - ratio * wholes) * np.where(self.mutual, np.sqrt(2), 1) / total
+        return ratio + (self.counts - 1) @ influence, np.sqrt(self.counts @ influence**2)
 
-def verdict(evidence: Evidence) -> str:
-    """Decide the verdict."""
-    forms = evidence.forms
-    if evidence.beats("tokens", "blind") and not any(evidence.beats(f, "tokens") for f in forms):
-        return "tokens"
-    if form := _form(evidence):
-        return form
-    errors = stdtrit(max(evidence.differing - 1, 1), ndtr(Z_FOUR_TRIES))  # Student's t
-    related = any(auc.above(CHANCE, errors) for auc in evidence.aucs.values())
-    return "associated" if related else "undetected"
+    def _floored(self, error: np.ndarray) -> np.ndarray:
+        return np.hypot(error, UNSEEN / len(self.mutual))
 
 
-def _form(evidence: Evidence) -> str | None:
-    """The highest rung that earns its place, or else a linear one that is far ahead.
-
-    Without the second, a short step that finds most tails would be no offset, and would also keep
-    the matrix from being named.
-    """
-    forms = evidence.forms
-    earned = next((rung for rung in reversed(forms) if _earns(evidence, rung)), None)
-    if earned in (None, "similarity"):
-        linear = (rung for rung in forms if rung in ("offset", "linear"))
-        return next(filter(evidence.is_far_ahead, linear), earned)
-    return earned
+def _widening(*names: str) -> float:
+    return REFITTING if set(names) & set(LEARNERS) else 1
 
 
-def _earns(evidence: Evidence, rung: str) -> bool:
-    """Whether it has enough hits, and beats the blind guess and all the rungs below it."""
-    too_few = rung != "nonlinear" and evidence.hits[rung].value < LEAST_HITS
-    if too_few or not evidence.beats(rung, "blind"):
-        return False
-    below = evidence.forms[: evidence.forms.index(rung)]
-    return _is_offset(evidence) if rung == "offset" else evidence.beats(rung, *below)
+def weigh(
+    task: RetrievalTask,
+    by_layer: Sequence[Ranks],
+    rules: Mapping[str, Hits],
+    controls: Mapping[str, Sequence[Hits]],
+) -> Evidence:
+    """Gather each head's results: under each rule, and in each draw of each control."""
+    hits = {name: found.right.mean(axis=0) for name, found in rules.items()}
+    hits["blind"] = blind_guess(task).mean(axis=0)
+    for name, draws in controls.items():
+        hits[name] = np.mean([draw.right for draw in draws], axis=(0, 1))
+    heads = np.arange(len(task.heads))
+    contests = np.zeros(len(heads))
+    for fold in task.folds:
+        compared = rivals(task, fold)
+        contests[fold.held] += compared.sum(axis=0) + compared.sum(axis=1)
+    layers = rules.get("offset", rules["linear"]).layers
+    steps = np.array([each.steps for each in by_layer])[layers, :, np.c_[: task.rounds], heads]
+    return Evidence(
+        hits=hits,
+        leads={name: found.leads.sum(axis=0) for name, found in rules.items()},
+        contests=contests,
+        steps=steps.mean(axis=0).T,
+        mutual=task.mutual,
+        differing=len(heads) - max(Counter(row.tobytes() for row in task.right).values()),
+        counts=np.ones((1, len(heads))),
+    )
 
 
-def _is_offset(evidence: Evidence) -> bool:
-    """Whether one step helps to find the tails, and is a real part of each pair's own step."""
-    hits, explained = evidence.hits, evidence.explained.value
-    best = max(hits["similarity"].value, hits["offset"].value)
-    if best >= NO_ROOM and explained >= EXPLAINED_ALONE:
-        return not evidence.beats("similarity", "offset")
-    return explained >= EXPLAINED and evidence.beats("offset", "similarity")
-
-
-def resampled(evidence: Evidence, seed: int) -> dict[str, float]:
-    """The share of resamples of the heads that give each verdict, the commonest first."""
-    heads = len(evidence.explained.influence)
+def name_verdict(evidence: Evidence, seed: int = 0) -> tuple[str, dict[str, float]]:
+    """Return the verdict, and the share of resamples of the heads that give each verdict."""
+    heads = len(evidence.mutual)
     draws = np.random.default_rng(seed).multinomial(heads, np.full(heads, 1 / heads), RESAMPLES)
-    counts = Counter(verdict(evidence.redrawn(draw)) for draw in draws)
-    return {name: count / RESAMPLES for name, count in counts.most_common()}
+    conditions = _conditions(replace(evidence, counts=np.vstack([np.ones(heads), draws])))
+    names, holds = zip(*conditions, strict=True)
+    verdict, *resampled = np.select(holds, names, "undetected").tolist()
+    return verdict, {name: count / RESAMPLES for name, count in Counter(resampled).most_common()}
 
 
-def heads_needed(heads: int, auc: Estimate | None) -> int:
-    """How many heads it takes to detect a modest effect, rounded up to ten.
+def _conditions(evidence: Evidence) -> list[tuple[str, np.ndarray]]:
+    """Each verdict with its condition. The first that holds is given."""
+    forms, beats = evidence.forms, evidence.beats
+    enough = {name: evidence.share(name) >= LEAST_HITS for name in forms}
+    beats_tokens = np.any([beats(name, "tokens") for name in forms], axis=0)
+    conditions = [
+        ("tokens", beats("tokens", "blind") & ~beats_tokens),
+        ("nonlinear", beats("nonlinear", "blind", *forms[:-1])),
+        ("linear", enough["linear"] & beats("linear", "blind", *forms[:-2])),
+    ]
+    if "offset" in forms:
+        # Without the two that are far ahead, a short step that finds most tails would be no offset,
+        # and would also keep the matrix from being named.
+        conditions += [
+            ("offset", enough["offset"] & beats("offset", "blind") & _is_offset(evidence)),
+            ("offset", enough["offset"] & evidence.is_far_ahead("offset")),
+            ("linear", enough["linear"] & evidence.is_far_ahead("linear")),
+            ("similarity", enough["similarity"] & beats("similarity", "blind")),
+        ]
+    return [*conditions, ("associated", np.any(list(map(evidence.is_related, forms)), axis=0))]
 
-    The error falls with the root of the number of heads.
-    """
-    spread = max(USUAL_SPREAD, auc.error * math.sqrt(heads) if auc and heads >= 30 else 0)
-    needed = ((Z_FOUR_TRIES + Z_POWER) * spread / (MODEST_AUC - CHANCE)) ** 2
-    return 10 * math.ceil(needed / 10)
+
+def _is_offset(evidence: Evidence) -> np.ndarray:
+    """Whether one step helps to find the tails, and is a real part of each pair's own step."""
+    explained = evidence.explained()
+    best = np.maximum(evidence.share("similarity"), evidence.share("offset"))
+    return np.where(
+        (best >= NO_ROOM) & (explained >= EXPLAINED_ALONE),
+        ~evidence.beats("similarity", "offset"),
+        (explained >= EXPLAINED) & evidence.beats("offset", "similarity"),
+    )

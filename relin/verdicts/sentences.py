@@ -6,15 +6,19 @@ from collections.abc import Iterator
 import pandas as pd
 
 from relin.embeddings.embedder import BOOK_NAMES
-from relin.measures.ladder import RUNGS
-from relin.verdicts.rules import MODEST_AUC, STABLE, WEAK_HITS
+from relin.errors import RelinError
+from relin.verdicts.rules import ENOUGH_HEADS, FORMS, STABLE, WEAK_HITS
 
 PHRASES = {
-    "too few": "too few heads to say",
+    "too few": "no verdict",  # and the note says why
     "undetected": "not detected",
     "tokens": "no better than its tokens alone",
+    "similarity": "similarity",
+    "offset": "an offset",
+    "linear": "a matrix",
+    "nonlinear": "a curve",
     "associated": "only associated",
-} | {name: rung.phrase for name, rung in RUNGS.items()}
+}
 CONTROLS = {"spelling": "spelling", "tokens": "random vectors for the words’ pieces"}
 EXAMPLES, WIDTH = 3, 100
 
@@ -27,96 +31,88 @@ def describe(verdicts: pd.DataFrame) -> pd.Series:
         >>> print(relin.describe(relin.diagnose(capitals, "random:8"))[0])
         capital – country in random:8: not detected. The best rule finds the right word for ...
     """
+    if "hits" not in verdicts:
+        raise RelinError("Expected a table of verdicts with the column hits. Run diagnose again.")
     texts = [" ".join(_sentences(row)) for _, row in verdicts.iterrows()]
     return pd.Series(texts, verdicts.index, dtype=str)
 
 
 def to_text(verdicts: pd.DataFrame) -> str:
     """The verdicts, with their details, for a terminal. Each stands above its evidence."""
-    blocks = []
-    for text, (_, row) in zip(describe(verdicts), verdicts.iterrows(), strict=True):
+    blocks, has_twin = [], verdicts.duplicated(["relation", "model"], keep=False)
+    for text, (index, row) in zip(describe(verdicts), verdicts.iterrows(), strict=True):
+        reading = [f"  Read with {row['options']}"] if has_twin[index] else []
         evidence = [] if row["verdict"] == "too few" else _evidence(row)
-        blocks.append("\n".join([text, *evidence]))
+        blocks.append("\n".join([text, *reading, *evidence]))
     return "\n\n".join(blocks)
 
 
 def _sentences(row: pd.Series) -> Iterator[str]:
     yield _answer(row)
     if row["verdict"] != "too few":
-        if pd.isna(row.get("hits")):
-            yield (
-                f"AUC {row['auc']:.2f} [{row['low']:.2f}, {row['high']:.2f}]. This table has no "
-                "hits. A verdict of relin 0.2, from the AUC alone, is too generous: diagnose again."
-            )
-        else:
-            yield from _findings(row)
+        yield from _findings(row)
     if isinstance(row["note"], str) and row["note"]:
         yield f"Note: {row['note']}."
-    if not pd.isna(row["heads_needed"]):
-        yield (
-            f"It has {row['heads']} heads; finding a modest effect (an AUC of {MODEST_AUC}) takes "
-            f"about {row['heads_needed']:.0f}."
-        )
+    if row["verdict"] == "undetected" and row["heads"] < ENOUGH_HEADS:
+        yield f"It has {row['heads']} heads; detecting a weak relation takes about {ENOUGH_HEADS}."
 
 
 def _answer(row: pd.Series) -> str:
     verdict, model = row["verdict"], row.get("series", BOOK_NAMES.get(row["model"], row["model"]))
-    named = [verdict]
-    if row.get("stability", 1) < STABLE:
-        named.append(row["runner_up"])
-    if set(named) <= set(RUNGS):
-        phrase = " or ".join(PHRASES[rung] for rung in RUNGS if rung in named)
+    named = [verdict, row["runner_up"]] if row["stability"] < STABLE else [verdict]
+    if set(named) <= set(FORMS):
+        phrase = " or ".join(PHRASES[rule] for rule in FORMS if rule in named)
     else:
         phrase = ", or perhaps ".join(PHRASES[name] for name in named)
-    if row["unknown"] == 1 or (verdict == "too few" and pd.isna(row["heads_needed"])):
-        phrase = "no verdict"  # and the note says why
     text = f"{row['title']} in {model}: {phrase}"
-    if verdict in RUNGS and not pd.isna(row["layer"]) and row["layer"] != -1:
-        layer = row["layer"]
-        text += f", at layer {int(layer) if isinstance(layer, float) else layer}"
+    if verdict in FORMS and not pd.isna(layer := row["layer"]):
+        layer = int(layer) if isinstance(layer, float) else layer
+        text += ", at the last layer" if str(layer) == "-1" else f", at layer {layer}"
     return f"{text}."
 
 
 def _findings(row: pd.Series) -> Iterator[str]:
-    verdict, heads = row["verdict"], int(row["heads_asked"])
-    found, nearest, blind, tokens = (
-        f"{row[column] * heads:.0f}"
-        for column in ("hits", "similarity_hits", "blind_hits", "tokens_hits")
-    )
+    def count(column: str) -> str:
+        """Half a head was found in one of the two splits into folds."""
+        return f"{round(row[column] * row['heads_asked'], 1):g}"
+
+    verdict, found, blind = row["verdict"], count("hits"), count("blind_hits")
+    new = f"{found} of {row['heads_asked']:.0f} new heads"
     if verdict == "associated":
         yield "The words are related, but no rule is shown to find one from the other."
     if verdict == "similarity":
-        yield (
-            f"The nearest word is right for {found} of {heads} new heads, and always answering the "
-            f"same for {blind}."
-        )
+        text = f"The nearest word is right for {new}, and always answering the same for {blind}"
     else:
-        rule = f"{PHRASES[verdict].capitalize()}" if verdict in RUNGS else "The best rule"
-        others = f"the nearest word does for {nearest}, and always answering the same for {blind}"
-        if pd.isna(row["similarity_hits"]):
-            others = f"always answering the same does for {blind}"
-        yield f"{rule} finds the right word for {found} of {heads} new heads; {others}."
+        rule = PHRASES[verdict].capitalize() if verdict in FORMS else "The best rule"
+        others = f"always answering the same does for {blind}"
+        if not pd.isna(row["similarity_hits"]):
+            nearest = count("similarity_hits")
+            others = f"the nearest word does for {nearest}, and always answering the same for {blind}"
+        text = f"{rule} finds the right word for {new}; {others}"
+    yield f"{text} (means of two tests)." if "." in text else f"{text}."
     if verdict == "tokens":
-        yield f"Random vectors for the words’ pieces find it for {tokens}."
+        yield f"Random vectors for the words’ pieces find it for {count('tokens_hits')}."
     if not pd.isna(row.get("untrained_hits")):
-        yield f"The same network, untrained, finds it for {row['untrained_hits'] * heads:.0f}."
-    if verdict in RUNGS and row["hits"] < WEAK_HITS:
+        yield f"The same network, untrained, finds it for {count('untrained_hits')}."
+    if verdict in FORMS and row["hits"] < WEAK_HITS:
         yield "That is weak."
     unbeaten = [name for control, name in CONTROLS.items() if row[f"over_{control}_hits_low"] <= 0]
-    if verdict in RUNGS and unbeaten:
+    if verdict in FORMS and unbeaten:
         yield f"It is not shown to beat {', or '.join(unbeaten)}."
     if row["easy"]:
-        yield "The test was easy, with no vocabulary of other words to mistake for a tail."
+        yield (
+            "The test was easy: the model lists too few words like these to mistake for a tail. "
+            "Give a thousand or more as candidates."
+        )
 
 
 def _evidence(row: pd.Series) -> Iterator[str]:
-    yield f"  {'':10}  hits  95% interval  AUC"
-    for rung in (rung for rung in RUNGS if not pd.isna(row[rung])):
-        hits, low, high = (row[f"{rung}_hits{end}"] for end in ("", "_low", "_high"))
-        yield f"  {rung:10}  {hits:.2f}  [{low:.2f}, {high:.2f}]  {row[rung]:.2f}"
-    for control in ("spelling", "tokens", "untrained"):
-        if not pd.isna(hits := row.get(f"{control}_hits")):
-            yield f"  {control:10}  {hits:.2f}  {'':12}  {row[control]:.2f}"
+    yield f"  {'':10}  hits  95% interval"
+    for rule, (low, high) in row["bounds"].items():
+        yield f"  {rule:10}  {row[f'{rule}_hits']:.2f}  [{low:.2f}, {high:.2f}]"
+    for column, hits in row.filter(regex="_hits$").dropna().items():
+        if (name := str(column).removesuffix("_hits")) not in (*FORMS, "blind", "unseen"):
+            yield f"  {name:10}  {hits:.2f}"
     lines = [f"Among {row['candidates']:,.0f} candidates. Stability {row['stability']:.2f}."]
     if 0 < row["unseen_share"] < 1:
         lines[0] += (

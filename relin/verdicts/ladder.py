@@ -1,0 +1,355 @@
+"""The ladder: ever richer rules from head to tail, and where each ranks a new head's tail.
+
+It is all arrays. `retrieval_task` deals a relation's heads into folds, `rank_tails` tries every
+variant of every rule in one layer, and `choose_by_fold` gives each fold the layer and the variant
+that did best on the other heads, so that no head picks its own.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from relin.measures.embedded import Undefined
+from relin.measures.heldout import MIN_HEADS_IN_FOLD, MIN_TRAINING_HEADS
+from relin.measures.ridge import COSINE, Variant, solved
+
+ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
+MANY_HEADS = 500  #: More than this are dealt once, since the deal then hardly matters.
+TIE = 1e-6  #: A wrong word whose score is within this of the right one's wins.
+BLOCK = 2**22  #: scores held at a time
+
+# To find a word, a guess must leave the head behind, and a mean step falls short of the tail.
+STEPS = tuple(Variant(1.0, stretch=stretch) for stretch in (1, 1.5, 2, 3))
+MATRICES = tuple(
+    Variant(alpha, ridge, stretch=stretch)
+    for ridge in (3, 1, 0.3)
+    for alpha, stretch in [(1.0, 1), (1.0, 2), (0.0, 1)]
+)
+CURVES = tuple(
+    Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
+)
+GAMMAS = {None, *(curve.gamma for curve in CURVES)}
+#: Each rule's variants. A rule may fall back on those of the rules before it.
+RULES = {
+    "similarity": (COSINE,),
+    "offset": STEPS,
+    "linear": (COSINE, *STEPS, *MATRICES),
+    "nonlinear": (COSINE, *STEPS, *MATRICES, *CURVES),
+}
+# Between two spaces a head is no guess at its tail, so there is no similarity and no offset.
+MATRICES_ACROSS = tuple(Variant(0.0, ridge) for ridge in (3, 1, 0.3, 0.1, 0.01))
+RULES_ACROSS = {
+    "linear": MATRICES_ACROSS,
+    "nonlinear": (*MATRICES_ACROSS, *(curve for curve in CURVES if not curve.alpha)),
+}
+
+
+class Fold(NamedTuple):
+    """Some held-out heads, and what is left to train on. Heads are positions in the task's."""
+
+    round: int
+    held: np.ndarray
+    seen: np.ndarray  #: the training heads
+    tails: np.ndarray  #: the training tails, as positions in the task's words
+    counts: np.ndarray  #: (seen,) how many of those each training head has
+    #: The places in the task's `reused` of the held-out heads, which training may not see as tails.
+    lost: np.ndarray
+
+
+@dataclass(frozen=True)
+class RetrievalTask:
+    """A relation's heads, their right answers and their folds. None of it depends on the layer."""
+
+    heads: tuple[str, ...]
+    words: tuple[str, ...]  #: the relation's own that may be an answer. Other candidates follow.
+    pairs: np.ndarray  #: (pairs, 2) positions in `heads` and `words`, in the relation's order
+    right: np.ndarray  #: (heads, words) True for a head's tails
+    barred: np.ndarray  #: (heads, words) True for words that cannot be a wrong answer
+    main_tails: np.ndarray  #: (heads,) each head's first tail, as a position in `words`
+    mutual: np.ndarray  #: (heads,) True where one of a head's pairs also holds in reverse
+    reused: np.ndarray  #: the positions in `words` of tails that are heads too
+    folds: list[Fold]
+    rules: dict[str, tuple[Variant, ...]]
+
+    @property
+    def rounds(self) -> int:
+        return self.folds[-1].round + 1
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        """Those of all the rules."""
+        return self.rules["nonlinear"]
+
+
+def retrieval_task(
+    pairs: Sequence[tuple[str, str]],
+    words: Sequence[str],
+    identities: Sequence[Hashable],
+    *,
+    folds: int = 5,
+    seed: int = 0,
+    two_spaces: bool = False,
+) -> RetrievalTask:
+    """Deal a relation's heads into folds. A word paired with itself asks nothing, and is left out.
+
+    `words` are the relation's words on the tails' side. Two with equal `identities` have one vector.
+    """
+    if not (pairs := [(head, tail) for head, tail in pairs if head != tail]):
+        raise Undefined("every head is paired only with itself")
+    heads = sorted({head for head, _ in pairs})
+    if len(heads) < (least := MIN_HEADS_IN_FOLD * folds):
+        raise Undefined(
+            f"{len(heads)} heads are too few to split into {folds} folds; it takes {least}"
+        )
+    row, column = ({word: n for n, word in enumerate(side)} for side in (heads, words))
+    right = np.zeros((len(heads), len(words)), bool)
+    places = np.array([(row[head], column[tail]) for head, tail in pairs])
+    right[*places.T] = True
+    if (right == right[0]).all():
+        raise Undefined("all heads have the same tails, so there is nothing to find")
+    as_word = np.array([column.get(head, -1) for head in heads])
+
+    barred = right.copy()
+    if not two_spaces:  # The head is no answer in any spelling, nor is another name for a tail.
+        spelling, vector = _numbered([word.casefold() for word in words]), _numbered(identities)
+        is_tail = right.any(axis=0)
+        barred |= (spelling == spelling[as_word, None]) | (vector == vector[as_word, None])
+        barred |= ~is_tail & np.isin(vector, vector[is_tail])
+
+    main, related = dict(reversed(pairs)), set(pairs)
+    mutual = {head for head, tail in pairs if (tail, head) in related}
+    reused = np.intersect1d(as_word, np.flatnonzero(right.any(axis=0)))
+    rounds = ROUNDS if len(heads) <= MANY_HEADS else 1
+    orders = [np.random.default_rng(ROUNDS * seed + n).permutation(len(heads)) for n in range(rounds)]
+    return RetrievalTask(
+        heads=tuple(heads),
+        words=tuple(words),
+        pairs=places,
+        right=right,
+        barred=barred,
+        main_tails=np.array([column[main[head]] for head in heads]),
+        mutual=np.array([head in mutual for head in heads]),
+        reused=reused,
+        folds=[
+            _fold(n, np.sort(order[fold::folds]), right, as_word, reused)
+            for n, order in enumerate(orders)
+            for fold in range(folds)
+        ],
+        rules=RULES_ACROSS if two_spaces else RULES,
+    )
+
+
+def _numbered(items: Sequence[Hashable]) -> np.ndarray:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items])
+
+
+def _fold(
+    round: int, held: np.ndarray, right: np.ndarray, as_word: np.ndarray, reused: np.ndarray
+) -> Fold:
+    """Hold some heads out of training, both as heads and as tails."""
+    training, lost = right.copy(), np.flatnonzero(np.isin(reused, as_word[held]))
+    training[held] = training[:, reused[lost]] = False
+    if len(seen := np.flatnonzero(training.any(axis=1))) < MIN_TRAINING_HEADS:
+        raise Undefined("too few pairs are left for training once a fold's heads are removed")
+    tails, counts = np.flatnonzero(training.any(axis=0)), training[seen].sum(axis=1)
+    return Fold(round, held, seen, tails, counts, lost)
+
+
+class Ranks(NamedTuple):
+    """How every variant did in one layer. The first three are (rounds, variants, heads)."""
+
+    ranks: np.ndarray  #: the place of a head's nearest right tail among all the candidates
+    answers: np.ndarray  #: the word that came first, as a row of the candidates
+    #: Against the other heads of its fold: how often each of two heads' guesses lies nearer to its
+    #: own main tail than the other's does, less how often it lies further.
+    leads: np.ndarray
+    #: (2, rounds, heads): the squared length of a head's step to its tails, and how much of that
+    #: the training heads' mean step takes off.
+    steps: np.ndarray
+
+
+def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -> Ranks:
+    """Rank each held-out head's tails under every variant of every rule.
+
+    Every guess is a weighted sum of heads and mean tails. So one product of those with the
+    candidates serves all the rules and folds, and nothing after it depends on the model's width.
+
+    Args:
+        task: The relation.
+        heads: A row for each of `task.heads`, centred and of length 1.
+        candidates: Likewise for `task.words`, and then for any other words.
+    """
+    own, gram = candidates[: len(task.words)], (heads @ heads.T).astype(float)
+    sums = scipy.sparse.csr_array(task.right, dtype=np.float32) @ own
+    of_sums, of_reused = sums @ candidates.T, own[task.reused] @ candidates.T
+    has_steps = "offset" in task.rules
+    of_heads = heads @ candidates.T if has_steps else np.zeros_like(of_sums)
+    kernels = {gamma: np.exp(2 * gamma * (gram - 1)) if gamma else gram for gamma in GAMMAS}
+
+    shape = (task.rounds, len(task.variants), len(task.heads))
+    ranks, answers, leads = (np.zeros(shape, np.int32) for _ in range(3))
+    steps = np.zeros((2, task.rounds, len(task.heads)))
+    for fold in task.folds:
+        of_tails = _training_tails(task, fold, of_sums, of_reused)
+        of_steps, weights = of_tails - of_heads[fold.seen], _weights(task, fold, kernels)
+        to_main = np.empty((len(task.variants), len(fold.held), len(fold.held)), np.float32)
+        size = max(BLOCK // (len(task.variants) * len(candidates)), 1)
+        for start in range(0, len(fold.held), size):
+            block = slice(start, start + size)
+            rows, part = fold.held[block], {fit: each[block] for fit, each in weights.items()}
+            scores = _scores(task.variants, part, of_heads[rows], of_tails, of_steps)
+            to_main[:, block] = scores[:, :, task.main_tails[fold.held]]
+            ranks[fold.round][:, rows], answers[fold.round][:, rows] = _marked(task, rows, scores)
+        leads[fold.round][:, fold.held] = _leads(task, fold, to_main)
+        if has_steps:
+            mean = _training_tails(task, fold, sums, own[task.reused]) - heads[fold.seen]
+            steps[:, fold.round, fold.held] = _steps(task, fold, heads, sums, mean.mean(axis=0))
+    return Ranks(ranks, answers, leads, steps)
+
+
+def _training_tails(
+    task: RetrievalTask, fold: Fold, sums: np.ndarray, reused: np.ndarray
+) -> np.ndarray:
+    """Each training head's mean tail, from the sums of all its tails less the held-out heads."""
+    tails = sums[fold.seen]
+    if len(fold.lost):
+        has_lost = task.right[np.ix_(fold.seen, task.reused[fold.lost])]
+        tails -= has_lost.astype(np.float32) @ reused[fold.lost]
+    tails /= fold.counts[:, None].astype(np.float32)
+    return tails
+
+
+def _weights(task: RetrievalTask, fold: Fold, kernels: dict) -> dict[tuple, np.ndarray]:
+    """By (γ, ridge): a ridge fit with a free bias, as (held, seen) weights on training targets."""
+    weights, count = {}, len(fold.seen)
+    for gamma, kernel in kernels.items():
+        kernel = kernel[np.append(fold.seen, fold.held)][:, fold.seen]
+        kernel -= kernel[:count].mean(axis=0)
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        for ridge in {each.ridge for each in task.variants if each.gamma == gamma} - {np.inf}:
+            fit = solved(kernel[:count], ridge, kernel[count:])
+            fit += 1 / count - fit.mean(axis=1, keepdims=True)
+            weights[gamma, ridge] = fit.astype(np.float32)
+    return weights
+
+
+def _scores(
+    variants: Sequence[Variant],
+    weights: dict[tuple, np.ndarray],
+    of_heads: np.ndarray,
+    of_tails: np.ndarray,
+    of_steps: np.ndarray,
+) -> np.ndarray:
+    """(variants, heads, candidates): the product of each variant's guess with each candidate."""
+    scores = np.empty((len(variants), *of_heads.shape), np.float32)
+    learnt = {(None, np.inf): of_steps.mean(axis=0)}
+    for score, variant in zip(scores, variants, strict=True):
+        fit = variant.gamma, variant.ridge
+        if variant == COSINE:
+            score[:] = of_heads
+        elif not variant.alpha:
+            np.matmul(weights[fit], of_tails, out=score)
+        else:
+            if fit not in learnt:
+                learnt[fit] = weights[fit] @ of_steps
+            step = learnt[fit] if variant.stretch == 1 else variant.stretch * learnt[fit]
+            np.add(of_heads, step, out=score)
+    return scores
+
+
+def _marked(
+    task: RetrievalTask, rows: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For these heads under each variant: the rank of the nearest right tail, and the answer."""
+    head, tail = np.nonzero(task.right[rows])
+    of_right, starts = scores[:, head, tail], np.searchsorted(head, np.arange(len(rows)))
+    best = np.maximum.reduceat(of_right, starts, axis=1)
+    nearest = np.maximum.reduceat(np.where(of_right == best[:, head], tail, -1), starts, axis=1)
+    scores[:, *np.nonzero(task.barred[rows])] = -np.inf
+    # Counting bits is several times as fast as summing truth values.
+    ahead = np.packbits(scores >= best[:, :, None] - np.float32(TIE), axis=2)
+    ranks = 1 + np.bitwise_count(ahead).sum(axis=2, dtype=np.int32)
+    return ranks, np.where(ranks == 1, nearest, scores.argmax(axis=2))
+
+
+def rivals(task: RetrievalTask, fold: Fold) -> np.ndarray:
+    """(held, held): True where the first head lacks the second's main tail, and is not that word."""
+    return ~task.barred[np.ix_(fold.held, task.main_tails[fold.held])]
+
+
+def _leads(task: RetrievalTask, fold: Fold, to_main: np.ndarray) -> np.ndarray:
+    """(variants, held), from each head's score for each head's main tail."""
+    lead = to_main.diagonal(axis1=1, axis2=2)[:, None] - to_main
+    wins = ((lead > TIE).astype(np.int8) - (lead < -TIE)) * rivals(task, fold)
+    return wins.sum(axis=1) + wins.sum(axis=2)
+
+
+def _steps(
+    task: RetrievalTask, fold: Fold, heads: np.ndarray, sums: np.ndarray, mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    own = heads[fold.held]
+    tails = sums[fold.held] / task.right[fold.held].sum(axis=1, keepdims=True)
+    return 2 - 2 * (own * tails).sum(axis=1), 2 * (tails - own) @ mean - mean @ mean
+
+
+class Hits(NamedTuple):
+    """How one rule did, when each fold took the layer and the variant that suited the others."""
+
+    right: np.ndarray  #: (rounds, heads) True where the answer was right
+    layers: np.ndarray  #: (rounds, heads) the position of the layer that each head got
+    answers: np.ndarray  #: (rounds, heads) as in `Ranks`
+    leads: np.ndarray  #: (rounds, heads) likewise
+    layer: int  #: the position of the layer that suits all the heads best
+    variant: Variant  #: likewise
+    by_layer: list[float]  #: the hits with each layer fixed
+
+
+def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) -> Hits:
+    """Choose a rule's layer and variant by the mean of 1 / rank. Of equals, the first is chosen."""
+    own = [task.variants.index(variant) for variant in task.rules[rule]]
+    ranks, answers, leads = (np.array([each[n][:, own] for each in by_layer]) for n in range(3))
+    merit, every_layer = 1 / ranks, np.arange(len(ranks))
+    layers, variants = np.zeros((2, task.rounds, len(task.heads)), dtype=int)
+    fixed = np.zeros(len(ranks))
+    for round, held, seen, *_ in task.folds:
+        # Not all the other heads: the reverse of a held-out pair would speak for it.
+        on_seen = merit[:, round][..., seen].sum(axis=2)
+        layers[round, held], variants[round, held] = np.unravel_index(on_seen.argmax(), on_seen.shape)
+        fixed += (ranks[every_layer, round, on_seen.argmax(axis=1)][:, held] == 1).sum(axis=1)
+    chosen = layers, np.arange(task.rounds)[:, None], variants, np.arange(len(task.heads))
+    on_all = merit.sum(axis=(1, 3))
+    layer, variant = np.unravel_index(on_all.argmax(), on_all.shape)
+    return Hits(
+        right=ranks[chosen] == 1,
+        layers=layers,
+        answers=answers[chosen],
+        leads=leads[chosen],
+        layer=int(layer),
+        variant=task.rules[rule][variant],
+        by_layer=(fixed / layers.size).tolist(),
+    )
+
+
+def blind_guess(task: RetrievalTask) -> np.ndarray:
+    """(rounds, heads): the hits of always giving the commonest tail of those in training.
+
+    To count in training alone would favour a tail that is rare in the fold, and so do worse than
+    chance: noise would beat that guess.
+    """
+    right, counts = np.zeros((task.rounds, len(task.heads)), bool), task.right.sum(axis=0)
+    for fold in task.folds:
+        commonest = fold.tails[counts[fold.tails].argmax()]
+        right[fold.round, fold.held] = task.right[fold.held, commonest]
+    return right
+
+
+def unseen_tails(task: RetrievalTask) -> np.ndarray:
+    """(rounds, heads): whether none of a head's tails was a tail in training."""
+    unseen = np.zeros((task.rounds, len(task.heads)), bool)
+    for fold in task.folds:
+        unseen[fold.round, fold.held] = ~task.right[np.ix_(fold.held, fold.tails)].any(axis=1)
+    return unseen

@@ -1,0 +1,219 @@
+"""From words to ranks: read each layer's vectors once, and search them for every relation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from relin import progress
+from relin.embeddings import Embedder
+from relin.embeddings.embedder import tokens_of, vectors_of
+from relin.measures.embedded import Embedded, Scaling
+from relin.parallel import Workers, in_parallel
+from relin.scoring.controls import CONTROLS, Control
+from relin.verdicts.candidates import Candidates
+from relin.verdicts.ladder import RULES, Hits, Ranks, RetrievalTask, choose_by_fold, rank_tails
+from relin.verdicts.spaces import Space, transformers
+
+LATE = 0.5  #: Layers past this share of a transformer's depth get more candidates.
+FIRST_DRAW = 2**32  #: The controls' seeds start here, beyond those of "random:DIM".
+OTHER_SPACE = 2**48  #: is added to a control's seed for heads in a space of their own
+#: Their vector for a word depends on no other word, so all relations can share it.
+BY_WORD = (CONTROLS["spelling"], CONTROLS["tokens"], CONTROLS["noise"])
+
+
+class Question(NamedTuple):
+    """A relation as it is put to a model."""
+
+    task: RetrievalTask
+    candidates: Candidates
+
+
+class Layer(NamedTuple):
+    """One relation's search in one layer."""
+
+    candidates: list[str]
+    ranks: Ranks
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to search."""
+
+    standardise: bool
+    workers: Workers
+    #: Whether every layer's own hits are wanted, and not only those of the layers that are chosen.
+    every_layer: bool = False
+
+    def in_model(self, questions: Sequence[Question], space: Space) -> list[list[Layer]]:
+        """Search each layer for each relation.
+
+        Most of a transformer's work would go to the further candidates of its late layers. These
+        can only lower a layer's hits, so a layer that is not chosen without them never needs them.
+        """
+        positions = range(len(space.layers))
+        late = late_layers(space)
+        first = [n for n in positions if n not in late or not self.is_eager(space)]
+        found = self._in_layers(questions, space, first, many=False)
+        again = [
+            n
+            for n, question in enumerate(questions)
+            if late and (self.is_eager(space) or _chosen_layers(question.task, found[n]) & {*late})
+        ]
+        widened = self._in_layers([questions[n] for n in again], space.keeping(late), late, many=True)
+        for n, layers in zip(again, widened, strict=True):
+            found[n] |= layers
+        return [[layers[n] for n in positions] for layers in found]
+
+    def is_eager(self, space: Space) -> bool:
+        """Whether the late layers are sure to need all their candidates."""
+        return self.every_layer or len(late_layers(space)) == len(space.layers)
+
+    def in_control(
+        self, questions: Sequence[Question], space: Space, control: Control, draw: int
+    ) -> list[Hits]:
+        """Search one draw of a control, which may use any rule. It gets the first layer's words."""
+        if control.reads == "untrained":
+            drawn = space.untrained()
+            assert drawn, "`diagnose` asks for this control only where there is a network"
+            searched = replace(self, every_layer=False).in_model(questions, drawn)
+            return [richest(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
+        if control not in BY_WORD and len(questions) > 1:
+            return [self.in_control([each], space, control, draw)[0] for each in questions]
+        tails = _ControlVectors(control, space.tails[0], FIRST_DRAW + draw, questions[0].task)
+        drawn = Space.of([tails])
+        if control.reads == "words":  # it has one way to read a word, and so an offset
+            questions = [each._replace(task=replace(each.task, rules=RULES)) for each in questions]
+        elif space.is_apart:
+            seed = tails.seed + OTHER_SPACE * space.two_spaces
+            drawn = Space.of([tails], [_ControlVectors(control, space.heads[0], seed, None)])
+        found = self._in_layers(questions, drawn, [0], many=0 in late_layers(space))
+        return [richest(q.task, [own[0]]) for q, own in zip(questions, found, strict=True)]
+
+    def _in_layers(
+        self, questions: Sequence[Question], space: Space, positions: Sequence[int], many: bool
+    ) -> list[dict[int, Layer]]:
+        """For each relation, by position, its search in these layers."""
+        if not questions or not positions:
+            return [{} for _ in questions]
+        lists = [each.candidates.many if many else each.candidates.few for each in questions]
+        heads, words = texts_of(questions, space, many)
+        for side, texts in [(space.heads, heads), (space.tails, words)]:
+            for embedder in transformers([side[position] for position in positions]):
+                embedder.prefetch(texts)  # here, since `calls` may be read in another thread
+
+        def calls() -> Iterator[tuple]:
+            head_rows, rows = ({text: n for n, text in enumerate(own)} for own in (heads, words))
+            places = [
+                (_rows(head_rows, task.heads), _rows(rows, own), _rows(rows, candidates.centre))
+                for (task, candidates), own in zip(questions, lists, strict=True)
+            ]
+            for position in positions:
+                of_heads = table = vectors_of(space.tails[position], words)
+                if space.is_apart:
+                    of_heads = vectors_of(space.heads[position], heads)
+                for (task, _), (own_heads, own, centre) in zip(questions, places, strict=True):
+                    arrays = of_heads[own_heads], table[own], table[centre]
+                    yield task, *arrays, space.is_apart, self.standardise
+
+        count = len(positions) * len(questions)
+        done = in_parallel(_search, calls(), self.workers, threads=True)
+        ranks = list(progress.bar(done, "Searching", count, leave=False, delay=2))
+        return [
+            {
+                position: Layer(own, each)
+                for position, each in zip(positions, ranks[n :: len(lists)], strict=True)
+            }
+            for n, own in enumerate(lists)
+        ]
+
+
+def late_layers(space: Space) -> list[int]:
+    """The positions of the layers that get more candidates."""
+    return [n for n, each in enumerate(space.tails) if getattr(each, "share_of_depth", 0) > LATE]
+
+
+def texts_of(questions: Sequence[Question], space: Space, many: bool) -> tuple[list[str], list[str]]:
+    """All that the heads' side must read, and all that the tails' side must."""
+    heads = list(dict.fromkeys(chain(*(each.task.heads for each in questions))))
+    lists = [each.candidates.many if many else each.candidates.few for each in questions]
+    if space.is_apart:
+        return heads, list(dict.fromkeys(chain(*lists)))
+    return (words := list(dict.fromkeys(chain(*lists, heads)))), words
+
+
+def scalings(
+    heads: np.ndarray, centre: np.ndarray, is_apart: bool, standardise: bool
+) -> tuple[Scaling, Scaling]:
+    """The centre and the scale of heads, and those of tails, from these words' vectors.
+
+    Sides that are apart are each standardised alone: a prompt's states are much alike.
+    """
+    of_tails = Scaling.of(centre, standardise or is_apart)
+    return Scaling.of(heads, True) if is_apart else of_tails, of_tails
+
+
+def richest(task: RetrievalTask, layers: Sequence[Layer]) -> Hits:
+    """The hits of the rule that may use any variant."""
+    return choose_by_fold(task, [layer.ranks for layer in layers], "nonlinear")
+
+
+def _search(
+    task: RetrievalTask,
+    heads: np.ndarray,
+    candidates: np.ndarray,
+    centre: np.ndarray,
+    is_apart: bool,
+    standardise: bool,
+) -> Ranks:
+    of_heads, of_tails = scalings(heads, centre, is_apart, standardise)
+    return rank_tails(task, _prepared(heads, of_heads), _prepared(candidates, of_tails))
+
+
+def _prepared(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """As `Scaling.prepare`, but in place and in single precision, which halves the time."""
+    vectors = vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
+    vectors = np.require(vectors, requirements="W")
+    vectors -= scaling.centre.astype(vectors.dtype)
+    if (scaling.scale != 1).any():
+        vectors /= scaling.scale.astype(vectors.dtype)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
+    return vectors.astype(np.float32, copy=False)
+
+
+def _rows(rows: Mapping[str, int], texts: Sequence[str]) -> np.ndarray:
+    return np.array([rows[text] for text in texts])
+
+
+def _chosen_layers(task: RetrievalTask, layers: Mapping[int, Layer]) -> set[int]:
+    """The positions that some rule takes, for a fold or for all the heads."""
+    ranks = [layer.ranks for layer in layers.values()]
+    found = [choose_by_fold(task, ranks, rule) for rule in task.rules]
+    return {position for hits in found for position in (hits.layer, *hits.layers.flat)}
+
+
+@dataclass(frozen=True)
+class _ControlVectors:
+    """A control in a model's place, as an embedder."""
+
+    control: Control
+    model: Embedder
+    seed: int
+    task: RetrievalTask | None  #: whose pairs it is shown. With none, each word is its own pair.
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        if self.control.reads == "vectors":
+            vectors = vectors_of(self.model, texts).copy()
+        else:
+            vectors = np.zeros((len(texts), vectors_of(self.model, texts[:1]).shape[1]))
+        rows = {text: n for n, text in enumerate(texts)}
+        pairs = np.c_[: len(texts), : len(texts)]
+        if self.task:  # Between two spaces, this side has no heads.
+            named = [(self.task.heads[h], self.task.words[t]) for h, t in self.task.pairs]
+            pairs = np.array([(rows.get(head, rows[tail]), rows[tail]) for head, tail in named])
+        tokens = tokens_of(self.model, texts) if self.control.reads == "tokens" else ()
+        data = Embedded(vectors, pairs, np.ones(len(texts), bool), tuple(texts), tokens)
+        return self.control.draw(data, self.seed).vectors

@@ -1,0 +1,136 @@
+"""A verdict as a row, and the table of such rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from relin.relations import RelationSet
+from relin.scoring.controls import Control
+from relin.verdicts.ladder import Hits, unseen_tails
+from relin.verdicts.rules import FORMS, Evidence
+from relin.verdicts.search import Layer, Question, Search
+from relin.verdicts.spaces import Space
+
+Row = dict[str, Any]
+
+ANSWER = ["relation", "title", "group", "model", "verdict", "layer", "hits", "hits_low"]
+ANSWER += ["hits_high", "stability", "runner_up"]
+ABOUT = ["explained", "unseen_hits", "unseen_share", "heads", "heads_asked", "candidates", "easy"]
+ABOUT += ["unknown", "note", "options", "settings", "seed", "revision", "source", "checksum"]
+BY_LAYER = ["hits_by_layer", "bounds_by_layer"]
+VERDICT_DETAILS = ["guesses", "pairs", "bounds", *BY_LAYER]
+TYPES = {"heads_asked": "Int64", "candidates": "Int64", "easy": "boolean"}
+TAKEN = [*FORMS, "blind", "unseen"]  #: No control may have these names, which columns have.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One relation's verdict in one model, with all that it rests on."""
+
+    name: str  #: one of `VERDICTS`
+    resampled: dict[str, float]  #: the share of resamples of the heads that give each verdict
+    evidence: Evidence
+    hits: dict[str, Hits]  #: by rule
+    layers: Sequence[Layer]
+
+    @property
+    def rule(self) -> str:
+        """The rule whose hits and layer stand beside it: its own, or else the best."""
+        if self.name in FORMS:
+            return self.name
+        return max(self.hits, key=lambda rule: self.hits[rule].right.sum())
+
+
+def verdict_columns(question: Question, verdict: Verdict, layers: Sequence[Any]) -> Row:
+    """Return the verdict, its layer and its hits as one row."""
+    evidence, rule = verdict.evidence, verdict.rule
+    found, unseen = verdict.hits[rule], unseen_tails(question.task)
+    row: Row = {f"{name}_hits": float(own.mean()) for name, own in evidence.hits.items()}
+    for other in evidence.hits.keys() - set(FORMS[1:]):
+        row[f"over_{other}_hits_low"] = max(evidence.lead(rule, other)[1].item(), -1)
+    row["hits"] = row[f"{rule}_hits"]
+    row["hits_low"], row["hits_high"] = evidence.bounds(rule, row["hits"])
+    return row | {
+        "verdict": verdict.name,
+        "layer": layers[found.layer],
+        "stability": verdict.resampled.get(verdict.name, 0.0),
+        "runner_up": next((name for name in verdict.resampled if name != verdict.name), ""),
+        "explained": evidence.explained().item() if "offset" in verdict.hits else np.nan,
+        "unseen_hits": found.right[unseen].mean() if unseen.any() else np.nan,
+        "unseen_share": unseen.mean(),
+        "heads_asked": len(question.task.heads),
+        "candidates": len(verdict.layers[found.layer].candidates),
+        "easy": question.candidates.easy,
+    }
+
+
+def details(question: Question, verdict: Verdict, layers: Sequence[Any], search: Search) -> Row:
+    """Return the columns that hold lists and mappings."""
+    task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
+    row = {
+        "guesses": _guesses(question, verdict),
+        "pairs": tuple((task.heads[head], task.words[tail]) for head, tail in task.pairs.tolist()),
+        "bounds": {rule: bounds(rule, found.right.mean()) for rule, found in rules},
+    }
+    if not search.every_layer:
+        return row
+    return row | {
+        "hits_by_layer": {rule: dict(zip(layers, f.by_layer, strict=True)) for rule, f in rules},
+        "bounds_by_layer": {rule: [bounds(rule, own) for own in f.by_layer] for rule, f in rules},
+    }
+
+
+def _guesses(question: Question, verdict: Verdict) -> list[Row]:
+    """Each head's answer, in the relation's order. If any round got it wrong, it is that one."""
+    task, found = question.task, verdict.hits[verdict.rule]
+    unseen, guesses = unseen_tails(task), []
+    for head in dict.fromkeys(task.pairs[:, 0].tolist()):
+        shown = found.right[:, head].argmin(), head
+        guess = verdict.layers[found.layers[shown]].candidates[found.answers[shown]]
+        guesses.append(
+            {
+                "head": task.heads[head],
+                "tail": task.words[task.main_tails[head]],
+                "guess": guess,
+                "right": bool(found.right[shown]),
+                "hits": float(found.right[:, head].mean()),
+                "unseen": bool(unseen[shown]),
+            }
+        )
+    return guesses
+
+
+def labelled(spaces: Iterable[Space]) -> list[tuple[str, Space]]:
+    """Name each distinct model. Different ones with one name are numbered."""
+    named: list[tuple[str, Space]] = []
+    for space in spaces:
+        alike = [other for _, other in named if str(other.label) == str(space.label)]
+        if not any(_is_repeat(space, other) for other in alike):
+            named.append((space.label.model + f" #{len(alike) + 1}" * bool(alike), space))
+    return named
+
+
+def _is_repeat(one: Space, other: Space) -> bool:
+    return one.key == other.key if one.key else one.tails[0] is other.tails[0]
+
+
+def of_rows(
+    rows: list[Row],
+    source: RelationSet,
+    origin: Mapping[str, Any],
+    controls: Sequence[Control],
+    with_details: bool,
+) -> pd.DataFrame:
+    """Join the rows into a table, in which each says where it came from."""
+    baselines = ["blind", *(control.name for control in controls)]
+    columns = [*ANSWER, *(f"{name}_hits" for name in [*FORMS, *baselines])]
+    columns += [*(f"over_{name}_hits_low" for name in ["similarity", *baselines]), *ABOUT]
+    if with_details:
+        columns += VERDICT_DETAILS
+    origin = {**origin, "source": source.name, "checksum": source.checksum[:12]}
+    table = pd.DataFrame([row | origin for row in rows], columns=columns, dtype=object)
+    # A layer is a number, "input" or None, which no narrower type holds.
+    return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
