@@ -1,6 +1,7 @@
 """Word vectors in a table: a matrix with its words, a mapping, a DataFrame or gensim's vectors."""
 
 import copy
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from relin.errors import RelinError
 SCALE_SAMPLE = 10_000
 EXAMPLES = 5
 MOST_WORDS = 200_000  #: of a vocabulary. A file lists its frequent words first.
+#: What a table may hold beside its vectors. "Unnamed: 0" is pandas' name for saved row numbers.
+BOOKKEEPING = re.compile(r"unnamed: \d+|(.*[ _])?(id|idx|index|row|rank|count|freq(uency)?)", re.I)
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,8 @@ class Subwords:
 class VectorTable(Mapping[str, np.ndarray]):
     """Rows of a matrix by word. Of two rows for one word the first counts, as in gensim."""
 
-    def __init__(
-        self, words: list[str], vectors: Any, subwords: Subwords | None = None, note: str = ""
-    ) -> None:
+    def __init__(self, words: list[str], vectors: Any, subwords: Subwords | None = None) -> None:
         self.words, self.vectors, self.subwords = words, vectors, subwords
-        self.note = note  #: what was left out of the file, for a warning
         self.rows = dict(zip(reversed(words), range(len(words) - 1, -1, -1), strict=True))
 
     def __getitem__(self, word: str) -> np.ndarray:
@@ -131,10 +131,8 @@ class Static:
 
     rereads = True
 
-    def __init__(
-        self, table: Any, label: Label, subwords: Subwords | None = None, *, any_case: bool = True
-    ) -> None:
-        self.table, self.label, self.subwords, self.any_case = table, label, subwords, any_case
+    def __init__(self, table: Any, label: Label, subwords: Subwords | None = None) -> None:
+        self.table, self.label, self.subwords = table, label, subwords
         self._keys = getattr(table, "key_to_index", table)  # gensim's KeyedVectors has the former
         if not len(self._keys):
             raise RelinError(f"{label} holds no vectors.")
@@ -178,24 +176,14 @@ class Static:
         """The first few keys, to show how this table spells its words."""
         return [str(key) for key in islice(self._keys, EXAMPLES)]
 
-    def strict(self) -> "Static":
-        """The same table, without subwords and without finding `Paris` for `paris`."""
-        other = Static(self.table, replace(self.label, options="strict"), any_case=False)
-        return other.at(self.layer) if self.depth else other
-
     def _key(self, text: str) -> str | None:
         joined = text.replace(" ", "_")  # how word2vec writes a phrase
-        spellings = [text, joined, text.lower(), joined.lower()]
-        if self.any_case:
-            spellings += [text.title(), joined.title()]
-        for spelling in spellings:
+        for spelling in [text, joined, text.lower(), joined.lower(), text.title(), joined.title()]:
             if spelling in self._keys:
                 return spelling
             if not spelling.isascii() and spelling in self._decomposed_keys:
                 return self._decomposed_keys[spelling]
-        if self.any_case:
-            return self._cased_keys.get(text.lower()) or self._cased_keys.get(joined.lower())
-        return None
+        return self._cased_keys.get(text.lower()) or self._cased_keys.get(joined.lower())
 
     def _words(self) -> Iterator[str]:
         return (key for key in self._keys if isinstance(key, str))
@@ -313,6 +301,12 @@ def _from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
                 f"text, got {len(texts)} columns of text. Name the words with set_index()."
             )
     if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        if extra := _extra_columns(frame):
+            raise RelinError(
+                f"{name}: the DataFrame's columns {extra!r:.200} look like row numbers, ids or "
+                f"counts, and not like dimensions. Leave them out with .drop(columns={extra!r:.200}"
+                "). If they are dimensions, pass the table as (words, matrix)."
+            )
         return paired(frame.index, frame.to_numpy(), name)
     if frame.shape[1] == 1:  # each entry is a whole vector
         return paired(frame.index, frame.iloc[:, 0].to_numpy(), name)
@@ -321,6 +315,26 @@ def _from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
         f"{name}: expected only numbers beside the DataFrame's words, or one column of vectors, "
         f"got other values in {others!r:.80}."
     )
+
+
+def _extra_columns(frame: pd.DataFrame) -> list[Any]:
+    """Return the columns whose name or numbers set them apart from a vector's dimensions."""
+    names = [str(column) for column in frame.columns]
+    numbered = np.array([name[-1:].isdigit() for name in names])
+    extra = counting(frame.head(SCALE_SAMPLE).to_numpy(float, na_value=np.nan))
+    extra |= np.array([bool(BOOKKEEPING.fullmatch(name)) for name in names], dtype=bool)
+    if numbered.sum() > len(names) / 2:
+        extra |= ~numbered
+    return frame.columns[extra].tolist()
+
+
+def counting(matrix: np.ndarray) -> np.ndarray:
+    """Return whether each column holds counts or ids, in a matrix that has fractions elsewhere."""
+    rows = np.nan_to_num(matrix[:SCALE_SAMPLE])
+    whole = (rows == rows.round()).all(axis=0)
+    found = whole & (rows >= 0).all(axis=0) & ~whole.all()
+    found[found] = [len(np.unique(column)) > 2 for column in rows.T[found]]  # two are a flag's
+    return found
 
 
 def _has_text(values: pd.Index | pd.Series) -> bool:

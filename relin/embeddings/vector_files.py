@@ -32,12 +32,13 @@ from relin.embeddings.static import (
     Static,
     Subwords,
     VectorTable,
+    counting,
     decoded,
     from_archive,
     paired,
     unreadable_array,
 )
-from relin.errors import RelinError, suggest, warn
+from relin.errors import RelinError, suggest
 from relin.storage import (
     Owner,
     atomic,
@@ -73,8 +74,6 @@ PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 FASTTEXT_START = struct.pack("<i", 793712314)
 #: Of fastText's header, the dimension, the number of subword vectors and the number of words.
 FASTTEXT_SIZES = struct.Struct("<8x i 28x i 24x i")
-#: A text file may have one line that cannot be read for each this many that can.
-LINES_PER_BROKEN_LINE = 1000
 
 
 def names_file(name: str) -> bool:
@@ -140,9 +139,24 @@ def _load(source: File, file: Path, name: str) -> Static:
         table = read(source)
     if read is read_npy and isinstance(word_list := word_list_of(source), Path):
         checksum = digest([checksum, file_digest(word_list)])
-    if table.note:
-        warn(f"{source} is used although {table.note}.")
+    if isinstance(table.vectors, np.ndarray) and table.vectors.ndim == 2:
+        _refuse_counts(table.vectors, source)
     return Static(table, Label(name, checksum), table.subwords)
+
+
+def _refuse_counts(vectors: np.ndarray, source: File) -> None:
+    """Stop if a row number, an id or a count stands before or after each word's vector."""
+    if vectors.dtype.kind != "f" or not vectors.size:
+        return
+    counts = counting(vectors)
+    for column, which in [(0, "first"), (-1, "last")]:
+        if counts[column]:
+            shown = ", ".join(f"{number:.0f}" for number in vectors[:3, column])
+            raise RelinError(
+                f"{source}: each word's {which} number ({shown}, ...) looks like a row number, an "
+                "id or a count, and not like a dimension. Delete that column. If it is a "
+                "dimension, pass the table in Python as (words, matrix)."
+            )
 
 
 def _member(archive: zipfile.ZipFile, path: Path) -> str:
@@ -251,33 +265,29 @@ def _text(source: File, dim: int, promised: int | None) -> VectorTable:
     """
     words: list[str] = []
     rows = []
-    broken, first_broken = 0, ""
     with opened(source) as file:
         lines = _lines(progress.bar(file, source.name, unit=" words", delay=2))
         if promised is not None:
             next(lines)
         for number, line in lines:
-            if row := _row(line, dim):
+            if not (row := _row(line, dim)):
+                remedy = "Mend or delete that line."
+                if words and not line.endswith((b"\n", b"\r")):
+                    remedy = "The file may be cut short."
+                elif promised is not None:
+                    remedy = "Mend that line, or delete both it and the file's first line."
+                raise RelinError(
+                    f"{source}, line {number}: expected a word and {dim or 'some'} numbers, with "
+                    f"spaces between them and in UTF-8, got {line[:60]!r}. {remedy}"
+                )
+            # pandas writes a header such as "word 0 1 2 3", which is no vector of "word".
+            if number > 1 or dim < 4 or line.split()[-dim:] != [b"%d" % n for n in range(dim)]:
                 words.append(row[0])
                 rows.append(row[1])
-                continue
-            broken += 1
-            fault = (
-                f"line {number}: expected a word and {dim or 'some'} numbers, with spaces between "
-                f"them and in UTF-8, got {line[:60]!r}"
-            )
-            first_broken = first_broken or fault
-            if words and not line.endswith((b"\n", b"\r")):
-                raise RelinError(f"{source}, {fault}. The file may be cut short.")
-            if broken > 100 + len(words) / LINES_PER_BROKEN_LINE:  # no need to read on
-                break
-    if broken > len(words) / LINES_PER_BROKEN_LINE:
-        raise RelinError(f"{source}, {first_broken}.")
-    if not words or (promised is not None and not 0 <= promised - len(words) <= broken):
+    if not words or promised not in (None, len(words)):
         expected = "" if promised is None else f"; its first line promises {promised:,}"
         raise RelinError(f"{source} holds {len(words):,} vectors{expected}.")
-    note = f"{broken:,} of its lines could not be read, first {first_broken}" if broken else ""
-    return VectorTable(words, np.array(rows), note=note)
+    return VectorTable(words, np.array(rows))
 
 
 def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -294,7 +304,7 @@ def _row(line: bytes, dim: int) -> tuple[str, np.ndarray] | None:
     if not dim or len(fields) != dim + 1:
         return None
     word = decoded(fields[0].strip())
-    if re.search(r"\s-?\d*\.\d+(e[-+]?\d+)?$", word):  # not a word with a space: a number too many
+    if re.search(r"[ \t]-?\d*\.\d+(e[-+]?\d+)?$", word):  # no word with a space: a number too many
         return None
     try:
         return word, np.array(fields[1:], dtype=np.float32)
@@ -358,8 +368,10 @@ def _words(source: File, rows: int) -> Any:
     words = [decoded(line.strip()) for line in source.read_bytes().rstrip().splitlines()]
     if len(words) != rows:  # otherwise an empty line is a token, with a row of its own
         words = [word for word in words if word]
-    if all(re.fullmatch(r"\S+\s+-?[\d.]+", word) for word in words):  # `word count`, as in GloVe's
-        return [word.split()[0] for word in words]
+    if words and all(re.fullmatch(r"\S+\s+-?[\d.]+", word) for word in words):  # `word count`
+        words, numbers = map(list, zip(*map(str.split, words), strict=True))
+        if set(numbers) == set(map(str, range(rows))):  # or else `word row`, in any order
+            return dict(zip(words, map(int, numbers), strict=True))
     return words
 
 
@@ -408,7 +420,7 @@ def _write_cached(folder: Path, owner: Owner, table: VectorTable) -> None:
         with atomic(folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
             np.save(file, array)
     checksums = {name: crc(folder / f"{name}.npy") for name in arrays}
-    about = {"words": table.words, "checksums": checksums, "lengths": lengths, "note": table.note}
+    about = {"words": table.words, "checksums": checksums, "lengths": lengths}
     remember("tables", folder.name, about, owner)
 
 
@@ -420,7 +432,7 @@ def _read_cached(folder: Path, owner: Owner) -> VectorTable | None:
     except (OSError, ValueError):
         return None
     subwords = Subwords(arrays["subwords"], *about["lengths"]) if about["lengths"] else None
-    return VectorTable(about["words"], arrays["vectors"], subwords, about["note"])
+    return VectorTable(about["words"], arrays["vectors"], subwords)
 
 
 def _mapped(path: Path, checksum: int) -> np.ndarray:

@@ -40,15 +40,6 @@ def test_a_cased_table_finds_capitals_only_when_it_lacks_the_word():
     assert not embedder.knows("maße")
 
 
-def test_a_strict_table_finds_no_capitals_and_says_so():
-    strict = relin.load_embedder({"Paris": [1], "USA": [2], "rome": [3]}).strict()
-    known = [text for text in ["paris", "usa", "Paris", "Rome"] if strict.knows(text)]
-    assert known == ["Paris", "Rome"]
-    assert str(strict.label) == "vectors (strict)"
-    first = relin.load_embedder({"a": [[1, 2], [3, 4]]}, layer=0).strict()
-    assert first.embed(["a"]).tolist() == [[1, 2]] and first.label.layer == 0
-
-
 @pytest.mark.parametrize("stored", ["NFC", "NFD"])
 @pytest.mark.parametrize("asked", ["NFC", "NFD"])
 def test_unicode_forms_are_one_word(stored, asked):

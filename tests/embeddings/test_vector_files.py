@@ -9,6 +9,7 @@ import zipfile
 
 import gensim
 import numpy as np
+import pandas as pd
 import pytest
 from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
@@ -141,14 +142,35 @@ def test_a_broken_or_repeated_token_leaves_the_others_their_vectors(tmp_path, fo
 @pytest.mark.parametrize("header", ["", "2001 2\n"])
 @pytest.mark.parametrize("broken", ["bad 0.5", "bad 0.5 0.5 0.5", "bad 0.5 x", "b\nad 0.5 0.5"])
 @pytest.mark.parametrize("place", [0, 1500])
-def test_a_rare_broken_line_is_left_out_with_a_warning(tmp_path, header, broken, place):
-    lines = [f"w{n} {n}.5 1.0" for n in range(2000)]
-    lines.insert(place, broken)
-    (tmp_path / "v.txt").write_text(header + "\n".join(lines) + "\n")
-    with pytest.warns(relin.RelinWarning, match=f"line {place + 1 + bool(header)}:") as caught:
-        embedder = assert_holds(tmp_path / "v.txt", [[0.5, 1], [1999.5, 1]], ["w0", "w1999"])
-    assert len(caught) == 2  # from the cache too
-    assert not embedder.knows("bad")
+def test_even_one_broken_line_is_refused_and_the_advice_works(tmp_path, header, broken, place):
+    lines = [f"w{n} {n}.5 1.0\n" for n in range(2000)]
+    (tmp_path / "v.txt").write_text(
+        "".join([header, *lines[:place], f"{broken}\n", *lines[place:]])
+    )
+    advice = "delete both it and the file's first line" if header else "delete that line"
+    assert_refused(tmp_path / "v.txt", f"line {place + 1 + bool(header)}:.*{advice}")
+    (tmp_path / "v.txt").write_text("".join(lines))
+    assert_holds(tmp_path / "v.txt", [[0.5, 1], [1999.5, 1]], ["w0", "w1999"])
+
+
+def test_a_token_may_end_with_a_number_after_a_no_break_space(tmp_path):
+    (tmp_path / "v.vec").write_text("2 2\nthe 1 2\nv.\u00a01.5 3 4\n", encoding="utf-8")
+    assert_holds(tmp_path / "v.vec", [[3, 4]], ["v.\u00a01.5"])
+
+
+@pytest.mark.parametrize(("which", "place"), [("first", 0), ("last", 4)])
+def test_a_count_beside_each_vector_is_no_dimension(tmp_path, which, place):
+    counted = np.insert(VECTORS, place, [900, 41, 40, 7, 2], axis=1)
+    np.savez(tmp_path / "v.npz", words=WORDS, vectors=counted)
+    for path in [saved(tmp_path / "v.txt", "glove", counted), tmp_path / "v.npz"]:
+        assert_refused(path, rf"{which} number \(900, 41, 40, .*\(words, matrix\)")
+    assert_holds((WORDS, counted), counted)
+
+
+def test_the_header_that_pandas_writes_is_no_vector(tmp_path):
+    words = [*WORDS[:4], "word"]
+    pd.DataFrame(VECTORS, index=words).to_csv(tmp_path / "v.txt", sep="\t", index_label="word")
+    assert_holds(tmp_path / "v.txt", VECTORS, words)
 
 
 @pytest.mark.parametrize(
@@ -194,8 +216,7 @@ def fasttext():
 def test_fasttext_gives_unknown_words_their_subwords(fasttext, tmp_path, packing):
     save_facebook_model(fasttext, str(tmp_path / "v.bin"))
     words = [*WORDS, "parisian", "cafés"]
-    embedder = assert_holds(packed(tmp_path / "v.bin", packing), fasttext.wv[words], words)
-    assert not embedder.strict().knows("parisian")
+    assert_holds(packed(tmp_path / "v.bin", packing), fasttext.wv[words], words)
 
 
 def test_a_fasttext_object_gives_subwords_too(fasttext):
@@ -254,6 +275,7 @@ def test_a_bad_npz_is_refused(tmp_path, arrays, message):
         ("v.vocab", "\n".join(WORDS)),
         ("v.txt", "\ufeff" + " \r\n\r\n".join(WORDS) + "\r\n"),
         ("vocab.txt", "".join(f"{word} 12\n" for word in WORDS)),
+        ("vocab", "".join(f"{word} {WORDS.index(word)}\n" for word in sorted(WORDS))),
         ("v_words.json", json.dumps(WORDS)),
         ("Vocab.json", json.dumps({word: WORDS.index(word) for word in sorted(WORDS)})),
     ],

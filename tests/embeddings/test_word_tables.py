@@ -1,5 +1,7 @@
 """The containers that people hold vectors in."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +56,36 @@ def test_a_container_gives_its_vectors(kind):
     assert np.isfinite(unknown).all()
     assert [embedder.knows(word) for word in ["Paris", "gnu"]] == [True, False]
     assert embedder.label.model == "mine"
+
+
+def test_saved_row_numbers_are_no_dimension():
+    frame = pd.read_csv(io.StringIO(FRAME.reset_index(names="word").to_csv()))
+    with pytest.raises(relin.RelinError, match=r"row numbers.*drop\(columns=\['Unnamed: 0'\]\)"):
+        relin.diagnose(relin.Relation("r", [WORDS[:2]]), frame)
+    mended = relin.load_embedder(frame.drop(columns=["Unnamed: 0"]))
+    np.testing.assert_array_equal(mended.embed(WORDS), VECTORS)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.set_axis(["x", "y"], axis=1).assign(seen=[900, 41, 7]),
+        FRAME.set_axis(["x", "y"], axis=1).round().assign(word_id=[5, 1, 7]),
+        FRAME.assign(zipf=[4.5, 1.25, 0.5]),
+    ],
+    ids=["by its numbers", "by its name", "among numbered columns"],
+)
+def test_an_id_or_a_count_is_no_dimension(frame):
+    with pytest.raises(relin.RelinError, match=rf"\['{frame.columns[-1]}'\].*\(words, matrix\)"):
+        relin.load_embedder(frame)
+    assert relin.load_embedder(frame.drop(columns=frame.columns[-1])).dim == 2
+    assert relin.load_embedder((frame.index, frame.to_numpy())).dim == 3
+
+
+def test_whole_numbers_and_flags_can_be_dimensions():
+    features = FRAME.set_axis(["x", "y"], axis=1).assign(alive=[0, 1, 1])
+    for frame in [FRAME.abs().round().astype(int), features]:
+        np.testing.assert_array_equal(relin.load_embedder(frame).embed(WORDS), frame)
 
 
 def test_a_gensim_model_gives_the_vectors_of_its_words():
