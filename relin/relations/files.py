@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from relin.errors import RelinError, warn
+from relin.errors import RelinError
 from relin.relations.formats import (
     FORMATS,
     ZIP_ERRORS,
@@ -32,7 +32,8 @@ NOT_RELATIONS = re.compile(
 )
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 #: Files that may hold pairs, in a form that relin does not read from a folder.
-UNREAD = {*OTHER_WORKBOOKS, ".parquet", ".feather", ".arrow", ".gz", ".bz2", ".xz", ".zip"}
+UNREAD = {*OTHER_WORKBOOKS, ".parquet", ".feather", ".arrow", ".pkl", ".tab", ".psv", ".dat", ".nt",
+          ".ttl", ".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".7z"}  # fmt: skip
 #: A template whose subject is [X], and which ends with its object [Y].
 CLOZE = re.compile(r"(.*)\[X\](.*?) *\[Y\]\W*")
 
@@ -81,12 +82,14 @@ def read(path: Path, options: FileOptions) -> Iterator[Document]:
     """The documents of a file, folder or zip. Those of a zip can be read until the loop ends."""
     with listing(path) as (chosen, left_out):
         check_size(path, chosen, options.max_megabytes)
-        exported = {stem(file) for file in chosen}
-        if unread := [file.name for file in left_out if stem(file) not in exported]:
-            warn(
-                f"{path}: left out {', '.join(unread[:5])}{', ...' if len(unread) > 5 else ''}. "
-                "Beside other relation files, workbooks and JSON Lines are not read: give them as "
-                "a source of their own. Unpack any other kind, or save it as CSV."
+        exported = {name for file in chosen for name in (stem(file), file.name)}
+        unread = [file.name for file in left_out if stem(file) not in exported]
+        if unread and not options.skip_unread:
+            raise RelinError(
+                f"{path} holds files that may have pairs, and that would be left out: "
+                f"{', '.join(unread[:5])}{', ...' if len(unread) > 5 else ''}. Unpack them or save "
+                "them as CSV. A workbook or JSON Lines can also be a source of its own. To read "
+                "only the other files, pass --skip-unread (skip_unread=True in Python)."
             )
         sorted_into_folders = len({str(file.parent) for file in chosen}) > 1
         for file in chosen:

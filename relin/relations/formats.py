@@ -12,18 +12,19 @@ from pathlib import Path, PurePath
 from statistics import median_low
 from typing import NamedTuple
 
-from relin.errors import RelinError, warn
+from relin.errors import RelinError
 from relin.options import option
 from relin.relations import bats, records, tables
 from relin.relations.layout import (
+    Columns,
     Guesses,
     Layout,
     Place,
     Row,
     names_sides,
-    note_first_pair,
     prompts_among,
-    refuse_likely_header,
+    refuse_identifiers,
+    settle_first_row,
 )
 from relin.relations.relation import Relation, tidy
 
@@ -70,9 +71,14 @@ class Document:
 
     def relations(self, guesses: Guesses) -> list[Relation]:
         """Read the file in its format."""
-        if self.options.where and not FORMATS[self.format].has_columns:
-            warn(f"{self.file} has no columns, so `where` does not apply, and all of it is read.")
-        return FORMATS[self.format].read(self, guesses)
+        if self.options.tests and not FORMATS[self.format].has_columns:
+            raise RelinError(
+                f"{self.file} has no columns, so the test {self.options.tests[0]!r} does not "
+                "apply. Leave out --where (where= in Python)."
+            )
+        found = FORMATS[self.format].read(self, guesses)
+        refuse_identifiers(found, str(self.file), self.options)
+        return found
 
 
 def suffix(file: File) -> str:
@@ -108,10 +114,9 @@ def _read_bats(document: Document, guesses: Guesses) -> list[Relation]:
     place, options, text = document.place, document.options, document.text
     if not (options.format or options.header is False or bats.FILE_NAME.fullmatch(place.name)):
         # It may be a spreadsheet's export with a header.
-        rows = [Row(line, [head, *tails]) for line, head, tails in bats.entries(text)]
-        if rows and rows[0].filled:
-            refuse_likely_header(rows, place)
-            note_first_pair(rows, 0, place, guesses)
+        rows = [Row(line, [head, "/".join(tails)]) for line, head, tails in bats.entries(text)]
+        if rows and all(row.filled for row in rows):  # or else the malformed line is named below
+            settle_first_row(rows, Columns(0, 1, None, None), place, guesses)
     found = bats.parse(text, place.name, place.where, keep_underscores=options.keep_underscores)
     return [bats.annotated_if_bats(found)]
 
@@ -140,8 +145,8 @@ def _is_table(document: Document) -> bool:
         return True
     if names_sides(Row(0, document.top[0].split("\t"))) or _has_spaced_header(document):
         return True
-    if "\t" in text:
-        return _usual_width(document, "\t") > 2  # which no line of a BATS file may have
+    if "\t" in text:  # no line of a BATS file has three fields, or an address with its slashes
+        return _usual_width(document, "\t") > 2 or bool(re.search(r"://|\t/\w+/", text))
     if all(len(line.split()) in (0, 2) for line in document.top):  # a comma may be a word's own
         return max(_usual_width(document, mark) for mark in ",;") > 1
     return "," in text or ";" in text or _is_spaced_triples(document)
@@ -289,6 +294,9 @@ class FileOptions(Layout):
         None,
         "The title of a workbook's sheet to read. By default all with a table.",
         repeatable=True,
+    )
+    skip_unread: bool = option(
+        False, "Read a folder or zip even if it also holds data files that relin does not read."
     )
     max_megabytes: float = option(
         100,

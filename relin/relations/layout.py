@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from relin.errors import RelinError, suggest, warn
-from relin.options import Options, option
-from relin.relations.relation import EXPECTED_PROMPT, SLOT, is_template
+from relin.options import Options, listed, option
+from relin.relations.relation import EXPECTED_PROMPT, SLOT, Relation, is_template
 
 #: Names that mark a row as the header, as (head column, tail column).
 HEADERS = [("head", "tail"), ("heads", "tails"), ("subject", "object"), ("source", "target"),
@@ -26,15 +26,38 @@ QUESTIONS = [("word1", "word2", "word3", "word4"), ("word1", "word2", "word3", "
 SECTIONS = ("relation", "type", "category", "section")  #: They name such a question's relation.
 #: What files of triples call their middle column, besides "relation".
 PREDICATES = ("predicate", "property", "rel", "relationship", "p", "r")
-#: Words that name a column as often as they are one. A first row of these alone is ambiguous.
-LABELS = set(
-    "active adjective adverb animal answer antonym base capital category city color "  # noqa: SIM905
-    "colour comparative country currency definition english female first form from head hypernym "
-    "hyponym input key label language left lemma male name negation noun object occupation output "
-    "part passive past person plural present question right second sentence singular sound source "
-    "relation subject superlative synonym tail target term text thing to translation value "
-    "verb whole word".split()
+#: Other columns of a table, which may well hold their own name.
+TABLE_WORDS = ("relation", "group", "prompt", "note", "notes")
+#: Words that name a column far more often than they are a head or a tail.
+TERMS = set(
+    "abbreviation adjective adverb antonym comparative demonym derivation entity gerund gloss "  # noqa: SIM905
+    "holonym hypernym hyponym infinitive inflected inflection lemma meronym negation noun "
+    "paraphrase participle plural preterite singular superlative synonym translation verb".split()
 )
+#: Words that name a column as often as they are one. A first row of these alone is ambiguous.
+LABELS = TERMS | set(
+    "active adult after animal answer artist author baby base before book brand capital category "  # noqa: SIM905
+    "cause child chinese city class code col color colour column company concept continent "
+    "country cue currency de definition derived effect element en english es female feminine "
+    "field first food form fr french from fruit gender german habitat head home input insect "
+    "instrument italian item job key kind label landmark language left location male masculine "
+    "meaning member name nation nationality number object occupation opposite original output "
+    "parent part passive past person place player present product profession question region "
+    "relation response right root russian second sentence sound source spanish species sport state "
+    "stem subject symbol tail target tense term text thing title to tool type use value whole "
+    "word year young".split()
+)
+#: Marks that can set a header apart from the words below it: a capital, a digit, an underscore,
+#: a space, being one character, and a script other than Latin.
+MARKS = [lambda text: text[:1].isupper()] + [
+    re.compile(mark).search for mark in (r"\d", "_", " ", "^.$", r"[\u0370-\u1dff\u3000-\ud7ff]")
+]
+IDENTIFIER = re.compile(
+    r"<?(https?|ftp|urn):\S*|/\w+/\w\S+"  # an address, or a path as in ConceptNet and Freebase
+    r"|[A-Za-z]+:[^\s:]\S+|[QP]\d+|[A-Z]+_?\d{5,}"  # dbr:Paris, Wikidata's Q90, UMLS's C0018681
+    r"|\S+\.[nvasr]\.\d\d|0\d{7}(-[nvasr])?|[\da-f]{8}(-[\da-f]{4,12}){4}"  # synsets, and a UUID
+)
+EVERY_ROW = "all"  #: As the option `where`, it takes the rows as they stand, with no question.
 NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.I)
 TITLE_ROWS = 10  #: the most that are searched for a header with those names
 _PUNCTUATION = re.compile(r"[\s_#-]")
@@ -110,6 +133,15 @@ class Place(NamedTuple):
         return f"{self.where}, {self.unit} {line}"
 
 
+class Columns(NamedTuple):
+    """The position of each column that is read, from 0."""
+
+    head: int
+    tail: int
+    relation: int | None
+    group: int | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout(Options):
     """What the user said of a table."""
@@ -142,10 +174,22 @@ class Layout(Options):
     where: str | Sequence[str] | None = option(
         None,
         'Keep the rows with such a value, as in "label=hyper" or "score>=4.5". "all" keeps every '
-        "row, even one that the table calls false.",
+        "row that no other test drops, even one that the table calls false.",
         repeatable=True,
         metavar="TEST",
     )
+    keep_identifiers: bool = option(
+        False, "Read addresses and identifiers, such as /c/en/cat or Q146, as words."
+    )
+
+    @property
+    def tests(self) -> list[str]:
+        """The tests of the option `where`, without "all"."""
+        return [test for test in listed(self.where or ()) if test != EVERY_ROW]
+
+    @property
+    def keeps_all(self) -> bool:
+        return EVERY_ROW in listed(self.where or ())
 
     @property
     def columns(self) -> list[str | int | None]:
@@ -175,21 +219,22 @@ def find_header(rows: list[Row], start: int, place: Place, layout: Layout) -> in
     if layout.header is False:
         return None
     first = rows[start]
-    at = next((n for n, row in enumerate(rows) if layout.is_header(row)), None)
-    if at is not None:
-        if layout.named or all(len(row.filled) < len(rows[at].filled) for row in rows[:at]):
-            return at
-        raise RelinError(
-            f"{place.at(rows[at].line)}: {rows[at]} looks like the header, but {place.unit} "
-            f"{first.line} above it looks like a pair. Delete what is above the header, or pass "
-            "--no-header if every row is a pair, or name the columns with --head-column and "
-            "--tail-column."
-        )
     if layout.named:
-        return start
-    for n, row in enumerate(rows[:TITLE_ROWS]):
-        if names_sides(row) and all(len(above.filled) < len(row.filled) for above in rows[:n]):
+        return next((n for n, row in enumerate(rows) if layout.is_header(row)), start)
+    for n, row in enumerate(rows):
+        if not (layout.is_header(row) or (n < TITLE_ROWS and names_sides(row))):
+            continue
+        if all(len(above.filled) < len(row.filled) for above in rows[:n]):
+            if layout.header is None and _is_like_data(row, rows):
+                raise _header_or_pair(row, place)
             return n
+        if layout.is_header(row) and not _is_like_data(row, rows):
+            raise RelinError(
+                f"{place.at(row.line)}: {row} looks like the header, but {place.unit} {first.line} "
+                "above it looks like a pair. Delete what is above the header, or pass --no-header "
+                "(header=False in Python) if every row is a pair, or give --head-column and "
+                "--tail-column the names that the header has."
+            )
     if layout.header:
         second = rows[start + 1] if start + 1 < len(rows) else None
         if second and _is_labels(second, place) and not _is_labels(first, place):
@@ -204,8 +249,18 @@ def find_header(rows: list[Row], start: int, place: Place, layout: Layout) -> in
     heads_prompts = len(first.filled) > 2 and prompt_columns(first, below)
     if not layout.has_columns and (heads_prompts or _heads_triples(first, below)):
         return start
-    refuse_likely_header(rows[start:], place)
     return None
+
+
+def _is_like_data(row: Row, rows: list[Row]) -> bool:
+    """Whether a row such as `head, Opposite, tail` has a fraction, or a value that others have."""
+    keys = row.keys
+    return any(
+        re.fullmatch(r"-?\d+[.,]\d+", field)
+        or any(other.field(column) == field and other.keys != keys for other in rows)
+        for column, field in enumerate(row.fields)
+        if field and key(field) not in {*SIDES, *TABLE_WORDS}
+    )
 
 
 def _heads_triples(first: Row, below: list[Row]) -> bool:
@@ -222,26 +277,54 @@ def _is_labels(row: Row, place: Place) -> bool:
     return bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
 
 
-def refuse_likely_header(rows: list[Row], place: Place) -> None:
-    """Stop at a first row of labels or the file's name, or in capitals above lower-case rows."""
+def settle_first_row(rows: list[Row], found: Columns, place: Place, guesses: Guesses) -> None:
+    """Take a first row with no known names for a pair, or ask if it is unlike those below it."""
     first, *others = rows
-    in_capitals = all(field[0].isupper() for field in first.fields if field)
-    if _is_labels(first, place) or (
-        in_capitals and "".join(field for row in others for field in row.fields).islower()
+    if found.relation is not None:
+        names = Counter(row.field(found.relation) for row in rows)
+        if names[first.field(found.relation)] > 1:
+            return
+        if 1 not in [names[row.field(found.relation)] for row in others] and others:
+            raise _header_or_pair(first, place)
+    pair = [first.field(column) for column in (found.head, found.tail)]
+    sides = [{row.field(column) for row in others} for column in (found.head, found.tail)]
+    if (
+        (_is_labels(Row(first.line, pair), place) and pair[1] != f"{pair[0]}s")
+        or len(first.filled) > len(_usually_filled(rows))
+        or any(_heads_numbers(first, others, column) for column in first.filled)
+        or any(_stands_out(word, pair, side) for word, side in zip(pair, sides, strict=True))
     ):
-        raise RelinError(
-            f"{place.at(first.line)}: {first} could name the columns or be a pair. Pass --header "
-            "or --no-header (header=True or False in Python), or call the columns 'head' and "
-            "'tail'."
-        )
-
-
-def note_first_pair(rows: list[Row], start: int, place: Place, guesses: Guesses) -> None:
-    title = f", and what is above it as a title ({rows[0]})" if start else ""
+        raise _header_or_pair(first, place)
     guesses.add(
-        "no header below a title" if start else "no header",
-        f"{place.at(rows[start].line)}: read {rows[start]} as a pair{title}. Pass --header if it "
-        "names the columns, or --no-header to confirm.",
+        "no header",
+        f"{place.at(first.line)}: read {first} as a pair. Pass --header if it names the columns, "
+        "or --no-header to confirm.",
+    )
+
+
+def _heads_numbers(first: Row, others: list[Row], column: int) -> bool:
+    """Whether the first row has a word above a column of numbers."""
+    below = [row.field(column) for row in others]
+    return any(below) and are_numbers(below) and not are_numbers([first.field(column)])
+
+
+def _stands_out(word: str, pair: list[str], below: set[str]) -> bool:
+    """Whether a word of the first pair is a term, or is written unlike all the words below it."""
+    if not below or word in below:
+        return False
+    if TERMS & {part.removesuffix("s") for part in re.findall(r"[^\W\d_]+", word.casefold())}:
+        return len(word.split()) < 3  # or else it is a sentence
+    return any(
+        (all(map(has, pair)) and not any(map(has, below)))
+        or (len(below) > 1 and not any(map(has, pair)) and all(map(has, below)))
+        for has in MARKS
+    )
+
+
+def _header_or_pair(row: Row, place: Place) -> RelinError:
+    return RelinError(
+        f"{place.at(row.line)}: {row} could name the columns or be a pair. Pass --header or "
+        "--no-header (header=True or False in Python), or call the columns 'head' and 'tail'."
     )
 
 
@@ -256,15 +339,6 @@ def without_repeats(header: Row, body: list[Row], place: Place, layout: Layout) 
             f"{place.unit}, or pass --header to read it as a pair."
         )
     return body
-
-
-class Columns(NamedTuple):
-    """The position of each column that is read, from 0."""
-
-    head: int
-    tail: int
-    relation: int | None
-    group: int | None
 
 
 def position_of(column: str | int, header: Row | None, rows: list[Row], place: Place) -> int:
@@ -306,21 +380,19 @@ def as_pairs(header: Row, rows: list[Row], layout: Layout) -> tuple[Row, list[Ro
     ]
 
 
-def find_columns(
-    header: Row | None, rows: list[Row], place: Place, layout: Layout, guesses: Guesses
-) -> Columns:
+def find_columns(header: Row | None, rows: list[Row], place: Place, layout: Layout) -> Columns:
     keys, top = [key(name) for name in header.fields] if header else [], header or rows[0]
     position = partial(position_of, header=header, rows=rows, place=place)
     usual = next((pair for pair in NAMES if set(pair) <= set(keys)), None)
     head, tail, relation, group = (None if c is None else position(c) for c in layout.columns)
     if usual and head is None and tail is None:
-        head, tail = map(position, usual)
+        head, tail = (_label_column(position(name), keys, rows, layout) for name in usual)
     if relation is None and "relation" in keys and keys.index("relation") not in (head, tail):
         relation = position("relation")
     called_group = keys.index("group") if group is None and "group" in keys else None
 
     if head is None or tail is None:
-        filled = header.filled if header else _usually_filled(rows)
+        filled = header.filled if header else max(_usually_filled(rows), top.filled, key=len)
         free = [c for c in filled if c not in (head, tail, relation, group)]
         needed = [head, tail].count(None)
         if header and len(free) > needed:  # otherwise "prompt" is a side, as in "prompt, answer"
@@ -329,15 +401,20 @@ def find_columns(
         if len(free) > needed:  # otherwise "group" is a side, as in "member, group"
             free = [c for c in free if c != called_group]
         if len(free) == 3 and needed == 2 and relation is None:
-            _require_triples(header, rows, free, place, guesses)
+            _require_triples(header, rows, free, place)
             relation = free.pop(1)
         if len(free) != needed:
             raise RelinError(
                 f"{place.at(top.line)}: cannot tell the head and the tail among {top}. Give "
-                "--head-column and --tail-column (and --relation-column), by name or number."
+                "--head-column and --tail-column (and --relation-column), by name or number. In "
+                "Python they are head_column=, tail_column= and relation_column=."
             )
         head = free.pop(0) if head is None else head
         tail = free.pop(0) if tail is None else tail
+    elif not header and relation is None and tail == head + 2 and not layout.where:
+        between = {row.field(head + 1) for row in rows}
+        if 1 < len(between) < len(rows) and "" not in between and not are_numbers(between):
+            relation = head + 1
     if head == tail or relation in (head, tail):
         raise RelinError(
             f"{place.at(top.line)}: the head, the tail and the relation need a column each."
@@ -347,28 +424,47 @@ def find_columns(
     return Columns(head, tail, relation, group)
 
 
+def _label_column(column: int, keys: list[str], rows: list[Row], layout: Layout) -> int:
+    """Return `subjectLabel` in place of a column `subject` of identifiers, or else the column."""
+    names = [keys[column] + end for end in ("label", "name")]
+    labels = [keys.index(name) for name in names if name in keys]
+    if not labels or layout.keep_identifiers:
+        return column
+    values = {row.field(column) for row in rows}
+    return labels[0] if _identifier_among(values) or are_numbers(values) else column
+
+
+def _identifier_among(words: Collection[str]) -> str | None:
+    """Return an address, or an identifier if over a tenth are such. Real sets have a stray one."""
+    found = [word for word in words if IDENTIFIER.fullmatch(word)]
+    return next((word for word in found if len(found) > len(words) / 10 or "://" in word), None)
+
+
+def refuse_identifiers(relations: list[Relation], where: str, layout: Layout) -> None:
+    """Stop at heads or tails that are addresses or identifiers, unless the user means them."""
+    for relation in [] if layout.keep_identifiers else relations:
+        if word := _identifier_among(relation.heads) or _identifier_among(relation.tails):
+            raise RelinError(
+                f"{where}: expected words, got {word[:80]!r}, which looks like an address or an "
+                "identifier. Put labels in the place of such entries, or choose columns of labels "
+                "with --head-column and --tail-column. If the model is to read them as they are, "
+                "pass --keep-identifiers (keep_identifiers=True in Python)."
+            )
+
+
 def _usually_filled(rows: list[Row]) -> list[int]:
     return list(Counter(tuple(row.filled) for row in rows).most_common(1)[0][0])
 
 
-def _require_triples(
-    header: Row | None, rows: list[Row], three: list[int], place: Place, guesses: Guesses
-) -> None:
+def _require_triples(header: Row | None, rows: list[Row], three: list[int], place: Place) -> None:
     """Stop unless these three columns are plainly a head, a relation and a tail."""
     if header:
         plain = key(header.fields[three[1]]) in PREDICATES
     else:
         left, middle, right = ({row.field(column) for row in rows} for column in three)
-        # Numbers on one side only are more likely an index or a weight than words.
-        one_side_is_numbers = are_numbers(left) != are_numbers(right)
-        plain = len(middle) < min(len(left), len(right)) and not one_side_is_numbers
-        if plain and len(middle) > 1:  # it could still be a tail that many heads share
-            guesses.add(
-                "triples",
-                f"{place.at(rows[0].line)}: read {rows[0]} as a head, a relation and a tail. Pass "
-                f"--relation-column {three[1] + 1} to confirm, or else --head-column and "
-                "--tail-column.",
-            )
+        # Several values in the middle could be tails, and numbers on one side an index or a weight.
+        plain = len(middle) == 1 < min(len(left), len(right))
+        plain = plain and are_numbers(left) == are_numbers(right)
     if not plain:
         top = header or rows[0]
         first, second, third = (column + 1 for column in three)
@@ -377,7 +473,8 @@ def _require_triples(
             f"{place.at(top.line)}: cannot tell the head and the tail among the three columns of "
             f"{top}. If one names the relation, give it: --relation-column {second} for head, "
             f"relation, tail, or else {first} or {third}. If none does, give --head-column and "
-            f"--tail-column.{if_header}"
+            f"--tail-column.{if_header} In Python they are relation_column=, head_column= and "
+            "tail_column=."
         )
 
 

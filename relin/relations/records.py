@@ -21,7 +21,7 @@ from relin.relations.layout import (
     key,
     names_sides,
 )
-from relin.relations.relation import Relation, tidy
+from relin.relations.relation import Relation, tidy, tidy_cell
 
 #: Numbers stay as they are written, and NaN is missing.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
@@ -110,7 +110,7 @@ def _from_objects(
     ]
     if as_pairs(header, unchecked[:1], layout)[0] != header:
         return tables.from_table(header, unchecked, place, layout, guesses)
-    found = find_columns(header, unchecked, place, layout, guesses)
+    found = find_columns(header, unchecked, place, layout)
     columns = {name: column for column, name in enumerate(names)}
     rows = [
         row
@@ -166,7 +166,7 @@ def _rows_of_object(
             several = items and column in (found.head, found.tail)
             choices[column] = [_text(item, line, place) for item in (items if several else [value])]
         elif is_prompt:  # where anything but text is ignored
-            choices[column] = [tidy(item) for item in items if isinstance(item, str)] or [""]
+            choices[column] = [tidy_cell(item) for item in items if isinstance(item, str)] or [""]
         elif not isinstance(value, dict | list):
             choices[column] = [_shown(value)]
     for fields in product(*(choices.get(column, [""]) for column in range(len(columns)))):

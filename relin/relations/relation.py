@@ -279,6 +279,11 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
 
 
+def tidy_cell(text: str) -> str:
+    """Tidy a table's cell. A prompt keeps its line breaks, since a model reads them."""
+    return "\n".join(map(tidy, text.strip().splitlines())) if SLOT in text else tidy(text)
+
+
 def is_template(value: object) -> bool:
     return isinstance(value, str) and value.count(SLOT) == 1
 

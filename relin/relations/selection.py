@@ -2,14 +2,17 @@
 
 import operator
 import re
-from collections import defaultdict
+import shlex
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from statistics import median_high
 from typing import NamedTuple
 
 from relin.errors import RelinError
-from relin.options import listed
 from relin.relations.layout import (
+    EVERY_ROW,
     NUMBER,
     PREDICATES,
     SIDES,
@@ -18,21 +21,27 @@ from relin.relations.layout import (
     Layout,
     Place,
     Row,
-    are_numbers,
     key,
     position_of,
 )
 
-EVERY_ROW = "all"  #: As the option `where`, it keeps all rows, and no unused column is noted.
 CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*", re.DOTALL)
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 TRUE, FALSE = {"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"}
 #: A column of truth values with such a name says whether each pair holds.
 HOLDS = ("label", "gold", "goldlabel", "truth", "true", "correct", "valid", "holds")
-RATING = re.compile(r"score|rating|sim(lex|$)|similarity|relatedness|confidence")
+#: More ways to write truth values, which are such only if a column has both.
+TRUE_AND_FALSE = [("y", "n"), ("t", "f"), ("1", "-1"), ("positive", "negative"), ("pos", "neg")]
+RATING = re.compile(
+    r"score|rating|sim(lex|$)|similarity|relatedness|confidence|plausib|typicality|probab"
+    r"|judge?ment|^(human|mean|avg|average|weight|strength|prob|votes|grade|[()])+$"
+)
 #: A column with such a name may sort the pairs into relations.
-KINDS = (*PREDICATES, "label", "type", "category", "section", "class", "relationid", "predicateid")
+KIND = re.compile(
+    rf"({'|'.join(PREDICATES)}|relation|label|type|kind|category|section|class)"
+    r"(s|id|label|name|type)?"
+)
 
 
 class Condition(NamedTuple):
@@ -46,6 +55,8 @@ class Condition(NamedTuple):
         field = row.field(self.column)
         if self.sign not in ORDERS:
             return (_plain(field) == _plain(self.value)) != (self.sign == "!=")
+        if not field:
+            return False
         if (number := _number(field)) is None:
             raise RelinError(
                 f"{place.at(row.line)}: expected a number to compare with {self.value}, such as "
@@ -63,46 +74,51 @@ def meant(
     guesses: Guesses,
 ) -> list[Row]:
     """The rows that meet the option `where`, less those that the table itself calls false."""
-    asked = listed(layout.where or ())
-    if asked == [EVERY_ROW]:
-        return rows
+    asked = layout.tests
     conditions = [_condition(text, header, rows, place) for text in asked]
     rows = _meeting(conditions, rows, place)
     if not rows:
         raise RelinError(f"{place.where}: no row has {' and '.join(asked)}.")
-    used = {*found, *(each.column for each in conditions)}
-    unused = [column for column in _columns(header, rows) if column not in used]
+    if layout.keeps_all:
+        return rows
+    tested = [each.column for each in conditions]
+    unused = [column for column in _columns(header, rows) if column not in (*found, *tested)]
     for column in unused:
         name, plain = _name(header, column), set(map(_plain, _values(rows, column)))
         says_if_true = key(name).removeprefix("is") in HOLDS
-        if says_if_true and "false" in plain and plain <= {"true", "false", ""}:
+        if says_if_true and "false" in plain and plain <= {"true", "false"}:
             rows = _true_rows(rows, column, name, place, guesses)
-    doubts: dict[str, str] = {}
-    for column in unused:
-        name, values = _name(header, column), _values(rows, column) - {""}
-        if len(rows) <= 2 and values <= {"0", "1"}:
-            continue  # an index, whose 0 and 1 are no truth values
-        for kind, doubt in _doubts(name, values, header, found):
-            doubts.setdefault(kind, doubt)
-    if any(each.sign in ORDERS for each in conditions):  # the user has chosen among the ratings
-        doubts.pop("ratings", None)
-    for kind, doubt in doubts.items():
-        guesses.add(kind, f"{place.where} {doubt}")
+            asked.append(f"{name}=true")
+    if any(_is_rating(_name(header, column)) for column in tested):  # one rating has decided
+        unused = [column for column in unused if not _is_rating(_name(header, column))]
+    doubts = [doubt for column in unused if (doubt := _doubt(column, header, rows, found, asked))]
+    doubts += [*_near_names(rows, found), *_mixed_groups(header, rows, found)][:1]
+    if doubts:
+        raise RelinError(
+            f"{place.where}: {' '.join(doubts)} To take the rows as they stand, pass "
+            f"{_where(*asked, EVERY_ROW)}."
+        )
     return rows
 
 
-def rating_among(header: Row, found: Columns) -> str | None:
-    """The name of the first unused column that is called a rating."""
-    names = (name for column, name in enumerate(header.fields) if column not in found)
-    return next((name for name in names if RATING.search(key(name))), None)
+def has_ratings(header: Row, found: Columns) -> bool:
+    """Whether an unused column is called a rating."""
+    return any(_is_rating(name) for n, name in enumerate(header.fields) if n not in found)
 
 
-def of_ratings(name: str) -> str:
-    """What to tell the user of a column of ratings, after the file's name."""
-    return (
-        f"has ratings in its column {name!r}, and a pair with a low one may not hold. Keep the "
-        f"rows above some rating with --where '{name}>5', or every row with --where {EVERY_ROW}."
-    )
+def group_key(group: str) -> str:
+    """Return one spelling for `Nature` and `nature.`."""
+    return unicodedata.normalize("NFKC", group).casefold().rstrip(".")
+
+
+def _is_rating(name: str) -> bool:
+    return bool(RATING.search(key(name.rstrip(".").rpartition(".")[2])))
+
+
+def _where(*tests: str) -> str:
+    """Write tests as flags and as a keyword."""
+    flags = " ".join(f"--where {shlex.quote(test)}" for test in tests)
+    return f"{flags} (where={tests[0] if len(tests) == 1 else list(tests)!r} in Python)"
 
 
 def _condition(text: object, header: Row | None, rows: list[Row], place: Place) -> Condition:
@@ -130,7 +146,7 @@ def _true_rows(
     rows: list[Row], column: int, name: str, place: Place, guesses: Guesses
 ) -> list[Row]:
     kept = [row for row in rows if _plain(row.field(column)) == "true"]
-    remedy = f"To keep every row, pass --where {EVERY_ROW}."
+    remedy = f"To keep every row, pass {_where(EVERY_ROW)}."
     if not kept:
         raise RelinError(f"{place.where}: its column {name!r} calls every pair false. {remedy}")
     guesses.add(
@@ -141,35 +157,85 @@ def _true_rows(
     return kept
 
 
-def _doubts(
-    name: str, values: set[str], header: Row | None, found: Columns
-) -> Iterator[tuple[str, str]]:
-    """How an unused column could change which pairs are meant, with the kind of that doubt."""
-    plain, last = {_plain(value) for value in values}, key(name.rpartition(".")[2])
+def _doubt(
+    column: int, header: Row | None, rows: list[Row], found: Columns, asked: list[str]
+) -> str | None:
+    """Say how an unused column could change which pairs are meant, and how to settle that."""
+    name, values = _name(header, column), _values(rows, column) - {""}
+    if not values or (len(rows) <= 2 and not key(name).isalpha() and values <= {"0", "1"}):
+        return None  # an index, whose 0 and 1 are no truth values
+    last, folded = key(name.rpartition(".")[2]), {value.casefold() for value in values}
+    truth = next((true for true, false in TRUE_AND_FALSE if folded == {true, false}), None)
+    if truth or (folded & FALSE and folded <= TRUE | FALSE and values != {"0"}):
+        test = f"{name}={truth or 'true'}" if truth or folded & TRUE else f"{name}!=false"
+        return f"Its column {name!r} is false in some rows. Drop them with {_where(*asked, test)}."
     tail = key(header.fields[found.tail]) if header else ""
-    if "false" in plain and plain <= {"true", "false"} and values != {"0"}:
-        yield (
-            "truth values",
-            f"is read whole, though its column {name!r} is false in some rows. Keep the true ones "
-            f"with --where {name}=true, or confirm with --where {EVERY_ROW}.",
+    if tail in SIDES and last != tail and _stem(last) == _stem(tail):
+        return f"Its column {name!r} has more words, which would be lost. Give each pair a row."
+    if len(values) < 2:
+        return None
+    numbers = [number for value in values if (number := _number(value)) is not None]
+    are_numbers = len(numbers) == len(values)
+    # A column with no name, or between the head and the tail, can be told only by its values.
+    unnamed = not header and found.relation is None
+    between = len(_columns(header, rows)) == 3 and (found.head, found.tail) == (0, 2)
+    has_fractions = are_numbers and not all(number.is_integer() for number in numbers)
+    if _is_rating(name) or (are_numbers and last in HOLDS) or (unnamed and has_fractions):
+        test = f"{name}>={median_high(numbers)}" if are_numbers else f"{name}={min(values)}"
+        return (
+            f"It may have ratings in its column {name!r}, and a pair with a low one may not hold. "
+            f"Choose the rows with a test such as {_where(*asked, test.removesuffix('.0'))}."
         )
-    elif are_numbers(values):
-        has_fractions = any(re.search(r"[.,]\d*[1-9]", value) for value in values)
-        if len(values) > 1 and (RATING.search(last) or last in HOLDS or has_fractions):
-            yield "ratings", of_ratings(name)
-    elif len(values) > 1 and found.relation is None and (last in KINDS or not header):
-        yield (
-            "predicates",
-            f"is read as one relation, though its column {name!r} has {len(values)} values. For a "
-            f"relation of each, pass --relation-column {name}. To keep one, pass --where "
-            f"'{name}={min(values)}', or confirm with --where {EVERY_ROW}.",
+    repeats = len(values) < sum(bool(row.field(column)) for row in rows)
+    sorts = KIND.fullmatch(last) or (repeats and (unnamed or (between and not numbers)))
+    if sorts and found.relation is None:
+        return (
+            f"Its column {name!r} has {len(values):,} values, which may be several relations. For "
+            f"a relation of each, pass --relation-column {shlex.quote(name)} (relation_column="
+            f"{name!r} in Python). To keep one, pass {_where(*asked, f'{name}={min(values)}')}."
         )
-    elif tail in SIDES and last != tail and _stem(last) == _stem(tail):
-        yield (
-            "more words",
-            f"has more words in its column {name!r}, which are left out. Give each pair a row, or "
-            f"confirm with --where {EVERY_ROW}.",
-        )
+    return None
+
+
+def _near_names(rows: list[Row], found: Columns) -> Iterator[str]:
+    """Name the relations that differ only in punctuation, or by one letter where one is rare."""
+    if found.relation is None:
+        return
+    sizes = Counter(row.field(found.relation).casefold() for row in rows)
+    seen: dict[str, str] = {}
+    for name, size in sizes.most_common():
+        letters = _letters(name)
+        slips = [letters[:n] + letters[n + 1 :] for n, c in enumerate(letters) if c.isalpha()]
+        for spelling in filter(None, [letters, *(slips if len(letters) > 3 else [])]):
+            other = seen.setdefault(spelling, name)
+            is_rare = size < sizes[other] and size <= max(2, sizes[other] / 10)
+            if other != name and (is_rare or letters == _letters(other)):
+                yield (
+                    f"It names the relations {other!r} and {name!r}. If one is a typing error, "
+                    "correct it."
+                )
+
+
+def _mixed_groups(header: Row | None, rows: list[Row], found: Columns) -> Iterator[str]:
+    """Name two groups that the rows of one relation are put in, if there are such."""
+    if found.group is None:
+        return
+    groups: dict[str, str] = {}
+    for row in rows:
+        relation = "" if found.relation is None else row.field(found.relation).casefold()
+        group = group_key(row.field(found.group))
+        if group and groups.setdefault(relation, group) != group:
+            name = _name(header, found.group)
+            yield (
+                f"One relation has the groups {groups[relation]!r} and {group!r}. Give it one. If "
+                f"these are relations, pass --relation-column {shlex.quote(name)} "
+                f"(relation_column={name!r} in Python)."
+            )
+            return
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name))
 
 
 def _columns(header: Row | None, rows: list[Row]) -> range:

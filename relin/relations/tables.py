@@ -4,17 +4,16 @@ import csv
 import datetime
 import io
 import re
-import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
-from relin.errors import RelinError, one_of, warn
+from relin.errors import RelinError, one_of
 from relin.relations.layout import (
     Columns,
     Guesses,
@@ -25,13 +24,13 @@ from relin.relations.layout import (
     as_pairs,
     find_columns,
     find_header,
-    note_first_pair,
     prompt_columns,
     prompts_among,
+    settle_first_row,
     without_repeats,
 )
-from relin.relations.relation import Relation, tidy
-from relin.relations.selection import meant, of_ratings, rating_among
+from relin.relations.relation import Relation, tidy, tidy_cell
+from relin.relations.selection import group_key, has_ratings, meant
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma"}
 SPELLED = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t"}
@@ -61,13 +60,19 @@ def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -
         return from_table(header, body, place, layout, guesses)
 
     body = rows[start:]
-    found = find_columns(None, body, place, layout, guesses)
-    if layout.header is None and not _first_relation_recurs(body, found):
-        note_first_pair(rows, start, place, guesses)
-    elif start:
+    found = find_columns(None, body, place, layout)
+    if start and layout.header is None:
+        raise RelinError(
+            f"{place.at(rows[0].line)}: {rows[0]} has one cell, and could be a title or a broken "
+            f"pair. Mend it if it is a pair. To skip it, say whether {body[0]} names the columns: "
+            "--header or --no-header (header=True or False in Python)."
+        )
+    if start:
         guesses.add(
             "title", f"{place.at(rows[0].line)}: {rows[0]} has one cell; it is read as a title."
         )
+    elif layout.header is None:
+        settle_first_row(body, found, place, guesses)
     return collect(None, body, found, place, layout, guesses)
 
 
@@ -76,7 +81,7 @@ def from_table(
 ) -> list[Relation]:
     """The relations in the rows below a header."""
     header, rows = as_pairs(header, rows, layout)
-    found = find_columns(header, rows, place, layout, guesses)
+    found = find_columns(header, rows, place, layout)
     return collect(header, rows, found, place, layout, guesses)
 
 
@@ -84,7 +89,7 @@ def from_frame(frame: pd.DataFrame, layout: Layout, guesses: Guesses) -> list[Re
     if frame.map(lambda value: isinstance(value, list | tuple | set)).any(axis=None):
         raise RelinError("The DataFrame holds lists. Give each pair a row, with frame.explode().")
     rows = [
-        Row(number, ["" if pd.isna(value) is True else tidy(str(value)) for value in values])
+        Row(number, ["" if pd.isna(value) is True else tidy_cell(str(value)) for value in values])
         for number, values in enumerate(frame.itertuples(index=False), 1)
     ]
     rows = [row for row in rows if row.filled]
@@ -111,7 +116,8 @@ def collect(
     if header:
         last = header.filled[-1]
     else:
-        last = Counter(row.filled[-1] for row in rows).most_common(1)[0][0]
+        usual = Counter(row.filled[-1] for row in rows).most_common(1)[0][0]
+        last = max(usual, rows[0].filled[-1]) if layout.has_columns else usual
     width = max(last, *(column for column in found if column is not None)) + 1
 
     def required(row: Row, column: int, role: str) -> str:
@@ -125,17 +131,15 @@ def collect(
     groups: dict[str, set[str]] = {}
     names: dict[str, str] = {}
     group_names: dict[str, str] = {}
-    rating = header and rating_among(header, found)
+    is_rated = header and has_ratings(header, found)
     for row in meant(header, rows, found, place, layout, guesses):
         # Each rater's own rating may follow the last column.
         beyond = list(filter(None, row.fields[width:]))
-        if rating and beyond and are_numbers(beyond):
-            if not layout.where:
-                raise RelinError(f"{place.where} {of_ratings(rating)}")
-        elif beyond:
+        if beyond and not (is_rated and are_numbers(beyond)):
+            quote = "quote a text that holds the separator, " if place.unit == "line" else ""
             raise RelinError(
                 f"{place.at(row.line)}: {row} has more than the {width} columns of the table. "
-                "Quote a text that holds the separator, and give each tail a row of its own."
+                f"Name every column in a header, {quote}and give each tail a row of its own."
             )
         pair = required(row, found.head, "head"), required(row, found.tail, "tail")
         name = place.name if found.relation is None else required(row, found.relation, "relation")
@@ -145,48 +149,16 @@ def collect(
             if prompt := row.field(column):
                 prompts.setdefault(name, []).append(prompt)
         if found.group is not None and (group := row.field(found.group)):
-            plain = unicodedata.normalize("NFKC", group).casefold().rstrip(".")
-            groups.setdefault(name, set()).add(group_names.setdefault(plain, group))
-    _warn_of_near_names(pairs)
+            groups.setdefault(name, set()).add(group_names.setdefault(group_key(group), group))
     return [
         Relation(
             name,
             own,
-            group=_only_group(name, groups.get(name, set()), place, guesses),
+            group=groups[name].pop() if len(groups.get(name, ())) == 1 else "",
             prompts=prompts_among(prompts.get(name, []), place.where, guesses),
         )
         for name, own in pairs.items()
     ]
-
-
-def _first_relation_recurs(rows: list[Row], found: Columns) -> bool:
-    """Whether another row names the first row's relation, so that the first is no header."""
-    if found.relation is None:
-        return False
-    first = rows[0].field(found.relation)
-    return any(row.field(found.relation) == first for row in rows[1:])
-
-
-def _only_group(name: str, groups: set[str], place: Place, guesses: Guesses) -> str:
-    if len(groups) > 1:
-        one, another = sorted(groups)[:2]
-        guesses.add(
-            "several groups",
-            f"{place.where}: {name!r} is given no group, since its rows name several, such as "
-            f"{one!r} and {another!r}. If these are relations, give their column as "
-            "--relation-column.",
-        )
-        return ""
-    return next(iter(groups), "")
-
-
-def _warn_of_near_names(names: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
-        earlier = seen.setdefault(letters, name)
-        if earlier != name:
-            warn(f"{earlier!r} and {name!r} are read as two relations. Is one a typing error?")
 
 
 class _Suitability(NamedTuple):
@@ -241,7 +213,7 @@ def _split_by(text: str, where: str, separator: str) -> list[Row]:
     rows, line = [], 1
     try:
         for fields in reader:
-            row = Row(line, [tidy(field) for field in fields])
+            row = Row(line, [tidy_cell(field) for field in fields])
             if any(row.fields):
                 rows.append(row)
             line = reader.line_num + 1
@@ -258,9 +230,7 @@ class Sheet:
     title: str
     hidden: bool
     rows: list[Row] = field(default_factory=list)
-    #: By its text, the first cell with an error such as #N/A.
-    errors: dict[str, str] = field(default_factory=dict)
-    #: Likewise, with a value that may have been typed otherwise, such as a date.
+    #: By its text, the first cell that does not hold what was typed, such as #N/A or a date.
     converted: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -275,7 +245,7 @@ def from_workbook(
     titles: str | Sequence[str] | None,
     guesses: Guesses,
 ) -> list[Relation]:
-    """The relations in the sheets with these titles, or else in each visible one with a table."""
+    """The relations in the sheets with these titles, or else in each one with a table."""
     sheets = _sheets(stream, place.where)
     if titles:
         by_title = {sheet.title: sheet for sheet in sheets}
@@ -283,12 +253,16 @@ def from_workbook(
         found = dict.fromkeys(one_of("sheet", title, by_title) for title in asked)
         chosen = [by_title[title] for title in found]
     else:
-        chosen = [sheet for sheet in sheets if sheet.is_table and not sheet.hidden]
+        chosen = [sheet for sheet in sheets if sheet.is_table]
+        if hidden := [sheet.title for sheet in chosen if sheet.hidden]:
+            raise RelinError(
+                f"{place.where}: the sheet {hidden[0]!r} is hidden, and may hold pairs. Choose "
+                f"among {[sheet.title for sheet in chosen]} with --sheet (sheet= in Python)."
+            )
         if left := [repr(s.title) for s in sheets if s.rows and s not in chosen]:
             guesses.add(
                 "sheets left out",
-                f"{place.where}: left out the sheets that are hidden or have one column: "
-                f"{', '.join(left)}. Choose sheets with --sheet.",
+                f"{place.where}: left out the sheets that have one column: {', '.join(left)}.",
             )
     if not chosen or not all(sheet.is_table for sheet in chosen):
         raise RelinError(
@@ -315,18 +289,12 @@ def _from_sheet(sheet: Sheet, place: Place, layout: Layout, guesses: Guesses) ->
             f"{error} A merged cell counts for its first row only, and {UNSAVED_FORMULA}."
         ) from None
     used = {text for relation in relations for text in (relation.name, *relation.words)}
-    if errors := [text for text in sheet.errors if text in used]:
+    if text := next((text for text in sheet.converted if text in used), None):
         raise RelinError(
-            f"{place.where}, cell {sheet.errors[errors[0]]}: expected a text, got the error "
-            f"{errors[0]}."
-        )
-    if converted := [text for text in sheet.converted if text in used]:
-        cells = ", ".join(f"{sheet.converted[text]} as {text!r}" for text in converted[:3])
-        guesses.add(
-            "converted cells",
-            f"{place.where}: read {cells}{', ...' if len(converted) > 3 else ''}. The workbook "
-            "holds a date, truth value or formatted number there, and not what was typed. For "
-            "another spelling, format the column as Text and type it again.",
+            f"{place.where}, cell {sheet.converted[text]}: expected a text, got {text}. The "
+            "workbook holds an error, a date, a truth value or a formatted number there, and not "
+            "what was typed. Format the column as Text and type it again, or save the sheet as "
+            "'CSV UTF-8' to read its cells as they are shown."
         )
     return [replace(r, aliases=(sheet.title,)) if r.name == place.name else r for r in relations]
 
@@ -356,9 +324,7 @@ def _sheet(worksheet: Any) -> Sheet:
         for cell in cells:
             text, as_typed = _cell_text(cell)
             row.fields.append(text)
-            if cell.data_type == "e":
-                sheet.errors.setdefault(text, cell.coordinate)
-            elif not as_typed:
+            if cell.data_type == "e" or not as_typed:
                 sheet.converted.setdefault(text, cell.coordinate)
         if any(row.fields):
             sheet.rows.append(row)
@@ -373,7 +339,7 @@ def _cell_text(cell: Any) -> tuple[str, bool]:
         case None:
             return "", True
         case str():
-            return tidy(unescape(value)), True
+            return tidy_cell(unescape(value)), True
         case bool():
             return str(value).upper(), False
         case int() | float():

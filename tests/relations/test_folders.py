@@ -39,8 +39,7 @@ def test_workbooks_and_json_lines_do_not_change_a_folder_of_other_files(folder):
     with warnings.catch_warnings(action="error"):
         assert relin.load_relations(folder).checksum == expected
     (folder / "more.jsonl").write_text(JSONL)
-    with pytest.warns(relin.RelinWarning, match=r"left out more\.jsonl\. "):
-        assert relin.load_relations(folder).checksum == expected
+    assert relin.load_relations(folder, skip_unread=True).checksum == expected
     (folder / "pairs.xlsx").unlink()
     (folder / "sub/pairs.csv").unlink()
     assert list(relin.load_relations(folder)) == ["more"]
@@ -115,7 +114,8 @@ def test_would_read_foretells_what_is_loaded(folder, name):
     foretold = would_read(folder, path)
     path.parent.mkdir(exist_ok=True)
     path.write_text(JSONL if path.suffix == ".jsonl" else CSV)
-    assert foretold == would_read(folder, path) == (len(relin.load_relations(folder)) == 2)
+    is_read = len(relin.load_relations(folder, skip_unread=True)) == 2
+    assert foretold == would_read(folder, path) == is_read
 
 
 def test_would_read_knows_a_file_by_any_link(folder, tmp_path):

@@ -56,8 +56,8 @@ def test_records_name_their_relation_and_group(load, column):
 def test_predicates_are_never_merged_without_a_word(load):
     text = "\n".join(json.dumps({"head": "a", "predicate": name, "tail": "b"}) for name in "rs")
     assert list(load(text, head_column="tail", tail_column="head")) == ["r", "s"]
-    with pytest.warns(relin.RelinWarning, match="--relation-column rel"):
-        assert list(load(text.replace("predicate", "rel"))) == ["pairs"]
+    with pytest.raises(relin.RelinError, match="--relation-column rel"):
+        load(text.replace("predicate", "rel"))
 
 
 @pytest.mark.parametrize(

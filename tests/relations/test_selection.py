@@ -50,27 +50,9 @@ def test_false_rows_are_left_out_of_json_and_of_a_frame(load):
 def test_truth_values_without_a_header_are_not_passed_over(load):
     text = "\n".join(f"{h}\t{t}\t{bool(n)}" for h, t, n in MIXED)
     columns = {"head_column": 1, "tail_column": 2, "header": False}
-    with pytest.warns(relin.RelinWarning, match="--where 3=true"):
+    with pytest.raises(relin.RelinError, match="--where 3=true"):
         load("r.tsv", text, **columns)
     assert load("r.tsv", text, **columns, where="3=true") == {"r": HOMES}
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "message"),
-    [
-        ("checked", ["yes", "no", "yes"], "--where checked=true"),
-        ("grid", [1, 0, 1], "--where grid=true"),
-        ("score", [9, 2, 7], "ratings in its column 'score'"),
-        ("mean", [9.5, 2.25, 7], "ratings in its column 'mean'"),
-        ("label", ["home", "random", "home"], "--relation-column label.*'label=home'"),
-        ("tail2", ["nest", "", ""], "more words in its column 'tail2'"),
-    ],
-)
-def test_a_column_that_could_decide_is_named(load, name, values, message):
-    text = table(f"head tail {name}", [(*pair, v) for pair, v in zip(HOMES, values, strict=True)])
-    with pytest.warns(relin.RelinWarning, match=message):
-        assert load("r.csv", text) == {"r": HOMES}
-    assert load("r.csv", text, where="all") == {"r": HOMES}
 
 
 def test_other_columns_get_no_word(load):
@@ -108,7 +90,7 @@ def test_a_wrong_condition_is_refused(load, where, message):
 
 
 def test_where_is_not_ignored_in_silence(load):
-    with pytest.warns(relin.RelinWarning, match="does not apply"):
+    with pytest.raises(relin.RelinError, match="does not apply"):
         load("r.txt", ": homes\nbee hive fox den", where="n>1")
     with pytest.warns(relin.RelinWarning, match="does not apply"):
         relin.load_relations("sentences", where="n>1")
@@ -117,7 +99,7 @@ def test_where_is_not_ignored_in_silence(load):
 def test_ratings_of_each_rater(load, tmp_path, capsys):
     text = "WORD1 WORD2 POS AVG_SCORE SCORES..\n"
     text += "bee hive N 5.5 6 5\nfox sky N 1.0 1 1 1\ncow barn N 6 6"
-    with pytest.raises(relin.RelinError, match="has ratings.*--where 'AVG_SCORE>5'"):
+    with pytest.raises(relin.RelinError, match="ratings.*--where 'AVG_SCORE>=5.5'"):
         load("r.txt", text)
     assert load("r.txt", text, where="AVG_SCORE>5") == {"r": HOMES[::2]}
     command = ["score", str(tmp_path / "r.txt"), "-m", "random:4", "--csv", "-", "--jobs", "1"]
@@ -178,7 +160,7 @@ def test_nested_facts(load, tmp_path):
 
 
 def test_nested_keys_do_not_change_flat_records(load):
-    records = [{"head": h, "tail": t, "meta": {"relation": h, "group": t}} for h, t in HOMES]
+    records = [{"head": h, "tail": t, "meta": {"relation": "home", "group": t}} for h, t in HOMES]
     assert load("r.json", records) == {"r": HOMES}
 
 
@@ -190,11 +172,3 @@ def test_a_folders_metadata_gives_the_prompts(tmp_path):
     with pytest.warns(relin.RelinWarning, match="left out the prompt"):
         (found,) = relin.load_relations(tmp_path).values()
     assert (found.name, found.pairs, found.prompts) == ("P7", HOMES, ("A {} lives in a",))
-
-
-@pytest.mark.parametrize("other", ["more.xlsm", "more.ods", "more.csv.gz", "more.parquet"])
-def test_a_file_that_a_folder_does_not_give_is_named(tmp_path, other):
-    (tmp_path / "r.csv").write_text(table("head tail", HOMES))
-    (tmp_path / other).write_bytes(b"")
-    with pytest.warns(relin.RelinWarning, match=f"left out {other}"):
-        relin.load_relations(tmp_path)

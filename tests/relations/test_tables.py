@@ -52,13 +52,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, variant, separato
         assert load(VARIANTS[variant].replace(",", separator))["pairs"].pairs == PAIRS
 
 
-@pytest.mark.parametrize("title", ["", "My pairs\n"])
-def test_without_a_header_the_first_row_is_a_pair_and_that_is_said(load, title):
+def test_without_a_header_the_first_row_is_a_pair_and_that_is_said(load):
     with pytest.warns(relin.RelinWarning, match="read 'null, nan' as a pair"):
-        assert load(title + BODY)["pairs"].pairs == PAIRS
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        assert load(title + BODY, header=False)["pairs"].pairs == PAIRS
-    assert ["as a title" in str(warning.message) for warning in caught] == [True] * bool(title)
+        assert load(BODY)["pairs"].pairs == PAIRS
+    with warnings.catch_warnings(action="error"):
+        assert load(BODY, header=False)["pairs"].pairs == PAIRS
 
 
 @pytest.mark.parametrize(
@@ -123,11 +121,6 @@ def test_a_txt_export_with_a_header_is_a_table(load):
     assert len(load(text, "pairs.txt", header=False)["pairs"].pairs) == 3
 
 
-def test_relation_names_that_nearly_agree_are_warned_of(load):
-    with pytest.warns(relin.RelinWarning, match="'capital' and 'capital.'"):
-        assert len(load("relation,head,tail\ncapital,a,b\ncapital.,c,d\n")) == 2
-
-
 def test_data_frames():
     frame = pd.DataFrame(list(PAIRS), columns=["from", "to"])
     assert relin.load_relations(frame)["relation"].pairs == PAIRS
@@ -146,7 +139,7 @@ def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, pairs, separato
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("head", "tail"), *pairs])
-    assert relin.load_relations(path)["written"].pairs == tuple(pairs)
+    assert relin.load_relations(path, keep_identifiers=True)["written"].pairs == tuple(pairs)
 
 
 TRIPLES = [("bee", "lives_in", "hive"), ("wasp", "lives_in", "nest"), ("ant", "eats", "leaf")]
@@ -170,8 +163,8 @@ def test_triples_with_a_header(load, header, name, separator):
 
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.txt", "\t"), ("a.txt", " ")])
 def test_triples_without_a_header(load, name, separator):
-    with pytest.warns(relin.RelinWarning, match="a relation and a tail.*--relation-column 2"):
-        assert pairs_of(load(lines(TRIPLES, separator), name)) == BY_RELATION
+    with pytest.raises(relin.RelinError, match="three columns.*--relation-column 2"):
+        load(lines(TRIPLES, separator), name)
     with warnings.catch_warnings(action="error"):
         assert pairs_of(load(lines(TRIPLES, separator), name, relation_column=2)) == BY_RELATION
         assert list(load(lines(TRIPLES[:2], separator), name)) == ["lives_in"]
@@ -192,13 +185,6 @@ def test_three_columns_that_may_not_be_triples_name_the_option(load, text):
         load(text)
 
 
-def test_a_column_of_predicates_beside_a_subject_and_an_object_is_pointed_out(load):
-    text = lines([("subject", "predicate", "object"), *TRIPLES])
-    with pytest.warns(relin.RelinWarning, match="one relation.*--relation-column predicate"):
-        assert list(load(text)) == ["pairs"]
-    assert pairs_of(load(text, relation_column="predicate")) == BY_RELATION
-
-
 def test_a_group_column_is_used(load):
     text = "Group,relation,from,to\nNature,r,a,b\n,r,c,d\nnature.,s,e,f\n,t,g,h\n"
     for found in [
@@ -213,8 +199,7 @@ def test_a_group_column_is_used(load):
 def test_a_group_column_never_changes_the_pairs(load):
     (relation,) = load("member,group\nwolf,pack\n", header=True).values()
     assert (relation.pairs, relation.group) == ((("wolf", "pack"),), "Other")
-    with pytest.warns(relin.RelinWarning, match="no group.*'x' and 'y'"):
-        (relation,) = load("head,tail,group\na,b,x\nc,d,y\n").values()
+    (relation,) = load("head,tail,group\na,b,x\nc,d,y\n", where="all").values()
     assert (relation.pairs, relation.group) == ((("a", "b"), ("c", "d")), "Other")
 
 

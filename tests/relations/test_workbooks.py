@@ -37,13 +37,15 @@ def test_a_sheet_reads_as_its_export(save, tmp_path, tmp_path_factory):
     assert relin.load_relations(path)["Data"].name == "pairs"
 
 
-def test_each_visible_sheet_with_a_table_is_a_relation(save):
+def test_each_sheet_with_a_table_is_a_relation_and_a_hidden_one_is_asked_about(save):
     sheets = {"Notes": [("By me",)], "a": [HEADER, PAIRS[0]], "b": [HEADER, PAIRS[1]]}
+    with pytest.warns(relin.RelinWarning, match="left out.*'Notes'"):
+        found = relin.load_relations(save(sheets))
+    assert {name: r.pairs for name, r in found.items()} == {"a": PAIRS[:1], "b": PAIRS[1:]}
     sheets["old"] = [HEADER, ("x", "y")]
     path = save(sheets, lambda workbook: setattr(workbook["old"], "sheet_state", "hidden"))
-    with pytest.warns(relin.RelinWarning, match="left out.*'Notes', 'old'"):
-        found = relin.load_relations(path)
-    assert {name: r.pairs for name, r in found.items()} == {"a": PAIRS[:1], "b": PAIRS[1:]}
+    with pytest.raises(relin.RelinError, match="'old' is hidden.*--sheet"):
+        relin.load_relations(path)
     assert list(relin.load_relations(path, sheet=["OLD", "a"])) == ["old", "a"]
     with pytest.raises(relin.RelinError, match="Did you mean 'old'"):
         relin.load_relations(path, sheet="olde")
@@ -55,11 +57,11 @@ def test_numbers_are_read_as_shown(save):
     assert relin.load_relations(path)["pairs"].pairs == (("1984", "2"), ("007", "0.3"))
 
 
-def test_dates_and_truth_values_are_warned_of_only_where_they_are_used(save):
+def test_dates_and_truth_values_are_refused_only_where_they_are_used(save):
     day = datetime.date(2024, 3, 1)
-    with pytest.warns(relin.RelinWarning, match="A2 as 'TRUE', B2 as '2024-03-01'"):
-        found = relin.load_relations(save({"a": [HEADER, (True, day)]}))
-    assert found["pairs"].pairs == (("TRUE", "2024-03-01"),)
+    for row, message in [((True, "b"), "A2.*got TRUE"), (("a", day), "B2.*got 2024-03-01")]:
+        with pytest.raises(relin.RelinError, match=f"{message}.*as Text"):
+            relin.load_relations(save({"a": [HEADER, row]}))
     aside = save({"a": [(*HEADER, "added", "score"), ("a", "b", day, "#N/A")]})
     assert relin.load_relations(aside)["pairs"].pairs == (("a", "b"),)
 
@@ -67,7 +69,7 @@ def test_dates_and_truth_values_are_warned_of_only_where_they_are_used(save):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        (("a", "#NAME?"), "cell B3: expected a text, got the error #NAME"),
+        (("a", "#NAME?"), "cell B3: expected a text, got #NAME"),
         (("a", "=A3"), "row 3: 'a' has no tail.*formula"),
         ((None, "b"), "row 3: 'b' has no head.*merged"),
     ],
