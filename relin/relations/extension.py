@@ -46,12 +46,10 @@ def check_extension(extension: Source, base: Source | None = None, **options: An
         >>> relin.check_extension(more, base)["problem"].tolist()
         ['overlap']
     """
-    if sources.is_named(extension) and extension in sources.EXTENDED.values():
-        sources.warn_of_namesake(extension)
-        extension = sources.SHIPPED[extension]
+    if sources.is_named(extension) and sources.own_name(extension) == "extension":
+        extension = sources.SHIPPED["extension"]
     problems: list[Problem]
     if isinstance(extension, str | os.PathLike) and not sources.is_named(extension):
-        sources.warn_of_namesake(extension)
         problems, heads = _check_files(existing(extension), formats.FileOptions.of(options))
     else:
         problems, heads = [], _heads(load_relations(extension, **options))

@@ -15,25 +15,19 @@ from relin.errors import RelinError, suggest, warn
 from relin.options import Options, option, takes
 from relin.relations import bats, files, tables
 from relin.relations.formats import FileOptions
-from relin.relations.layout import Guesses
+from relin.relations.layout import Guesses, refuse_identifiers
 from relin.relations.relation import Relation, RelationSet, checked_prompts, join
 from relin.storage import DATA
 
 Source: TypeAlias = (
     str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
 )
-#: The extension that each of these joins to BATS.
-EXTENDED = {"extended-bats": "extension", "extended-bats-0.1": "extension-0.1"}
-SHIPPED = {
-    "extension": DATA / "extension",
-    "sentences": DATA / "sentences",
-    "sentence-sets": DATA / "sentence-sets",
-    "decoys": DATA / "decoys",
-    "extension-0.1": DATA / "extension-0.1.zip",
-}
-#: An earlier release read these names as paths, so a user's file or folder comes first.
-YIELDING = ("sentence-sets", "decoys", "extended-bats-0.1", "extension-0.1")
-NAMED = ("extended-bats", "bats", "extension", "sentences", *YIELDING)
+#: Before a named source, it says that relin's own set is meant and no file of that name.
+OWN = "relin:"
+#: The extension that this source joins to BATS.
+EXTENDED = {"extended-bats": f"{OWN}extension"}
+SHIPPED = {name: DATA / name for name in ("extension", "sentences", "sentence-sets", "decoys")}
+NAMED = ("extended-bats", "bats", *SHIPPED)
 DEFAULT = NAMED[0]
 #: The help of the option `as_written`, which is on by default where a model reads running text.
 AS_WRITTEN = (
@@ -59,9 +53,9 @@ def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets", "decoys",
-            "extended-bats-0.1" or "extension-0.1"; a file, folder or zip; a DataFrame; or
-            relations already in memory.
+        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets" or "decoys";
+            a file, folder or zip; a DataFrame; or relations already in memory. If a file has one
+            of those names, say which you mean: "./bats" or "relin:bats".
 
     Example:
         >>> relations = relin.load_relations("extension")
@@ -96,17 +90,18 @@ def _load(source: Source, options: FileOptions) -> RelationSet:
     if isinstance(source, pd.DataFrame):
         guesses = Guesses()
         found = tables.from_frame(source, options, guesses)
+        refuse_identifiers(found, "The DataFrame", options)
         guesses.warn()
         return RelationSet(found, "DataFrame")
     if isinstance(source, Relation):
         return RelationSet([source], source.name)
     if not isinstance(source, str | os.PathLike):
         return RelationSet(source.values() if isinstance(source, Mapping) else source)
-    warn_of_namesake(source)
     if is_named(source):
-        if options.where:
-            warn(f"`where` does not apply to the named source {source!r}, and all of it is read.")
-        return _load_named(source, options.keep_underscores)
+        name = own_name(source)
+        if options.tests:  # no error, since a book gives the same options to every chapter
+            warn(f"`where` does not apply to the named source {name!r}, and all of it is read.")
+        return _load_named(name, options.keep_underscores)
     return files.load(existing(source), options)
 
 
@@ -123,37 +118,30 @@ def existing(source: str | os.PathLike) -> Path:
 
 def is_named(source: object) -> TypeGuard[str]:
     """Whether a source stands for one of relin's own sets, and not for a path."""
-    if not isinstance(source, str) or source not in NAMED:
-        return False
-    return not (source in YIELDING and _has_namesake(source))
+    return isinstance(source, str) and source.removeprefix(OWN) in NAMED
 
 
-def warn_of_namesake(source: object) -> None:
-    """Say which is read, if a source could be both a named one and a path."""
-    if not isinstance(source, str) or source not in NAMED or not _has_namesake(source):
-        return
-    if source in YIELDING:
-        warn(
-            f"{source!r} is read from this folder; write ./{source} to confirm. For relin's own "
-            "set of that name, rename yours or work in another folder."
+def own_name(source: str) -> str:
+    """Return a named source's name, or ask which is meant if a file or folder has that name too."""
+    path = Path(source)
+    if source in NAMED and path.exists() and not any(_same(path, own) for own in _roots(source)):
+        raise RelinError(
+            f"{source!r} names both one of relin's sets and {path.absolute()}. Write "
+            f"'./{source}' for yours, or '{OWN}{source}' for relin's, or else rename yours."
         )
-    else:
-        warn(f"{source!r} is relin's own set. For the one in this folder, write ./{source}.")
+    return source.removeprefix(OWN)
 
 
-def _has_namesake(name: str) -> bool:
-    return Path(name).exists() and Path(name).resolve().parent != DATA.resolve()
-
-
-def _parts(name: str) -> list[str]:
+def _parts(source: str) -> list[str]:
     """What a named source is read from: "bats", or keys of `SHIPPED`."""
-    return ["bats", EXTENDED[name]] if name in EXTENDED else [name]
+    name = source.removeprefix(OWN)
+    return ["bats", "extension"] if name in EXTENDED else [name]
 
 
 def _load_named(name: str, keep_underscores: bool) -> RelationSet:
     if name in EXTENDED:
         return _extended(name, keep_underscores)
-    options = FileOptions(keep_underscores=keep_underscores)
+    options = FileOptions(keep_underscores=keep_underscores, skip_unread=True)
     if name == "bats":
         return _bats(options)
     found = files.load(SHIPPED[name], options)
@@ -161,7 +149,7 @@ def _load_named(name: str, keep_underscores: bool) -> RelationSet:
         return RelationSet(
             (replace(r, group=r.name.rpartition("-")[0]) for r in found.values()), name
         )
-    if name in EXTENDED.values():
+    if name == "extension":
         return RelationSet((bats.annotated(r, code) for code, r in found.items()), name)
     return RelationSet(found.values(), name)
 
@@ -170,7 +158,7 @@ def _bats(options: FileOptions) -> RelationSet:
     name, path = "bats", bats.locate()
     found = files.load(path, options)
     # The checksum was taken with spaces for underscores.
-    usual = files.load(path, FileOptions()) if options.keep_underscores else found
+    usual = files.load(path, FileOptions(skip_unread=True)) if options.keep_underscores else found
     if usual.checksum != bats.CHECKSUM:
         name = f"{found.name} (not BATS 3.0)"
         warn(f"The pairs in {path} differ from those of BATS 3.0. Results are labelled {name!r}.")
@@ -182,8 +170,6 @@ def _extended(name: str, keep_underscores: bool) -> RelationSet:
     if base.name != "bats":  # the cross pairs were judged for BATS's own words
         return join(base, extension)
     joined = join(base, extension, name)
-    if name == "extended-bats-0.1":
-        return joined
     return RelationSet(
         (bats.with_cross_pairs(r, keep_underscores=keep_underscores) for r in joined.values()),
         name,

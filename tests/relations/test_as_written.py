@@ -31,9 +31,8 @@ def capitals(bats):
         ("L01", "tails", "Old World monkey"),
     ],
 )
-@pytest.mark.parametrize("source", ["extended-bats", "extended-bats-0.1"])
-def test_words_are_as_in_running_text(bats, source, code, side, word):
-    relation = relin.load_relations(source)[code]
+def test_words_are_as_in_running_text(bats, code, side, word):
+    relation = relin.load_relations()[code]
     assert word.lower() in getattr(relation, side)
     assert word in getattr(relation.as_written(), side)
 
@@ -97,11 +96,9 @@ def test_another_file_of_that_name_is_the_users(capitals, tmp_path):
 
 
 def test_every_exception_is_used_and_differs_in_case_only(bats):
-    sets = [relin.load_relations(name) for name in ["extended-bats", "extended-bats-0.1"]]
     used = {
         (code, side, written)
-        for relations in sets
-        for code, relation in relations.items()
+        for code, relation in relin.load_relations().items()
         for side in ["head", "tail"]
         for word, written in zip(
             getattr(relation, f"{side}s"), getattr(relation.as_written(), f"{side}s"), strict=True

@@ -59,13 +59,6 @@ def test_broken_files_are_named(tmp_path, name, text, message):
         relin.load_relations(tmp_path / name)
 
 
-def test_a_name_that_is_both_a_folder_and_a_shipped_set_is_warned_of(folder, monkeypatch):
-    monkeypatch.chdir(folder.rename(folder.with_name("extension")).parent)
-    with pytest.warns(relin.RelinWarning, match="./extension"):
-        assert len(relin.load_relations("extension")) == 40
-    assert len(relin.load_relations("./extension")) == 1
-
-
 def test_an_unknown_source_suggests_the_nearest():
     with pytest.raises(relin.RelinError, match="Did you mean 'extended-bats'"):
         relin.load_relations("extended_bats")

@@ -1,7 +1,6 @@
 """The named sources, and the data that they are made of."""
 
 import pickle
-import shutil
 
 import pandas as pd
 import pytest
@@ -9,10 +8,9 @@ import pytest
 import relin
 from helpers import ROOT
 from relin.relations import bats as bats_files
-from relin.relations import source_files, would_read
+from relin.relations import source_files
 
 DATA = ROOT / "data"
-NEW_NAMES = ["sentence-sets", "extension-0.1", "extended-bats-0.1"]
 
 
 @pytest.fixture(scope="module")
@@ -26,21 +24,6 @@ def cross():
         path.stem: list(map(tuple, pd.read_csv(path, keep_default_na=False).to_numpy()))
         for path in (DATA / "extension-cross").iterdir()
     }
-
-
-@pytest.mark.parametrize(
-    ("name", "checksum"),
-    [
-        ("extended-bats-0.1", "c9d8e34dea94a27bc11850c7d06e1aa69bf53c31f83c3722b451a8a99bc43140"),
-        ("extension-0.1", "3b303ba12ff78bd86b7b6132b1b4d27b63a7515035df1565e917b6e77857dee7"),
-    ],
-)
-def test_the_sets_of_the_first_release_are_kept(request, name, checksum):
-    if "bats" in name:
-        request.getfixturevalue("bats")
-    relations = relin.load_relations(name)
-    assert (relations.name, relations.checksum) == (name, checksum)
-    assert list(relations) == list(bats_files.index())
 
 
 def test_a_set_pickled_by_the_first_release_finds_its_class():
@@ -75,43 +58,13 @@ def test_another_base_gets_no_cross_pairs(tmp_path, monkeypatch, extension, cros
     assert relation.pairs == (("a", "b"), *extension[code].as_written().pairs)
 
 
-@pytest.mark.parametrize("name", NEW_NAMES)
-def test_a_users_folder_with_a_new_name_is_still_read(tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / name).mkdir()
-    (tmp_path / name / "X01 [mine].txt").write_text("a\tb\na\tc\n")
-    with pytest.warns(relin.RelinWarning, match="is read from this folder"):
-        assert list(relin.load_relations(name)) == ["X01"]
-    with pytest.warns(relin.RelinWarning, match="is read from this folder"):
-        assert list(relin.check_extension(name)["problem"]) == ["repeated head"]
-    assert [path.name for path in source_files(name)] == ["X01 [mine].txt"]
-    assert would_read(name, f"{name}/out.csv")
-
-
-def test_such_a_folder_is_never_part_of_another_source(bats, tmp_path, monkeypatch):
-    expected = relin.load_relations("extended-bats-0.1"), source_files("extended-bats-0.1")
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(DATA / "sentences", "extension-0.1")
-    assert (
-        relin.load_relations("extended-bats-0.1"),
-        source_files("extended-bats-0.1"),
-    ) == expected
-
-
-def test_the_files_of_the_new_sources(cache, monkeypatch):
-    monkeypatch.delenv("RELIN_BATS", raising=False)
-    assert source_files("extension-0.1") == [DATA / "extension-0.1.zip"]
+def test_the_files_of_a_shipped_source():
     assert source_files("sentence-sets") == sorted((DATA / "sentence-sets").iterdir())
-    assert set(source_files("extended-bats-0.1")) == {
-        *source_files("bats"),
-        *source_files("extension-0.1"),
-    }
 
 
 def test_no_shipped_pair_is_one_of_bats(bats, extension, cross):
-    old = relin.load_relations("extension-0.1")
     for code, relation in bats.items():
-        shipped = {*extension[code].pairs, *old[code].pairs, *cross.get(code, [])}
+        shipped = {*extension[code].pairs, *cross.get(code, [])}
         assert shipped & set(relation.pairs) == set(), code
 
 
