@@ -2,13 +2,12 @@
 
 from relin.decoding import LinearMap, lre
 from relin.embeddings import Embedder, load_embedder
-from relin.errors import RelinError, RelinWarning, Unavailable
+from relin.errors import RelinError, RelinWarning, SweepError, Unavailable
 from relin.measures.embedded import Embedded, Result, Undefined
 from relin.measures.measure import MEASURES, Measure
 from relin.measures.optimum import Structure
 from relin.outputs import to_csv
 from relin.relations import Relation, RelationSet, check_extension, decoys, extend, load_relations
-from relin.runner import SweepError
 from relin.scoring import Fit, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts import VERDICTS, Ranker, compare_hits, describe, diagnose

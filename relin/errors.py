@@ -2,7 +2,9 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
 
 
 class RelinError(ValueError):
@@ -15,6 +17,21 @@ class Unavailable(RelinError):
 
 class TextRefused(RelinError):
     """A model cannot embed one of the texts, though it may embed the others."""
+
+
+class WorkersLost(RelinError):
+    """No call that is left can be run, since the workers or their scheduler are gone."""
+
+
+class SweepError(RelinError):
+    """Some scores failed. `table` holds all the others, and `failures` a message for each."""
+
+    def __init__(self, failures: list[str], table: pd.DataFrame) -> None:
+        super().__init__("\n".join(failures))
+        self.failures, self.table = failures, table
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self.failures, self.table)
 
 
 class UnknownName(RelinError, KeyError):
@@ -39,6 +56,13 @@ class RelinWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RelinWarning, stacklevel=3)
+
+
+def complete(table: pd.DataFrame, failures: Sequence[str]) -> pd.DataFrame:
+    """Return the table, or raise `SweepError` with it if any of its tasks failed."""
+    if failures:
+        raise SweepError(list(dict.fromkeys(failures)), table)
+    return table
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Options, each declared once as a field of a dataclass, and the reading of their values.
 
-The keyword in Python, the command line's flag, the notebooks' `options` and the manual's table all
+The keyword's help, the command line's flag, the notebooks' `options` and the manual's table all
 follow from that field. A group of options stands beside the code that uses it:
 
     @dataclass(frozen=True, kw_only=True)
@@ -8,8 +8,8 @@ follow from that field. A group of options stands beside the code that uses it:
         folds: int = option(5, "How many parts to split the heads into.", least=2)
 
     @takes(Settings)
-    def sweep(relations, **options):
-        settings = Settings.of(options)
+    def sweep(relations, *, folds=5):
+        settings = Settings.of(locals())
 """
 
 import functools
@@ -17,7 +17,7 @@ import inspect
 import os
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from pathlib import Path
@@ -127,6 +127,38 @@ class Options:
         return {name: value for name, value in values.items() if value != defaults[name]}
 
 
+@dataclass(frozen=True, kw_only=True)
+class OneSeed(Options):
+    """Chance."""
+
+    seed: int = option(
+        0,
+        "Draws all that is random, such as folds, examples and the vectors of random:DIM.",
+        least=0,
+        metavar="N",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seeds(Options):
+    """Chance."""
+
+    seeds: Sequence[int] = option(
+        (0,),
+        "The work is done once for each of these seeds.",
+        flags=("--seed",),
+        kind=int,
+        metavar="N",
+        repeatable=True,
+    )
+
+    def __post_init__(self) -> None:
+        seeds = list(dict.fromkeys(map(int, listed(self.seeds))))
+        if not seeds or min(seeds) < 0:
+            raise RelinError(f"Expected at least one seed, and seeds of 0 or more: {self.seeds!r}.")
+        vars(self)["seeds"] = seeds
+
+
 def among(given: Mapping[str, Any], options: Iterable[Option]) -> dict[str, Any]:
     """Those of the given keywords that are among these options."""
     names = {each.name for each in options}
@@ -139,18 +171,16 @@ def as_text(values: Mapping[str, Any]) -> str:
 
 
 def takes(*groups: type[Options] | Iterable[Option]) -> Callable[[Function], Function]:
-    """Give a function with `**options` these options as keywords, and refuse any other.
+    """Say which options a function's keywords are, and refuse an unknown one with a suggestion.
 
-    They join its signature, and the section "Args" of its docstring.
+    Their help joins the section "Args" of its docstring, and `options_of` lists them.
     """
     options = tuple(o for g in groups for o in (g.declared() if isinstance(g, type) else g))
 
     def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters += [inspect.Parameter(o.name, keyword, default=o.default) for o in options]
-        known = [parameter.name for parameter in parameters]
+        parameters = inspect.signature(function).parameters.values()
+        names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+        known = list(dict.fromkeys([*names, *(each.name for each in options)]))
 
         @functools.wraps(function)
         def checked(*arguments: Any, **given: Any) -> Any:
@@ -159,9 +189,7 @@ def takes(*groups: type[Options] | Iterable[Option]) -> Callable[[Function], Fun
             return function(*arguments, **given)
 
         checked.__doc__ = _with_arguments(inspect.getdoc(function) or "", options)
-        vars(checked).update(
-            __signature__=signature.replace(parameters=parameters), options=options
-        )
+        vars(checked)["options"] = options
         return checked  # type: ignore[return-value]
 
     return decorate
@@ -170,12 +198,6 @@ def takes(*groups: type[Options] | Iterable[Option]) -> Callable[[Function], Fun
 def options_of(function: Callable[..., Any]) -> tuple[Option, ...]:
     """The options that a function `takes`."""
     return function.options  # type: ignore[attr-defined]
-
-
-def keywords(function: Callable[..., Any]) -> list[str]:
-    """The names of a function's keyword-only parameters."""
-    parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
 
 def _with_arguments(docstring: str, options: Iterable[Option]) -> str:

@@ -5,7 +5,6 @@ cached as it arrives, so an interrupted run resumes.
 """
 
 import os
-import signal
 import threading
 import time
 import uuid
@@ -17,83 +16,17 @@ from functools import partial
 from pickle import PicklingError
 from typing import Any, NamedTuple, Protocol
 
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from relin import progress
-from relin.errors import RelinError, warn
-from relin.options import Options, listed, option
+from relin.errors import RelinError, SweepError, complete, warn  # noqa: F401
+from relin.options import OneSeed, Seeds  # noqa: F401
+from relin.parallel import Workers, follow
 from relin.storage import Owner, digest, recall, remember
 
 FEW_TASKS = 4  #: up to this many light ones take less time than starting the workers
 CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 10, 300, 2  #: of a Dask cluster
 PARENT_SECONDS = 0.5  #: how often a child process looks for its parent
-
-
-@dataclass(frozen=True, kw_only=True)
-class Workers(Options):
-    """Where the work runs."""
-
-    jobs: int = option(
-        1, "The number of processes. -1 is one for each core.", flags=("-j", "--jobs"), metavar="N"
-    )
-    scheduler: str | None = option(
-        None, "The address of a Dask scheduler to run on instead.", metavar="ADDRESS"
-    )
-
-    def __post_init__(self) -> None:
-        if self.jobs == 0:
-            raise RelinError("Expected jobs other than 0: a number of processes, or -1.")
-
-    @property
-    def count(self) -> int:
-        """The number of processes that compute on this machine."""
-        from joblib import effective_n_jobs
-
-        return 1 if self.scheduler else effective_n_jobs(self.jobs)
-
-
-@dataclass(frozen=True, kw_only=True)
-class OneSeed(Options):
-    """Chance."""
-
-    seed: int = option(
-        0,
-        "Draws all that is random, such as folds, examples and the vectors of random:DIM.",
-        least=0,
-        metavar="N",
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Seeds(Options):
-    """Chance."""
-
-    seeds: Sequence[int] = option(
-        (0,),
-        "The work is done once for each of these seeds.",
-        flags=("--seed",),
-        kind=int,
-        metavar="N",
-        repeatable=True,
-    )
-
-    def __post_init__(self) -> None:
-        seeds = list(dict.fromkeys(map(int, listed(self.seeds))))
-        if not seeds or min(seeds) < 0:
-            raise RelinError(f"Expected at least one seed, and seeds of 0 or more: {self.seeds!r}.")
-        vars(self)["seeds"] = seeds
-
-
-class SweepError(RelinError):
-    """Some scores failed. `table` holds all the others, and `failures` a message for each."""
-
-    def __init__(self, failures: list[str], table: pd.DataFrame) -> None:
-        super().__init__("\n".join(failures))
-        self.failures, self.table = failures, table
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return type(self), (self.failures, self.table)
 
 
 class Failure(NamedTuple):
@@ -189,13 +122,6 @@ class Runner:
                 yield key, outcome
         except _WorkersLost as error:
             yield from ((key, Failure(str(error))) for key in left)
-
-
-def complete(table: pd.DataFrame, failures: Sequence[str]) -> pd.DataFrame:
-    """Return the table, or raise `SweepError` with it if any of its tasks failed."""
-    if failures:
-        raise SweepError(list(dict.fromkeys(failures)), table)
-    return table
 
 
 class _WorkersLost(Exception):
@@ -300,16 +226,3 @@ def _on_dask_worker(parcel: _Parcel) -> tuple[str, Outcome]:
     if parcel.runner.light:
         threadpool_limits(1)  # not restored: the worker's other threads are in tasks too
     return parcel.run()
-
-
-def follow(parent: int) -> None:
-    """In a child: leave Ctrl-C to the parent, and exit when it is gone, even if it was killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(PARENT_SECONDS)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # elsewhere an orphan is not given a new parent
-        threading.Thread(target=watch, daemon=True).start()

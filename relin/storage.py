@@ -2,10 +2,13 @@
 
 import errno
 import hashlib
+import importlib.metadata
 import json
 import os
+import pickle
 import threading
 import uuid
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import platformdirs
 
@@ -31,7 +35,8 @@ LARGE_FILE_BYTES = 2**24
 _unwritable_caches: set[Path] = set()
 # NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
 # of Python 3.11 and 3.12 (CPython issue 106905). A sound file would then pass for a damaged one.
-_parsing_header = threading.Lock()
+parsing_header = threading.Lock()
+_catching_warnings = threading.RLock()  # all threads share one list of filters
 
 
 class Owner(NamedTuple):
@@ -71,15 +76,15 @@ def cache_folder(kind: str, *parts: str, owner: Owner | None = None) -> Path:
     with caching():
         folder.mkdir(parents=True, exist_ok=True)
     if owner and recall("models", owner) is None:
-        remember("models", owner, owner)
+        remember("models", owner, tuple(owner))
     return folder
 
 
 def owners() -> dict[str, list[Owner]]:
     """By folder, the models whose work it holds."""
     found: dict[str, list[Owner]] = {}
-    for path in cache_root().glob("models/*.json"):
-        if value := _unsealed(path):
+    for path in cache_root().glob("models/*"):
+        if value := _unsealed(path.parent, path.name):
             found.setdefault(Owner(*value).folder, []).append(Owner(*value))
     return {folder: sorted(own) for folder, own in found.items()}
 
@@ -115,30 +120,49 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+@cache
+def versions(*libraries: str) -> list[str]:
+    """Return the version of each library, for the key of what they compute."""
+    return [importlib.metadata.version(library) for library in libraries]
+
+
 def remember(kind: str, key: object, value: object, owner: Owner | None = None) -> None:
-    """Keep a JSON value in the cache's folder `kind`, under a key of all that decides it."""
-    name = digest(key)
-    with caching(), atomic(cache_folder(kind, owner=owner) / f"{name}.json") as scratch:
-        scratch.write_bytes(_sealed(name, json.dumps(value).encode()))
+    """Keep a value in the cache's folder `kind`, under a JSON key of all that decides it."""
+    name, pickled = digest(key), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    with caching():
+        store = _store(cache_folder(kind, owner=owner))
+        with _catching_warnings, warnings.catch_warnings():
+            warnings.filterwarnings("error", "Unable to cache")  # joblib would warn each time
+            try:
+                store.dump_item([name], (_seal(name, pickled), pickled), verbose=0)
+            except Warning as failure:
+                raise OSError(str(failure.__context__)) from None
 
 
 def recall(kind: str, key: object, owner: Owner | None = None) -> Any:
-    """The value that was remembered, or None if it is absent or is not as it was written."""
-    return _unsealed(_shelf(kind, owner) / f"{digest(key)}.json")
+    """Return the value that was remembered, or None if it is absent or not as it was written."""
+    return _unsealed(_shelf(kind, owner), digest(key))
 
 
-def _sealed(name: str, value: bytes) -> bytes:
-    """An entry: some JSON beside a checksum of it and of the entry's name."""
-    seal = hashlib.sha256(name.encode() + value).hexdigest()
-    return b'{"seal": "%s", "value": %s}' % (seal.encode(), value)
+@cache
+def _store(folder: Path) -> Any:
+    """Return joblib's store in a folder. It writes each entry whole or not at all."""
+    return joblib.Memory(folder, verbose=0).store_backend
 
 
-def _unsealed(path: Path) -> Any:
-    with suppress(OSError, ValueError):
-        entry = path.read_bytes()
-        value = entry.partition(b'"value": ')[2][:-1]
-        if entry == _sealed(path.stem, value):
-            return json.loads(value)
+def _seal(name: str, pickled: bytes) -> bytes:
+    """Return a checksum of an entry and its name, so that it passes under no other key."""
+    seal = hashlib.sha256(name.encode())
+    seal.update(pickled)
+    return seal.digest()
+
+
+def _unsealed(folder: Path, name: str) -> Any:
+    with suppress(Exception):  # a damaged pickle can raise any kind
+        if (folder / name).is_dir():
+            seal, pickled = _store(folder).load_item([name], verbose=0)
+            if seal == _seal(name, pickled):
+                return pickle.loads(pickled)
     return None
 
 
@@ -159,7 +183,7 @@ def read_arrays(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
     arrays = {}
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive, _parsing_header:
+            with zipfile.ZipFile(file) as archive, parsing_header:
                 for name in [f"{name}.npy" for name in names] or archive.namelist():
                     with archive.open(name) as member:
                         array = np.lib.format.read_array(member, allow_pickle=False)

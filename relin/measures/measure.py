@@ -1,19 +1,19 @@
 """A measure as an object, the settings that it may take, and the table of relin's own."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from relin.errors import RelinError, one_of
 from relin.measures import analogies, heldout, optimum, ridge
 from relin.measures.embedded import Embedded, Result, Scaling, Undefined
-from relin.options import Options, option
+from relin.options import Options, listed, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,5 +182,35 @@ _BUILT_IN = [
 ]
 MEASURES = MappingProxyType({measure.name: measure for measure in _BUILT_IN})
 
-#: Kept for programs written against version 0.1. A name added here does not become a measure.
-TITLES = {name: measure.title for name, measure in MEASURES.items()}
+OneMeasure: TypeAlias = str | Measure | Callable[..., Any]
+Measures: TypeAlias = OneMeasure | Sequence[OneMeasure]
+
+
+def measures_of(given: Measures) -> list[Measure]:
+    """Return the measures that a caller listed as names, functions or objects."""
+    items = listed(given)
+    if not items:
+        raise RelinError("Expected at least one measure.")
+    names = [*MEASURES, "all"]
+    if "all" in [one_of("measure", item, names) for item in items if isinstance(item, str)]:
+        items = [*MEASURES, *(item for item in items if not isinstance(item, str))]
+    return distinct(items, Measure, MEASURES)
+
+
+def distinct(items: Iterable[Any], kind: type, built_in: Mapping[str, Any]) -> list[Any]:
+    """Turn names and functions into measures or controls, each once. Two may not share a name."""
+    noun = kind.__name__.lower()
+    found: dict[str, Any] = {}
+    for item in items:
+        if isinstance(item, str):
+            choice = built_in[one_of(noun, item, built_in)]
+        else:
+            choice = item if isinstance(item, kind) else kind(item)
+        namesake = found.get(choice.name) or built_in.get(choice.name) or choice
+        if namesake.function is not choice.function:
+            raise RelinError(
+                f"Another {noun} is named {choice.name!r}. Rename the function, or use "
+                f"relin.{kind.__name__}(function, name=...)."
+            )
+        found.setdefault(choice.name, choice)
+    return list(found.values())

@@ -1,11 +1,11 @@
 """Controls: vectors that know nothing of the relation, to score beside a model's."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from relin.embeddings import Noise
 from relin.embeddings.embedder import random_vector
 from relin.errors import RelinError, one_of
 from relin.measures.embedded import Embedded, unit
-from relin.measures.measure import name_of, takes_seed
+from relin.measures.measure import distinct, name_of, takes_seed
+from relin.options import listed
+from relin.scoring.columns import COLUMNS, DETAILS, LINKS
 from relin.storage import digest
 
 READS = ("vectors", "untrained", "tokens", "width", "words")
@@ -103,8 +105,8 @@ def spelling(data: Embedded) -> np.ndarray:
 
 def tokens(data: Embedded, seed: int) -> np.ndarray:
     """The mean of a random vector for each of the word's tokens. They know how words are cut."""
-    dim, distinct = data.vectors.shape[1], {token for word in data.tokens for token in word}
-    table = {token: random_vector(f"token {token!r}", dim, seed) for token in distinct}
+    dim, pieces = data.vectors.shape[1], {token for word in data.tokens for token in word}
+    table = {token: random_vector(f"token {token!r}", dim, seed) for token in pieces}
     return np.array([sum(table[token] for token in word) / len(word) for word in data.tokens])
 
 
@@ -122,3 +124,18 @@ CONTROLS = MappingProxyType(
         "untrained": Control(untrained, version=1, reads="untrained"),
     }
 )
+
+OneControl: TypeAlias = str | Control | Callable[..., Any]
+Controls: TypeAlias = OneControl | Sequence[OneControl]
+
+
+def controls_of(given: Controls, taken: Sequence[str] = ()) -> list[Control]:
+    """Return the controls that a caller listed as names, functions or objects.
+
+    None may be named like a column: one of a sweep's, or one of those `taken`.
+    """
+    controls = distinct(listed(given), Control, CONTROLS)
+    for control in controls:
+        if control.name in [*COLUMNS, *DETAILS, *LINKS, *taken, "label", "series", "name"]:
+            raise RelinError(f"A control cannot be named {control.name!r}, as a column is.")
+    return controls

@@ -1,10 +1,10 @@
 """Score models × layers × relations × seeds, as one tidy table: `sweep`, `score` and `compare`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,17 @@ from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
 from relin.embeddings.transformer import Transformer
-from relin.errors import RelinError, TextRefused, one_of
+from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import interval
-from relin.measures.measure import MEASURES, Measure, Settings
-from relin.options import Options, among, listed, option, takes
+from relin.measures.measure import Measure, Measures, OneMeasure, Settings, measures_of
+from relin.options import Options, among, option, takes
 from relin.relations import RelationSet, Source, load_relations
 from relin.runner import OneSeed, Seeds, Workers, complete
 from relin.scoring import tables
-from relin.scoring.controls import CONTROLS, Control
+from relin.scoring.controls import Control, Controls, controls_of
 from relin.scoring.subjects import Subject, load_models, lookups
-from relin.scoring.tables import COLUMNS, DETAILS, LINKS, as_scores, beside_controls, labels
+from relin.scoring.tables import DETAILS, LINKS, as_scores, beside_controls, labels
 from relin.scoring.tasks import Plan, ScoreTask
-
-OneMeasure: TypeAlias = str | Measure | Callable[..., Any]
-Measures: TypeAlias = OneMeasure | Sequence[OneMeasure]
-OneControl: TypeAlias = str | Control | Callable[..., Any]
-Controls: TypeAlias = OneControl | Sequence[OneControl]
-Choice = TypeVar("Choice", Measure, Control)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -323,49 +317,3 @@ def _tasks(
 def _one_seed(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options of `score` as those of a sweep."""
     return among(options, SCORING) | {"seeds": [OneSeed.of(options).seed]}
-
-
-def measures_of(given: Measures) -> list[Measure]:
-    """The measures that a caller listed as names, functions or objects."""
-    items = listed(given)
-    if not items:
-        raise RelinError("Expected at least one measure.")
-    names = [*MEASURES, "all"]
-    if "all" in [one_of("measure", item, names) for item in items if isinstance(item, str)]:
-        items = [*MEASURES, *(item for item in items if not isinstance(item, str))]
-    return _distinct(items, Measure, MEASURES)
-
-
-def controls_of(given: Controls, taken: Sequence[str] = ()) -> list[Control]:
-    """The controls that a caller listed as names, functions or objects.
-
-    None may be named like a column: one of a sweep's, or one of those `taken`.
-    """
-    controls = _distinct(listed(given), Control, CONTROLS)
-    for control in controls:
-        if control.name in [*COLUMNS, *DETAILS, *LINKS, *taken, "label", "series", "name"]:
-            raise RelinError(f"A control cannot be named {control.name!r}, as a column is.")
-    return controls
-
-
-def _distinct(
-    items: Iterable[Any], kind: type[Choice], built_in: Mapping[str, Choice]
-) -> list[Choice]:
-    """The items as objects. One that is listed twice counts once, and two may not share a name."""
-    noun = kind.__name__.lower()
-    found: dict[str, Choice] = {}
-    for item in items:
-        if isinstance(item, str):
-            choice = built_in[one_of(noun, item, built_in)]
-        else:
-            choice = item if isinstance(item, kind) else kind(item)
-        # Programs for relin 0.2 were free to name a control "untrained".
-        reserved = None if choice.name == "untrained" else built_in.get(choice.name)
-        namesake = found.get(choice.name) or reserved or choice
-        if namesake.function is not choice.function:
-            raise RelinError(
-                f"Another {noun} is named {choice.name!r}. Rename the function, or use "
-                f"relin.{kind.__name__}(function, name=...)."
-            )
-        found.setdefault(choice.name, choice)
-    return list(found.values())

@@ -14,19 +14,11 @@ from relin.measures.optimum import GUARANTEED, UPPER_BOUND
 from relin.options import as_text
 from relin.relations import RelationSet
 from relin.runner import Record
+from relin.scoring.columns import COLUMNS, DETAILS, LINKS  # noqa: F401
 from relin.scoring.controls import CONTROLS
 from relin.scoring.tasks import ScoreTask
 from relin.storage import digest
 
-COLUMNS = [
-    *["relation", "title", "group", "model", "layer", "options", "control", "seed", "measure"],
-    *["value", "low", "high", "note", "related", "unrelated", "components", "entangled", "rank"],
-    *["independent", "candidates", "unknown", "dim", "settings", "revision", "source", "checksum"],
-]
-DETAILS = ["pair_values", "resamples"]
-#: Which models a control's row belongs beside, and whether it met their folds. A notebook's tables
-#: keep these, since a control that models share stands there only once.
-LINKS = ["ties", "paired"]
 TYPES = {
     **dict.fromkeys(["components", "entangled", "rank", "candidates"], "Int64"),
     **dict.fromkeys(["value", "low", "high"], "float"),

@@ -9,7 +9,7 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin.measures import heldout, measure
+from relin.measures import heldout
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(3)]
 RELATION = RELATIONS[0]
@@ -117,12 +117,6 @@ def test_assigning_to_a_constant_does_not_poison_the_cache(cache):
         patch.setattr(heldout, "RESAMPLES", 7)
         assert draws() == 7
     assert draws() == 1000
-
-
-def test_a_title_alone_is_no_measure(monkeypatch):
-    monkeypatch.setitem(measure.TITLES, "mine", "Mine")
-    with pytest.raises(relin.RelinError, match="Unknown measure 'mine'"):
-        relin.score(THREE, "random:4", "mine")
 
 
 def test_a_function_that_changes_its_data_spoils_nothing():
