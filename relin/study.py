@@ -13,18 +13,18 @@ from relin.embeddings import Embedder, is_transformer, label_of, load_embedder
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.embeddings.extraction import parse_layer
 from relin.embeddings.models import READING
-from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, warn
+from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, complete, warn
 from relin.measures import measure
-from relin.measures.measure import MEASURES, Measure
+from relin.measures.measure import MEASURES, Measure, measures_of
 from relin.options import Option, Options, as_list, as_number, as_text, option, options_of
 from relin.relations import RelationSet, bats, load_relations
 from relin.relations.sources import EXTENDED
-from relin.runner import complete
 from relin.scoring import sweep
-from relin.scoring.controls import Control
+from relin.scoring.columns import DETAILS
+from relin.scoring.controls import Control, controls_of
 from relin.scoring.subjects import with_options
-from relin.scoring.sweeps import SCORING, controls_of, measures_of, scored_rows
-from relin.scoring.tables import DETAILS, beside_controls, labels
+from relin.scoring.sweeps import SCORING, scored_rows
+from relin.scoring.tables import beside_controls, labels, leaves_out
 from relin.verdicts import diagnose
 from relin.verdicts.reading import OWN_PROMPT, Sides
 
@@ -120,12 +120,12 @@ def named(
 
 
 def _differs(draws: pd.DataFrame, series: pd.Series, models: pd.Series) -> pd.Series:
-    """Which of a control's rows are of a model with unknown words, in a series that disagrees."""
+    """Which of a control's rows leave out words or pairs, in a series that disagrees."""
     if draws.empty:
         return pd.Series(False, draws.index)
     values = draws.groupby([series, "relation", "measure", "seed"])["value"]
     disagrees = (values.transform("nunique", dropna=False) > 1).groupby(series).transform("any")
-    return disagrees & (draws["unknown"].groupby(models).transform("max") > 0)
+    return disagrees & leaves_out(draws).groupby(models).transform("any")
 
 
 def relation_name(relation: str, title: str) -> str:

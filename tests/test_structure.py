@@ -34,7 +34,7 @@ def imported(tree):
 def test_no_modules_import_each_other_in_a_circle():
     graph = {module: set(imported(tree)) for module, tree in TREES.items()}
     order = list(TopologicalSorter(graph).static_order())  # which raises at a circle
-    assert order.index("relin.runner") < order.index("relin.scoring.tasks")
+    assert order.index("relin.parallel") < order.index("relin.scoring.sweeps")
 
 
 def test_no_two_classes_share_a_name():

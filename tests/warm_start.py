@@ -69,7 +69,7 @@ def warm_start():
 
 
 def serve():
-    from relin.runner import follow
+    from relin.parallel import follow
 
     for module in PRELOADED:
         importlib.import_module(module)

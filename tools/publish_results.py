@@ -15,7 +15,7 @@ from matplotlib.colors import to_rgb
 import relin
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.kit import DATA, GROUPS, Study, formats, palette, verdict_grid
-from relin.scoring.tables import DETAILS
+from relin.scoring.columns import DETAILS
 from relin.storage import PROJECT
 
 FOLDER = DATA / "results"

@@ -30,9 +30,9 @@ from nbformat.v4 import new_code_cell, new_output
 from relin import outputs, progress
 from relin.errors import RelinError, UnknownName, warn
 from relin.kit import formats
+from relin.measures.measure import measures_of
 from relin.options import as_list, as_number
 from relin.relations import RelationSet, load_relations
-from relin.scoring.sweeps import measures_of
 from relin.storage import PROJECT
 from relin.study import Study, as_options
 

@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from relin import __version__, outputs, runner
+from relin import __version__, outputs, parallel
 from relin.book.pruning import pruned
 from relin.errors import RelinError
 from relin.storage import PROJECT
@@ -94,7 +94,7 @@ def _main(parent: str, *arguments: str) -> None:
     import sphinx.application
     from jupyter_book.cli.main import main
 
-    runner.follow(int(parent))
+    parallel.follow(int(parent))
     # Not through _config.yml, since a project keeps the one that it was made with.
     sphinx.application.builtin_extensions += ("relin.book.render",)
     main(arguments)

@@ -26,7 +26,7 @@ from relin import outputs
 from relin.errors import RelinError, one_of
 from relin.kit import downloads, formats, lettering, sizing
 from relin.outputs import to_csv
-from relin.scoring.tables import DETAILS, LINKS
+from relin.scoring.columns import DETAILS, LINKS
 from relin.storage import digest
 from relin.study import Study
 

@@ -10,7 +10,6 @@ from relin.measures.embedded import interval
 from relin.measures.measure import MEASURES
 from relin.options import listed
 from relin.scoring.controls import CONTROLS
-from relin.scoring.tables import as_scores
 
 Average = Callable[..., np.ndarray]
 
@@ -29,7 +28,7 @@ def summarise(
     certified bounds. `text` is the value as a table shows it, such as "0.892 [0.88, 0.91]".
 
     Args:
-        scores: Rows of `Study.sweep` or `Study.score`, or of `Study.diagnose` for the AUC.
+        scores: Rows of `Study.sweep` or `Study.score`.
         by: A column or several, such as "group". By default all relations are one group.
         average: `np.mean`, `np.median`, or another function that takes `axis`.
 
@@ -38,7 +37,6 @@ def summarise(
         >>> relin.kit.summarise(scores)[["series", "relations"]].values.tolist()
         [['random:8', 2], ['Noise, 8-d', 2]]
     """
-    scores = as_scores(scores)
     keys = list(dict.fromkeys([*listed(by), *SERIES]))
     if missing := [key for key in keys if key not in scores]:
         raise RelinError(f"The scores have no column {missing[0]!r}. Expected a study's table.")

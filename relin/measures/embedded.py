@@ -28,10 +28,9 @@ class Embedded:
     words: Sequence[str] = ()  #: (words,) the text of each row
     #: Each word's tokens, for a control that reads them.
     tokens: Sequence[Sequence[int | str]] = ()
-    #: Where a verdict reads heads in another way than tails: a row for each word of the pairs, as a
-    #: head. `vectors` then has the words as tails.
-    head_side: np.ndarray | None = None
-    two_spaces: bool = False  #: Whether those two sides share no axes.
+    #: (p,) True for a pair that is an earlier one to the model, as paris – france is to a
+    #: lower-case table that has met Paris – France. By default none is.
+    repeated: np.ndarray | None = None
 
     @cached_property
     def heads(self) -> np.ndarray:
@@ -61,6 +60,12 @@ class Embedded:
         """(p,) True for a pair whose reverse is related too, as a self-pair's is."""
         heads, tails = self.pairs.T
         return np.isin(tails * len(self.vectors) + heads, heads * len(self.vectors) + tails)
+
+    def only(self, kept: np.ndarray) -> "Embedded":
+        """Return the relation with just the pairs of this mask, and just their words."""
+        rows, pairs = np.unique(self.pairs[kept].ravel(), return_inverse=True)
+        words = [self.words[row] for row in rows] if len(self.words) else ()
+        return Embedded(self.vectors[rows], pairs.reshape(-1, 2), self.known[rows], words)
 
     def main_pairs(self) -> np.ndarray:
         """Each head with its first tail, less self-pairs and pairs with an unknown word."""

@@ -7,7 +7,7 @@ half. The tail is the same on both sides, so guessing the commonest tail scores 
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ UNSEEN = 0.77
 
 RESAMPLES = 1000
 MIN_HEADS_IN_FOLD, MIN_TRAINING_HEADS = 2, 2
+LEFT_OUT = "pairs left out"  #: in a note
 
 #: (prepared vectors, training pairs, new heads, seed) to their tails.
 Guess = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
@@ -46,7 +47,33 @@ def evaluate(
 
     `learns` says that it fits more than a mean, which widens its interval. `rotate` is for a guess
     that turns with the vectors, and so may work in a basis of the words.
+
+    A pair with an unknown word would score as chance does, and a repeated pair could be trained on
+    while it is held out. Both are left out.
     """
+    unknown = ~data.known[data.pairs].all(axis=1)
+    repeated = np.zeros_like(unknown) if data.repeated is None else data.repeated & ~unknown
+    kept = ~(unknown | repeated)
+    if not kept.all():
+        reasons = {"with an unknown word": unknown.sum(), "repeating another": repeated.sum()}
+        why = ", ".join(f"{count} {reason}" for reason, count in reasons.items() if count)
+        note = f"{(~kept).sum()} of {len(kept)} {LEFT_OUT} ({why})"
+        try:
+            result = evaluate(
+                data.only(kept),
+                seed,
+                guess=guess,
+                folds=folds,
+                standardise=standardise,
+                learns=learns,
+                rotate=rotate,
+            )
+        except Undefined as reason:
+            raise Undefined(f"{reason}; {note}") from None
+        pair_values = np.full(len(kept), np.nan)
+        pair_values[kept] = result.pair_values
+        return replace(result, note=note, pair_values=pair_values)
+
     counts = Counts(data)
     vectors = narrowed(data.vectors) if rotate and not standardise else data.vectors.astype(float)
     for training, held in outer_splits(data, folds, seed):

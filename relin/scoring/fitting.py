@@ -1,7 +1,6 @@
 """Fit one relation in one embedding."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,8 @@ from relin.measures.measure import Settings, standardised
 from relin.measures.optimum import Structure
 from relin.options import takes
 from relin.relations import Relation
-from relin.scoring.subjects import Checker, Lookup, Subject, failure
+from relin.scoring.checks import warn_of_vectors
+from relin.scoring.vectors import Lookup, failure, look_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,16 @@ class Fit:
 
 
 @takes(Settings.declared("directions", "gap", "time_limit", "standardise"))
-def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any) -> Fit:
+def fit(
+    relation: Relation,
+    embedder: Model,
+    method: str = "lp",
+    *,
+    directions: str = "all",
+    gap: float = optimum.GAP,
+    time_limit: float = optimum.TIME_LIMIT,
+    standardise: bool = False,
+) -> Fit:
     """Find the operator that best sends the related pairs to zero, and no others.
 
     With `standardise`, the operator applies to the standardised vectors.
@@ -52,10 +61,17 @@ def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any)
         (0.0, True)
     """
     method = one_of("method", method, ["lp", "exact"])
-    settings = Settings.of(options)
+    settings = Settings.of(locals())
     if method == "exact" and settings.directions != "all":
         raise RelinError("`directions` applies to method='lp'; 'exact' uses every direction.")
-    subject = subject_of(relation, embedder, settings.standardise)
+    if not isinstance(relation, Relation):
+        raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
+    relation.check_size()
+    lookup = Lookup(load_embedder(embedder))
+    subject = look_up(relation, lookup)
+    if subject.mismatch:
+        raise failure(relation, lookup.label, subject.mismatch)
+    warn_of_vectors([[subject]], settings.standardise)
     data = standardised(subject.embedded()) if settings.standardise else subject.embedded()
     try:
         with threadpool_limits(1):  # the solvers' products are too small to gain from more
@@ -66,13 +82,13 @@ def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any)
                     data, settings.gap, settings.time_limit
                 )
     except RelinError as cause:
-        raise failure(relation, subject.label, cause) from None
+        raise failure(relation, lookup.label, cause) from None
     if note.startswith(optimum.UPPER_BOUND):
-        warn(str(failure(relation, subject.label, f"the error is {note}")))
+        warn(str(failure(relation, lookup.label, f"the error is {note}")))
     pairs = pd.DataFrame(list(relation.pairs), columns=["head", "tail"])
     return Fit(
         relation=relation.name,
-        model=str(subject.label),
+        model=str(lookup.label),
         method=method,
         error=found.error,
         lower_bound=found.lower_bound,
@@ -82,19 +98,3 @@ def fit(relation: Relation, embedder: Model, method: str = "lp", **options: Any)
         operator=found.operator,
         pair_errors=pairs.assign(error=found.pair_errors),
     )
-
-
-def require_one(relation: Relation) -> None:
-    if not isinstance(relation, Relation):
-        raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
-    relation.check_size()
-
-
-def subject_of(relation: Relation, embedder: Model, standardise: bool) -> Subject:
-    """One relation in one model, checked as a sweep would check it."""
-    require_one(relation)
-    subject = Subject(relation, Lookup(load_embedder(embedder)))
-    if subject.mismatch:
-        raise failure(relation, subject.label, subject.mismatch)
-    Checker().warn_of(subject.lookup, [relation], dominance=not standardise)
-    return subject

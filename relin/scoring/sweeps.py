@@ -1,32 +1,41 @@
 """Score models × layers × relations × seeds, as one tidy table: `sweep`, `score` and `compare`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relin import costs
-from relin.costs import Cost, DryRun
-from relin.embeddings import Embedder, Model, label_of
+from relin.costs import DryRun
+from relin.embeddings import Embedder, Model
+from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
-from relin.embeddings.transformer import Transformer
-from relin.errors import RelinError, TextRefused
+from relin.errors import RelinError, complete, warn
 from relin.measures.embedded import interval
-from relin.measures.measure import Measure, Measures, OneMeasure, Settings, measures_of
-from relin.options import Options, among, option, takes
+from relin.measures.measure import Measures, OneMeasure, Settings, measures_of
+from relin.measures.optimum import GAP, TIME_LIMIT
+from relin.options import OneSeed, Options, Seeds, among, option, takes
+from relin.parallel import Workers
 from relin.relations import RelationSet, Source, load_relations
-from relin.runner import OneSeed, Seeds, Workers, complete
-from relin.scoring import tables
+from relin.scoring.checks import warn_of_vectors
+from relin.scoring.columns import DETAILS, LINKS
 from relin.scoring.controls import Control, Controls, controls_of
-from relin.scoring.subjects import Subject, load_models, lookups
-from relin.scoring.tables import DETAILS, LINKS, as_scores, beside_controls, labels
-from relin.scoring.tasks import Plan, ScoreTask
+from relin.scoring.forecast import announce_vectors
+from relin.scoring.scores import Score, compute
+from relin.scoring.subjects import load_models
+from relin.scoring.tables import beside_controls, labels, row_of, table_of
+from relin.scoring.vectors import (
+    Lookup,
+    RelationInModel,
+    failure,
+    look_up,
+    lookups,
+    on_common_pairs,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +87,29 @@ def sweep(
     measures: Measures = ("error",),
     *,
     details: bool = False,
-    **options: Any,
+    seeds: Sequence[int] = (0,),
+    layers: Sequence[Layer] | Layer = (),
+    controls: Controls = ("noise",),
+    control_seeds: int = 3,
+    candidates: Sequence[str] = (),
+    directions: str = "all",
+    gap: float = GAP,
+    time_limit: float = TIME_LIMIT,
+    folds: int = 5,
+    standardise: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    layer: Layer | None = None,
+    pooling: str | None = None,
+    leading_space: bool | None = None,
+    special_tokens: str | None = None,
+    template: str | None = None,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    device_map: DeviceMap | None = None,
+    trust_remote_code: bool = False,
+    dry_run: bool = False,
 ) -> pd.DataFrame:
     """Score relations, with one row for each relation, model, layer, control, seed and measure.
 
@@ -99,9 +130,10 @@ def sweep(
         >>> table[["control", "seed"]].values.tolist()
         [['', 0], ['noise', 0], ['', 1]]
     """
-    if options.pop("dry_run", False):
+    options = among(locals(), SCORING)
+    if dry_run:
         return _dry_run(relations, models, options)
-    rows, failures = scored_rows(relations, models, measures, **options)
+    rows, failures = scored_rows(relations, models, measures, seeds=seeds, **options)
     return complete(rows.drop(columns=LINKS if details else LINKS + DETAILS), failures)
 
 
@@ -113,7 +145,29 @@ def score(
     *,
     held_out_controls: Controls = (),
     details: bool = False,
-    **options: Any,
+    seed: int = 0,
+    layers: Sequence[Layer] | Layer = (),
+    controls: Controls = ("noise",),
+    control_seeds: int = 3,
+    candidates: Sequence[str] = (),
+    directions: str = "all",
+    gap: float = GAP,
+    time_limit: float = TIME_LIMIT,
+    folds: int = 5,
+    standardise: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    layer: Layer | None = None,
+    pooling: str | None = None,
+    leading_space: bool | None = None,
+    special_tokens: str | None = None,
+    template: str | None = None,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    device_map: DeviceMap | None = None,
+    trust_remote_code: bool = False,
+    dry_run: bool = False,
 ) -> pd.DataFrame:
     """Score relations, with a row for each relation, model and measure, and controls in columns.
 
@@ -134,10 +188,11 @@ def score(
         >>> table[["measure", "value", "noise"]].values.tolist()
         [['error', 0.0, 0.0]]
     """
-    if options.get("dry_run"):
+    options = among(locals(), SCORING) | {"seeds": [OneSeed(seed=seed).seed]}
+    if dry_run:
         return _dry_run(relations, models, options)
     rows, failures = scored_rows(
-        relations, models, measures, held_out_controls=held_out_controls, **_one_seed(options)
+        relations, models, measures, held_out_controls=held_out_controls, **options
     )
     return complete(beside_controls(rows).drop(columns=[] if details else DETAILS), failures)
 
@@ -148,7 +203,28 @@ def compare(
     first: Model,
     second: Model,
     measure: OneMeasure = "heldout",
-    **options: Any,
+    *,
+    seed: int = 0,
+    layers: Sequence[Layer] | Layer = (),
+    control_seeds: int = 3,
+    candidates: Sequence[str] = (),
+    directions: str = "all",
+    gap: float = GAP,
+    time_limit: float = TIME_LIMIT,
+    folds: int = 5,
+    standardise: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    layer: Layer | None = None,
+    pooling: str | None = None,
+    leading_space: bool | None = None,
+    special_tokens: str | None = None,
+    template: str | None = None,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    device_map: DeviceMap | None = None,
+    trust_remote_code: bool = False,
 ) -> pd.DataFrame:
     """Compare two models on a held-out measure: `first` less `second`, with a paired 95% interval.
 
@@ -156,8 +232,8 @@ def compare(
     last layer. The column `reading` says how. `diagnose` reads them otherwise, and can give quite
     another answer; `compare_hits` compares its verdicts.
 
-    Both models meet the same folds, and are compared head by head. There is a row for each
-    relation, then one for each group's mean, whose `relation` is empty.
+    Both models meet the same folds of the pairs that both know, and are compared head by head.
+    There is a row for each relation, then one for each group's mean, whose `relation` is empty.
 
     Args:
         relations: As in `sweep`.
@@ -171,12 +247,12 @@ def compare(
         >>> print(row["low"] < 0 < row["high"])
         True
     """
+    options = among(locals(), SCORING) | {"seeds": [OneSeed(seed=seed).seed], "controls": ()}
     chosen, *others = measures_of(measure)
     if others or not chosen.holds_out:
         raise RelinError(f"Expected a held-out measure, such as heldout, got {measure!r:.80}.")
-    rows = sweep(
-        relations, [first, second], chosen, controls=(), details=True, **_one_seed(options)
-    )
+    rows, failures = scored_rows(relations, [first, second], chosen, common_pairs=True, **options)
+    rows = complete(rows.drop(columns=LINKS), failures)
     names = labels(rows)
     if names.nunique() != 2:
         raise RelinError(f"Expected two different models, got {', '.join(names.unique())}.")
@@ -190,7 +266,7 @@ def compare(
 
 
 def _reading(row: pd.Series) -> str:
-    """How a model of a sweep read the words."""
+    """Say how a model of a sweep read the words."""
     if pd.isna(row["layer"]):
         return "the vectors as they are given"
     layer = "the last layer" if row["layer"] == -1 else f"layer {row['layer']}"
@@ -200,19 +276,18 @@ def _reading(row: pd.Series) -> str:
 def difference(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     """Subtract `other` from `one`, by relation and by group, with a paired 95% interval.
 
-    Each is a table with its details, and with one held-out score or one verdict for a relation. Of
-    a verdict it takes the AUC. A group's row is the mean, and has an empty `relation`.
+    Each is a table with its details, and with one held-out score for a relation. A group's row is
+    the mean, and has an empty `relation`.
 
     Example:
         >>> study = relin.kit.Study("extension", "random:8,random:16", "E01")
-        >>> one, other = (rows for _, rows in study.diagnose(jobs=1).groupby("model"))
+        >>> one, other = (rows for _, rows in study.score("cosine", jobs=1).groupby("model"))
         >>> relin.kit.difference(one, other)["relation"].tolist()
         ['E01', '']
     """
-    one, other = as_scores(one), as_scores(other)
     for table in (one, other):
         if "resamples" not in table or table.dropna(subset="value")["resamples"].isna().any():
-            raise RelinError("Expected held-out scores or verdicts, made with details=True.")
+            raise RelinError("Expected held-out scores, made with details=True.")
         if table["relation"].duplicated().any():
             raise RelinError("Expected one row for each relation: choose one model and measure.")
     both = one.merge(other, on=["relation", "group"], suffixes=("", "_other"))
@@ -227,7 +302,9 @@ def difference(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
             continue
         draws = np.stack(scored["resamples"]) - np.stack(scored["resamples_other"])
         mean = (scored["value"] - scored["value_other"]).mean()
-        result.append((relation, group, mean, *interval(draws.mean(axis=0)), ""))
+        notes = dict.fromkeys(scored[["note", "note_other"]].iloc[0] if relation else [])
+        note = "; ".join(filter(None, notes))
+        result.append((relation, group, mean, *interval(draws.mean(axis=0)), note))
     return pd.DataFrame(result, columns=["relation", "group", "difference", "low", "high", "note"])
 
 
@@ -238,82 +315,97 @@ def scored_rows(
     measures: Measures,
     *,
     held_out_controls: Controls = (),
+    common_pairs: bool = False,
     **options: Any,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of a sweep with all their columns, and a message for each score that failed."""
+    """Return the rows of a sweep with all their columns, and a message for each that failed.
+
+    With `common_pairs`, the held-out measures count only the pairs that they count in every model.
+    """
     grid, settings, seeds = Grid.of(options), Settings.of(options), Seeds.of(options).seeds
-    relations, chosen = load_relations(relations), measures_of(measures)
+    workers, relations, chosen = (
+        Workers.of(options),
+        load_relations(relations),
+        measures_of(measures),
+    )
+    for relation in relations.values():
+        relation.check_size()
     controls, held_out = controls_of(grid.controls), [m for m in chosen if m.holds_out]
     extra = [c for c in controls_of(held_out_controls) if held_out and c not in controls]
     candidates = sorted(set(checked_texts(grid.candidates)))
     if not any(measure.ranks_candidates for measure in chosen):
         candidates = []
 
-    plan = Plan(relations, Workers.of(options))
-    tasks, extra_tasks = list[ScoreTask](), list[ScoreTask]()
-    embedders = load_models(models, grid.layers, **among(options, READING))
-    _announce(relations, embedders, candidates, dry_run=False)
-    for lookup, own_seeds in lookups(embedders, list(seeds)):
-        subjects = plan.subjects(
-            lookup, controls + extra, candidates, dominance=not settings.standardise
-        )
-        # A control that is not paired is drawn once for a model, however many seeds that has.
-        unpaired_seeds = range(grid.control_seeds if seeds[0] in own_seeds else 0)
-        first = subjects[0][0] if subjects else None
-        draws = _draws([None, *plan.possible(controls, first)], own_seeds, unpaired_seeds)
-        tasks += _tasks(subjects, draws, chosen, settings)
-        draws = _draws(plan.possible(extra, first), own_seeds, unpaired_seeds)
-        extra_tasks += _tasks(subjects, draws, held_out, settings)
-    rows = [tables.row_of(*done) for done in plan.run(tasks + extra_tasks).items()]
-    return tables.table_of(rows, relations, DETAILS + LINKS), plan.failures
+    embedders = _embedders(models, options)
+    announce_vectors(relations, embedders, candidates, dry_run=False)
+    runs, failures = list(lookups(embedders, seeds)), list[str]()
+    found = [
+        _found(relations, lookup, candidates, controls + extra, failures) for lookup, _ in runs
+    ]
+    warn_of_vectors([[plain for plain, _ in own.values()] for own in found], settings.standardise)
+    if common_pairs:
+        for name in set(relations).intersection(*found):
+            common = on_common_pairs([own[name][0] for own in found])
+            for own, subject in zip(found, common, strict=True):
+                own[name] = subject, subject
+
+    scores = []
+    for wanted, own_measures in [([None, *controls], chosen), (extra, held_out)]:
+        for (lookup, own_seeds), own in zip(runs, found, strict=True):
+            # A control that is not paired is drawn once for a model, however many seeds that has.
+            unpaired_seeds = range(grid.control_seeds if seeds[0] in own_seeds else 0)
+            draws = [
+                (control, seed)
+                for control in wanted
+                if control is None or (own and _is_possible(control, lookup))
+                for seed in (own_seeds if control is None or control.paired else unpaired_seeds)
+            ]
+            for (plain, widened), draw, measure in product(own.values(), draws, own_measures):
+                scores.append(Score(widened if measure.ranks_candidates else plain, *draw, measure))
+
+    rows = []
+    for each, result in zip(scores, compute(scores, settings, workers), strict=True):
+        if isinstance(result, RelinError):
+            failures.append(str(failure(each.subject.relation, each.subject.lookup.label, result)))
+        else:
+            rows.append(row_of(each, result, settings))
+    return table_of(rows, relations, DETAILS + LINKS), failures
+
+
+def _embedders(models: Any, options: Mapping[str, Any]) -> list[Embedder]:
+    reading = {name: value for name, value in among(options, READING).items() if value is not None}
+    return load_models(models, Grid.of(options).layers, **reading)
+
+
+def _found(
+    relations: RelationSet,
+    lookup: Lookup,
+    candidates: Sequence[str],
+    controls: Sequence[Control],
+    failures: list[str],
+) -> dict[str, tuple[RelationInModel, RelationInModel]]:
+    """Look up each relation, without and with the candidates. Add to `failures` if that fails."""
+    lookup.prefetch([word for relation in relations.values() for word in relation.words])
+    found = {}
+    for name, relation in relations.items():
+        try:
+            plain = look_up(relation, lookup)
+            found[name] = plain, look_up(relation, lookup, candidates) if candidates else plain
+        except RelinError as error:
+            failures.append(str(error))
+    if any(control.reads == "tokens" for control in controls):  # one batch is faster
+        lookup.tokens([word for _, widened in found.values() for word in widened.words])
+    return found
+
+
+def _is_possible(control: Control, lookup: Lookup) -> bool:
+    """Return whether a model can have a control, and warn if not. Only a network is untrained."""
+    if control.reads == "untrained" and not lookup.untrained:
+        warn(f"The control {control.name} is not run: relin cannot rebuild {lookup.label}.")
+        return False
+    return True
 
 
 def _dry_run(relations: Source, models: Any, options: Mapping[str, Any]) -> pd.DataFrame:
-    grid = Grid.of(options)
-    embedders = load_models(models, grid.layers, **among(options, READING))
-    return _announce(load_relations(relations), embedders, checked_texts(grid.candidates), True)
-
-
-def _announce(
-    relations: RelationSet, embedders: Sequence[Embedder], candidates: list[str], dry_run: bool
-) -> pd.DataFrame:
-    """The cost of the vectors. That of a linear program cannot be told before it is solved."""
-    texts = [word for relation in relations.values() for word in relation.words] + candidates
-    expected: dict[str, Cost] = {}
-    for embedder in embedders:
-        if (name := str(replace(label_of(embedder), layer=None))) not in expected:
-            seconds = disk = 0.0
-            with suppress(TextRefused):  # the run reports it, for its own relation alone
-                if isinstance(embedder, Transformer):  # whose first layer brings the others
-                    seconds, disk = embedder.cost(texts)
-            memory = costs.used_memory() + min(disk, costs.BATCH_BYTES)
-            expected[name] = Cost(name, seconds, memory, disk, "The measures take more time.")
-    remedy = "Ask for fewer layers (--layer), relations (--relation) or heads (--sample)."
-    return costs.announce(list(expected.values()), remedy, dry_run)
-
-
-def _draws(
-    controls: Sequence[Control | None], own_seeds: Sequence[int], unpaired_seeds: Sequence[int]
-) -> list[tuple[Control | None, int]]:
-    """Each control with each of its seeds. None is the model itself."""
-    return [
-        (control, seed)
-        for control in controls
-        for seed in (own_seeds if control is None or control.paired else unpaired_seeds)
-    ]
-
-
-def _tasks(
-    subjects: Sequence[tuple[Subject, Subject]],
-    draws: Sequence[tuple[Control | None, int]],
-    measures: Sequence[Measure],
-    settings: Settings,
-) -> Iterator[ScoreTask]:
-    for (plain, widened), (control, seed), measure in product(subjects, draws, measures):
-        subject = widened if measure.ranks_candidates else plain
-        yield ScoreTask(subject, measure, seed, settings, control, draw=seed)
-
-
-def _one_seed(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options of `score` as those of a sweep."""
-    return among(options, SCORING) | {"seeds": [OneSeed.of(options).seed]}
+    embedders, candidates = _embedders(models, options), checked_texts(options["candidates"])
+    return announce_vectors(load_relations(relations), embedders, candidates, dry_run=True)

@@ -1,6 +1,6 @@
 """The tidy table: its columns, its controls as rows or as columns, and its text for a terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,14 +9,14 @@ import pandas as pd
 
 from relin.embeddings import Label
 from relin.measures.embedded import interval
-from relin.measures.measure import MEASURES, Measure
+from relin.measures.heldout import LEFT_OUT
+from relin.measures.measure import MEASURES, Measure, Settings
 from relin.measures.optimum import GUARANTEED, UPPER_BOUND
 from relin.options import as_text
 from relin.relations import RelationSet
-from relin.runner import Record
-from relin.scoring.columns import COLUMNS, DETAILS, LINKS  # noqa: F401
+from relin.scoring.columns import COLUMNS, LINKS
 from relin.scoring.controls import CONTROLS
-from relin.scoring.tasks import ScoreTask
+from relin.scoring.scores import Record, Score
 from relin.storage import digest
 
 TYPES = {
@@ -26,41 +26,42 @@ TYPES = {
 }
 
 
-def row_of(task: ScoreTask, record: Record) -> dict[str, Any]:
-    """A task's result, with all that says where it came from."""
-    subject, relation = task.subject, task.subject.relation
-    ranked = task.measure.ranks_candidates and not np.isnan(record["value"])
+def row_of(score: Score, record: Record, settings: Settings) -> dict[str, Any]:
+    """Return a score's result, with all that says where it came from."""
+    subject, relation = score.subject, score.subject.relation
+    ranked = score.measure.ranks_candidates and not np.isnan(record["value"])
     about = {
         "relation": relation.name,
         "title": relation.title,
         "group": relation.group,
-        "control": task.control.name if task.control else "",
-        "seed": task.seed,
-        "measure": task.measure.name,
+        "control": score.control.name if score.control else "",
+        "seed": score.seed,
+        "measure": score.measure.name,
         "related": len(relation.pairs),
         "unrelated": relation.n_unrelated,
         "candidates": int(subject.known.sum()) if ranked else None,
         "unknown": subject.unknown,
-        "dim": subject.dim,
-        "settings": as_text(task.measure.changed(task.settings)),
-        "ties": _ties(task),
-        "paired": task.control is not None and task.control.paired,
+        "dim": subject.lookup.dim,
+        "settings": as_text(score.measure.changed(settings)),
+        "ties": _ties(score),
+        "paired": score.control is not None and score.control.paired,
     }
-    return record | asdict(subject.label) | about
+    return record | asdict(subject.lookup.label) | about
 
 
-def _ties(task: ScoreTask) -> str:
-    """Digests of what a control reads. A model's row has those of every kind of control."""
-    words, dim, label = task.subject.word_digest, task.subject.dim, str(task.subject.label)
+def _ties(score: Score) -> str:
+    """Return digests of what a control reads. A model's row has those of every kind of control."""
+    words, lookup = score.subject.word_digest, score.subject.lookup
+    dim, label = lookup.dim, str(lookup.label)
     read = {"words": [words], "width": [words, dim], "model": [words, dim, label]}
-    chosen = [read.get(task.reads, read["model"])] if task.control else read.values()
+    chosen = [read.get(score.reads, read["model"])] if score.control else read.values()
     return " ".join(digest(each)[:12] for each in chosen)
 
 
 def table_of(
     rows: list[dict[str, Any]], relations: RelationSet, more: Sequence[str]
 ) -> pd.DataFrame:
-    """The rows as a table with the usual columns, and then those in `more`."""
+    """Return the rows as a table with the usual columns, and then those in `more`."""
     source = {"source": relations.name, "checksum": relations.checksum[:12]}
     table = pd.DataFrame([row | source for row in rows], columns=[*COLUMNS, *more], dtype=object)
     # A layer is a number, "input" or None, which no narrower type holds.
@@ -68,28 +69,30 @@ def table_of(
 
 
 def labels(table: pd.DataFrame) -> pd.Series:
-    """Each row's model, with its layer and options where they are not the defaults."""
+    """Name each row's model, with its layer and options where they are not the defaults."""
     columns = zip(table["model"], table["layer"], table["options"], strict=True)
     names = [str(Label(model, "", layer, options)) for model, layer, options in columns]
     return pd.Series(names, index=table.index, dtype=str)
 
 
+def leaves_out(rows: pd.DataFrame) -> pd.Series:
+    """Return whether each row's model may have had words or pairs left out, as its controls do."""
+    return (rows["unknown"] > 0) | rows["note"].str.contains(LEFT_OUT)
+
+
 def paired_lead(own: Record, draws: list[Record]) -> tuple[float, float]:
-    """The 95% interval of a held-out score's lead over a control on the same folds."""
+    """Return the 95% interval of a held-out score's lead over a control on the same folds."""
     theirs: list[Any] = [draw.get("resamples") for draw in draws if draw["seed"] == own["seed"]]
     if not theirs or not all(isinstance(each, list) for each in [own.get("resamples"), *theirs]):
         return np.nan, np.nan
     return interval(np.subtract(own["resamples"], np.mean(theirs, axis=0)))
 
 
-def beside_controls(
-    rows: pd.DataFrame,
-    lead: Callable[[Record, list[Record]], tuple[float, float]] | None = paired_lead,
-) -> pd.DataFrame:
-    """The models' rows, each with its controls' draws folded into columns.
+def beside_controls(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the models' rows, each with its controls' draws folded into columns.
 
     A control gets its mean and its standard deviation. A paired one also gets the interval of the
-    model's `lead` over it, unless that is None.
+    model's lead over it.
     """
     if "ties" not in rows:  # then each control's row belongs to the model that it names
         rows = rows.assign(ties=labels(rows).map(digest), paired=False)
@@ -105,8 +108,8 @@ def beside_controls(
             name: np.array([own.mean() for own in values]),
             f"{name}_sd": np.array([own.std() for own in values]),
         }
-        if lead and control["paired"].all():
-            bounds = np.reshape(list(map(lead, models, draws)), (-1, 2))
+        if control["paired"].all():
+            bounds = np.reshape(list(map(paired_lead, models, draws)), (-1, 2))
             columns[f"over_{name}_low"], columns[f"over_{name}_high"] = bounds.T
         for column, numbers in columns.items():
             table.insert(position, column, numbers)
@@ -119,7 +122,7 @@ def beside_controls(
 
 
 def _draws_of(models: list[Record], control: list[Record]) -> list[list[Record]]:
-    """For each model's row, the rows of a control that belong beside it: one for each draw."""
+    """Find for each model's row the rows of a control that belong beside it, one for a draw."""
 
     def places(row: Record) -> list[tuple[str, ...]]:
         score = [str(row.get(name)) for name in ("source", "relation", "measure", "settings")]
@@ -128,7 +131,7 @@ def _draws_of(models: list[Record], control: list[Record]) -> list[list[Record]]
     by_place: dict[tuple[str, ...], dict[Any, Record]] = {}
     for row in control:
         for place in places(row):
-            by_place.setdefault(place, {})[row.get("draw", row.get("seed"))] = row
+            by_place.setdefault(place, {})[row.get("seed")] = row
     return [
         [d for place in places(row) for d in by_place.get(place, {}).values()] for row in models
     ]
@@ -138,16 +141,8 @@ def _is_loose(draw: Record) -> bool:
     return str(draw.get("note")).startswith(UPPER_BOUND)
 
 
-def as_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """A table of verdicts as one of scores, whose value is the AUC. Any other is left as it is."""
-    if "verdict" not in table or "value" in table:
-        return table
-    series = table.get("series", table["model"])
-    return table.assign(value=table["auc"], measure="auc", is_control=False, series=series)
-
-
 def to_text(scores: pd.DataFrame) -> str:
-    """For each measure, the relations by model with their controls, then the groups' means."""
+    """Lay out each measure: the relations by model with their controls, then groups' means."""
     return "\n\n".join(
         "\n".join(_section(MEASURES[str(measure)], rows.assign(label=labels(rows))))
         for measure, rows in scores.groupby("measure", sort=False)
@@ -166,7 +161,7 @@ def _section(measure: Measure, rows: pd.DataFrame) -> Iterator[str]:
             spread = own[f"{control}_sd"].map(lambda sd: "" if pd.isna(sd) else f" ±{sd:.3f}")
             titles = {"words": control, "width": f"{control} {own['dim'].iloc[0]}-d"}
             title = f"{label} {control}"
-            if not own["unknown"].any():  # else the control leaves out this model's unknown words
+            if not leaves_out(own).any():  # else the control is this model's alone
                 title = titles.get(CONTROLS[control].reads, title)
             shown[title] = (control, own[control].map(_number) + spread)
             if measure.holds_out and f"over_{control}_low" in own:

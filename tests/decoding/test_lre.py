@@ -13,7 +13,7 @@ from helpers import tiny_model
 from relin.cli import main
 from relin.decoding import decoder, trials
 from relin.decoding.maps import Affine
-from relin.scoring.tables import COLUMNS
+from relin.scoring.columns import COLUMNS
 
 TESTED = [pair for pair in PAIRS if pair not in EXAMPLES]
 

@@ -8,7 +8,7 @@ from helpers import THREE, one_to_one, random_relation, random_vectors
 from relin.measures import ridge
 from relin.measures.heldout import Fold, splits
 from relin.measures.ridge import Ridge, Variant
-from relin.scoring.subjects import Lookup, Subject
+from relin.scoring.vectors import Lookup, look_up
 
 ALL = ["heldout", "cosine", "offset"]
 SHAPES = {
@@ -51,7 +51,7 @@ def test_a_planted_rotation_is_found_where_the_cosine_is_blind():
 def test_the_auc_equals_a_count_of_triples(dim):
     relation = random_relation(0, 24, 9)
     vectors = random_vectors(relation, dim)
-    data = Subject(relation, Lookup(relin.load_embedder(vectors))).embedded()
+    data = look_up(relation, Lookup(relin.load_embedder(vectors))).embedded()
     related, wins = set(map(tuple, data.pairs)), {name: [] for name in ALL}
     for training, held in splits(data.pairs, 5, 0):
         pairs = data.pairs[training]
@@ -108,7 +108,7 @@ def test_nothing_is_learnt_from_a_held_out_head(standardise):
     """Spoil the first fold's heads: what its predictor is trained on must not change."""
     relation = relin.Relation("symmetric", SHAPES["symmetric"])
     vectors, trained_on = random_vectors(relation, 8), []
-    data = Subject(relation, Lookup(relin.load_embedder(vectors))).embedded()
+    data = look_up(relation, Lookup(relin.load_embedder(vectors))).embedded()
     folds = list(splits(data.pairs, 5, 0))
     assert (sum(held for _, held in folds) == 1).all()
 
