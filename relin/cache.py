@@ -19,15 +19,15 @@ from relin.storage import cache_root, owners
 
 DAY = 24 * 3600
 DOWNLOADS, SHARED = "downloads", "(no one model)"
-#: By folder, the kind of file that a listing names. Earlier releases' folders are among them.
+#: By folder, the kind of file that a listing names.
 KINDS = {
-    **dict.fromkeys(["vectors", "vectors-1", "vectors-2"], "vectors"),
-    **dict.fromkeys(["tables", "tables-1", "tables-2"], "parsed files"),
-    **dict.fromkeys(["scores", "cells"], "scores"),
+    "vectors": "vectors",
+    "tables": "parsed files",
+    "scores": "scores",
     "decoding": "maps",
     **dict.fromkeys(["neighbours", "tokens", "vocabularies"], "words"),
     "runs": "notebooks",
-    **dict.fromkeys(["traits", "depths", "digests", "absent"], "notes"),
+    **dict.fromkeys(["traits", "digests", "absent"], "notes"),
 }
 HEX = "[0-9a-f]{32,64}"
 #: Within those folders, the paths that relin writes. Any other file is not its to remove.

@@ -2,9 +2,11 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -22,6 +24,14 @@ WORKER_BYTES = 2**27  #: a process that has imported relin
 BATCH_BYTES = 2**29  #: at most, the states of a batch of texts and a shard that waits to be written
 ENOUGH_SECONDS = 0.2
 UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
+#: Linux lists this process's control groups in the first, and keeps their limits under the second.
+OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+#: By controller, which cgroup v2 leaves empty: the files with a group's limit and its use, and
+#: how the names of its totals start in memory.stat.
+MEMORY_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +96,26 @@ def used_memory() -> int:
 
 
 def free_memory() -> int:
-    return psutil.virtual_memory().available
+    """The bytes that this process can still take, within any limit of its container or job."""
+    return min([psutil.virtual_memory().available, *_room_in_groups()])
+
+
+def _room_in_groups() -> Iterator[int]:
+    """Yield the bytes left under the limit of each control group that holds this process."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if controller not in MEMORY_FILES:
+            continue
+        limit, used, total = MEMORY_FILES[controller]
+        own = Path(group.lstrip("/"))
+        for folder in (GROUPS / controller / each for each in [own, *own.parents]):
+            # A container sees only some of these folders, and a group with no limit says "max".
+            with suppress(OSError, ValueError):
+                room = int((folder / limit).read_text()) - int((folder / used).read_text())
+                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                # Linux gives up its cache of files when the memory is needed.
+                cached = [stat.get(f"{total}{kind}_file", 0) for kind in ("active", "inactive")]
+                yield max(room + sum(map(int, cached)), 0)
 
 
 def free_disk() -> int:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,11 @@ DATA = PROJECT / "data"
 
 CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
+#: Another version of one of these may cut a text, run a model or solve a program differently.
+LIBRARIES = (
+    *("transformers", "tokenizers", "sentencepiece", "sentence-transformers", "peft", "accelerate"),
+    *("torch", "gensim", "numpy", "scipy", "highspy"),
+)
 
 _unwritable_caches: set[Path] = set()
 # NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
@@ -95,12 +101,22 @@ def digest(value: object) -> str:
 
 @cache
 def code_digest(*patterns: str) -> str:
-    """The SHA-256 of some of relin's source files, such as "embeddings/*.py".
+    """The SHA-256 of some of relin's source files, such as "embeddings/*.py", and libraries.
 
     It is part of each key in the cache, so that what other code computed is never served.
     """
     files = sorted(file for pattern in patterns for file in PACKAGE.glob(pattern))
-    return digest([file.read_text(encoding="utf-8") for file in files])
+    return digest([_versions(), *(file.read_text(encoding="utf-8") for file in files)])
+
+
+@cache
+def _versions() -> dict[str, str]:
+    """The versions of the `LIBRARIES` that are installed. None of them is imported."""
+    found = {}
+    for name in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
 
 
 @contextmanager

@@ -64,8 +64,8 @@ def test_what_relin_did_not_write_stays(filled, tmp_path):
     mine = [elsewhere / f"{HEX}.json", filled / "thesis.json", filled / "vectors/mine.npz"]
     mine += [filled / f"vectors/mine/{HEX}.npz", filled / f"other/{HEX}.json"]
     mine += [filled / "downloads/glove-wiki-gigaword-300.gz", filled / f"scores/.{HEX}.part"]
-    old = [filled / f"vectors-2/{HEX}/{HEX}.npz", filled / f"cells/{HEX}.json"]
-    old += [filled / f"tables-1/{HEX}/words.json", filled / f"vectors/.{HEX}.part"]
+    old = [filled / f"decoding/{HEX}/{HEX}.npz", filled / f"traits/{HEX}.json"]
+    old += [filled / f"tables/{HEX}/words.json", filled / f"vectors/.{HEX}.part"]
     for path in mine + old:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("x")

@@ -225,3 +225,32 @@ def test_a_device_map_gives_the_same_maps_and_scores(knowing, tmp_path, monkeypa
 )
 def test_sizes(count, text):
     assert costs.size(count) == text
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "files", "total"),
+    [
+        ("0::/job/step", "job", ["memory.max", "memory.current"], ""),
+        ("0::/", "", ["memory.max", "memory.current"], ""),
+        (
+            "4:memory:/docker/a",
+            "memory",
+            ["memory.limit_in_bytes", "memory.usage_in_bytes"],
+            "total_",
+        ),
+    ],
+    ids=["v2 job", "v2 container", "v1 container"],
+)
+def test_a_containers_limit_is_the_free_memory(tmp_path, monkeypatch, line, folder, files, total):
+    (tmp_path / "own").write_text(f"1:cpu:/\n{line}\n")
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    (group := tmp_path / folder).mkdir(exist_ok=True)
+    for name, count in zip(files, [90_000, 80_000], strict=True):
+        (group / name).write_text(f"{count}\n")
+    stat = f"shmem 5000\n{total}active_file 1000\n{total}inactive_file 2000\n"
+    (group / "memory.stat").write_text(stat)
+    monkeypatch.setattr(costs, "OWN_GROUPS", tmp_path / "own", raising=False)
+    monkeypatch.setattr(costs, "GROUPS", tmp_path, raising=False)
+    with pytest.raises(relin.RelinError, match="cpu has 13 kB free"):
+        relin.load_embedder(tiny_model(tmp_path / "model", seed=7), device="cpu").embed(["cat"])
