@@ -44,6 +44,19 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def mistral(folder, tiny, merges=(("a", "B"),)):
+    """Save a Mistral whose tokenizer transformers calls wrong. Once mended, it never joins "aB"."""
+    sizes = SIZES | BYTES | {"num_key_value_heads": 2, "vocab_size": 100_100}
+    saved(folder, transformers.MistralForCausalLM, transformers.MistralConfig(**sizes), tiny)
+    edit_json(folder / "config.json", transformers_version="4.50.0")
+    core = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary = core["model"]["vocab"] | {"aB": 259} | {f"w{n}": n for n in range(260, 100_100)}
+    model = core["model"] | {"vocab": vocabulary, "merges": list(merges)}
+    edit_json(folder / "tokenizer.json", model=model, post_processor=None)
+    edit_json(folder / "tokenizer_config.json", pad_token="<pad>")
+    return folder
+
+
 def train_sentencepiece(path, **options):
     """Write a SentencePiece model of 40 pieces, and give the library's own reader of it."""
     lines = ["the quick brown fox jumps over a lazy dog", "a cat has much longer text </s> ."]

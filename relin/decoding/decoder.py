@@ -24,7 +24,7 @@ from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.extraction import Extraction, TextReader, batches
 from relin.embeddings.prefixes import Prefix
-from relin.errors import RelinError, warn
+from relin.errors import RelinError
 
 LOGITS_PER_BATCH = 2**24
 #: Rows of the Jacobian × tokens × width in one chunk of the pass, which bounds its memory.
@@ -75,7 +75,12 @@ class Decoder:
         with loading.running(checkpoint):
             self.stack = Stack(model, checkpoint.name)
         loading.refuse_missing(missing, model, checkpoint)
-        _check_precision(self.stack.rounding, checkpoint)
+        if loading.was_saved_headless(model, checkpoint):
+            raise RelinError(
+                f"{checkpoint.name} predicts no token: it was saved as "
+                f"{model.config.architectures[0]}. Expected it with its unembedding."
+            )
+        loading.refuse_rounded_attention(model.base_model, checkpoint)
         limit = architectures.max_tokens(model, self.tokenizer)
         self.reader = TextReader(self.tokenizer, checkpoint.name, limit)
         self.reader.start_decoder(model.config)
@@ -298,20 +303,6 @@ def _tail_in(text: str, tails: Collection[str]) -> tuple[str | None, bool]:
 
 def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return new
-
-
-def _check_precision(rounding: float, checkpoint: Checkpoint) -> None:
-    """Stop where rounding scrambles the attention, unless the model was saved in that precision."""
-    dtype = checkpoint.loading.dtype
-    if rounding < 1 or dtype in ("float32", checkpoint.saved_dtype):
-        return
-    cause = (
-        f"The attention scores of {checkpoint.name} are so large that rounding to {dtype} changes "
-        "where it attends, and so its answers. Use float32, or the precision that it was saved in."
-    )
-    if checkpoint.cacheable:
-        raise RelinError(cause)
-    warn(cause)  # in memory, where nothing says how it was saved
 
 
 def _causal_class(config: Any, name: str) -> Any:

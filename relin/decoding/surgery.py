@@ -42,7 +42,6 @@ class Stack:
         is_half = torch.finfo(model.dtype).bits < 32
         is_capped = getattr(config, "attn_logit_softcapping", None)
         self._attention = "sdpa" if is_half and model._supports_sdpa and not is_capped else "eager"
-        self.rounding = 0.0  #: how far the precision can move an attention score, if that is known
         self._extras: int | None = None  #: how much else a block returns, if it returns a tuple
 
         ids = torch.linspace(config.vocab_size // 4, 3 * config.vocab_size // 4, 16)
@@ -134,7 +133,6 @@ class Stack:
 
         try:
             prefix = Prefix.of(self.model.base_model, ids[:1, :4])
-            self.rounding = prefix.magnitude * torch.finfo(self.model.dtype).eps
             shared = self.run(ids[:, 4:], prefix, {last: keep})
             resumed = self.run(ids[:, 4:], prefix, {last: lambda _: entering[0]}, start=last)
         except Exception:  # a model with its own kind of attention fails in its own way

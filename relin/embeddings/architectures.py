@@ -1,5 +1,6 @@
 """Every quirk of an architecture. Any model that is not named here is run in the one plain way."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,23 @@ WITH_OWN_EMBEDDING = (*CLIP, *SIGLIP, "dpr")
 MERGING = ("funnel", "canine")
 #: Their hidden states start after the first block, and have the last with and without the norm.
 WITHOUT_INPUT_STATE = ("mamba", "falcon_mamba", "rwkv")
+#: transformers mends the rule by which their large tokenizers split a text, if it is asked to.
+MISTRALS = ("mistral", "mistral3", "ministral", "pixtral", "voxtral")
+#: Their code was moved into transformers, and the makers' checkpoints still ship it. Each has its
+#: maker on the hub, and the start of its classes' names.
+MOVED = {
+    "dbrx": ("databricks", "Dbrx"),
+    "deepseek_v2": ("deepseek-ai", "DeepseekV2"),
+    "deepseek_v3": ("deepseek-ai", "DeepseekV3"),
+    "falcon": ("tiiuae", "Falcon"),
+    "jamba": ("ai21labs", "Jamba"),
+    "phi": ("microsoft", "Phi"),
+    "phi3": ("microsoft", "Phi3"),
+    "phimoe": ("microsoft", "PhiMoE"),
+    "stablelm": ("stabilityai", "StableLm"),
+}
+#: In the name of a class that has the head that predicts tokens.
+PREDICTING = re.compile(r"For\w*LM$|LMHead|DoubleHeads|Generation|PreTraining")
 
 #: Given the states (texts, tokens, d) that enter a block, it returns those that the block gets.
 Hook = Callable[[Any], Any]
@@ -46,7 +64,27 @@ def model_class(config: Any, name: str) -> Any:
         for saved in config.architectures or []:
             if saved.endswith(("ContextEncoder", "TextModel", "TextModelWithProjection")):
                 return getattr(transformers, saved)
-    return transformers.AutoModel
+    # A checkpoint's own code may have its model only under a head.
+    return getattr(transformers, min(own_models(config), default="AutoModel"))
+
+
+def own_models(config: Any) -> list[str]:
+    """The classes, such as AutoModel, for which a checkpoint ships code of its own."""
+    return [name for name in getattr(config, "auto_map", ()) or () if name.startswith("AutoModel")]
+
+
+def was_moved(reference: str, model_type: str | None, repository: str | None) -> bool:
+    """Whether transformers has the very class that a checkpoint names, as "repo--file.Class".
+
+    A like name is not enough: gte-Qwen2 ships a `Qwen2Model` whose tokens see ahead.
+    """
+    if model_type not in MOVED:
+        return False
+    maker, start = MOVED[model_type]
+    elsewhere, _, name = reference.rpartition("--")
+    home = (elsewhere or repository or maker).partition("/")[0]
+    is_theirs = re.fullmatch(rf"\w+\.{start}(Config|Model|For\w+)", name)
+    return home.casefold() == maker and bool(is_theirs)
 
 
 def predicting_class(config: Any, name: str, causal: bool) -> Any:
@@ -60,6 +98,12 @@ def predicting_class(config: Any, name: str, causal: bool) -> Any:
     if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
         return transformers.AutoModelForMaskedLM
     raise no_unembedding(name)
+
+
+def is_tied(model: Any) -> bool:
+    """Whether the unembedding is the table of token vectors."""
+    unembedding = getattr(model.get_output_embeddings(), "weight", None)
+    return unembedding is not None and unembedding is model.get_input_embeddings().weight
 
 
 def no_unembedding(name: str) -> RelinError:

@@ -1,23 +1,22 @@
 """Identify a transformer checkpoint exactly, without importing torch or loading it."""
 
 import copy
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from relin.embeddings.architectures import WITH_OWN_EMBEDDING
+from relin.embeddings.architectures import WITH_OWN_EMBEDDING, was_moved
 from relin.embeddings.hub import (
     ALIASES,
     WHOLE_WEIGHTS,
     Folder,
     Repository,
     read_settings,
-    unavailable,
 )
-from relin.errors import RelinError, warn
-from relin.options import Options, option
+from relin.errors import RelinError
+from relin.options import Options, listed, option
 from relin.storage import Owner, code_digest, remembered
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -54,6 +53,7 @@ class Checkpoint:
     owner: Owner | None = None  #: of that work
     is_untrained = False  #: whether its weights are random
     saved_dtype: str | None = None  #: the precision that its configuration names
+    model_type: str | None = None  #: the architecture that its configuration names
     is_static = False  #: whether it is a sentence model with no transformer inside
     runs_own_code = False  #: whether the Python code that it ships replaces that of transformers
 
@@ -74,7 +74,6 @@ class Checkpoint:
         self.base = self.origin  #: where the weights are, under an adapter or not
         self.subfolder = ""  #: where in `origin` the transformer is
         self.is_sentence_model = self.has_adapter = self.has_own_embedding = False
-        self.unchecked: list[str] = []
         if model not in ALIASES:
             self._inspect()
         #: The hub commit, or the SHA-256 of the folder's files; after a +, an adapter's base's.
@@ -87,7 +86,7 @@ class Checkpoint:
     def key(self) -> list[Any]:
         """All that decides a vector but the reading: the weights, and the code that runs them."""
         loading, code = self.loading, code_digest("embeddings/*.py")
-        key = [code, self.revision, loading.trust_remote_code, loading.dtype, self.unchecked]
+        key = [code, self.revision, loading.trust_remote_code, loading.dtype]
         return [*key, "untrained"] if self.is_untrained else key
 
     @property
@@ -111,9 +110,20 @@ class Checkpoint:
         """What tells these weights from all others."""
         return self.revision
 
-    def borrowed(self) -> AbstractContextManager[None]:
-        """The context in which its model runs."""
-        return nullcontext()
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Load or run its model, and refuse the result if its folder has been saved over.
+
+        Weights stay mapped to their file, so that can change even a model that is loaded.
+        """
+        folders = [each for each in {self.origin, self.base} if isinstance(each, Folder)]
+        for folder in folders:
+            folder.require_unchanged()
+        try:
+            yield
+        finally:
+            for folder in folders:
+                folder.require_unchanged()
 
     def has(self, file: str) -> bool:
         """Whether the transformer has this file."""
@@ -133,33 +143,41 @@ class Checkpoint:
             # Its loader, like the tokenizer's, would go on without a file that fails to arrive.
             self.origin.has("config_sentence_transformers.json")
             self.has("sentence_bert_config.json")
-        self.has("tokenizer_config.json")
         self.has_adapter = self.has("adapter_config.json")
         if self.has_adapter:
             self.base = self._base_of_adapter()
-        config = {}
-        if not self.is_static and self.base.has("config.json"):
-            config = read_settings(self.base.path / "config.json")
+        config = self._settings(self.base, "config.json")
         self.saved_dtype = config.get("dtype") or config.get("torch_dtype")
-        is_whole = config.get("model_type") in WITH_OWN_EMBEDDING
-        self.has_own_embedding = self.is_sentence_model or is_whole
-        if any(name.startswith("AutoModel") for name in config.get("auto_map") or ()):
-            self.runs_own_code = self.loading.trust_remote_code
-            if not self.runs_own_code:
-                warn(
-                    f"{self.name} ships its own code, which is not run. If transformers has a "
-                    f"class for {config.get('model_type')!r}, that runs in its place, and may give "
-                    "other vectors. To run the model's code, pass --trust-remote-code."
-                )
-        self.unchecked = sorted(self.origin.unchecked | self.base.unchecked)
-        if "modules.json" in self.unchecked and self.name.startswith("sentence-transformers/"):
-            raise unavailable(self.name, "the hub is out of reach, and modules.json is not here")
-        if self.unchecked:
-            warn(
-                f"The Hugging Face hub is out of reach, so relin cannot tell whether {self.name} "
-                f"has {', '.join(self.unchecked)}. If it has, these may not be the vectors that "
-                "its makers mean. Run once while the hub answers."
+        self.model_type = config.get("model_type")
+        self.has_own_embedding = self.is_sentence_model or self.model_type in WITH_OWN_EMBEDDING
+        own = self._own_classes(config)
+        self.runs_own_code = bool(own) and self.loading.trust_remote_code
+        repository = self.base.location if isinstance(self.base, Repository) else None
+        skipped = [name for name in own if not was_moved(name, self.model_type, repository)]
+        if skipped and not self.runs_own_code:
+            raise RelinError(
+                f"{self.name} ships its own code, {skipped[0]!r}, and a class of transformers in "
+                "its place may give other vectors. If you trust that code, run it with "
+                "--trust-remote-code, or trust_remote_code=True. If you know that it is the same "
+                "as that of transformers, give a copy of the folder without `auto_map` in its JSON "
+                "files."
             )
+
+    def _own_classes(self, config: dict[str, Any]) -> list[str]:
+        """The classes of its own that it names for its model, configuration and tokenizer."""
+        tokenizers = [self._settings(o, "tokenizer_config.json") for o in (self.origin, self.base)]
+        found: list[str] = []
+        for classes in (each.get("auto_map") or {} for each in [config, *tokenizers]):
+            by_kind = classes if isinstance(classes, dict) else {"AutoTokenizer": classes}
+            for kind, names in by_kind.items():
+                if kind.startswith(("AutoModel", "AutoConfig", "AutoTokenizer")):
+                    found += (name for name in listed(names) if "." in str(name))
+        return found
+
+    def _settings(self, origin: Origin, name: str) -> dict[str, Any]:
+        """Read one of the transformer's JSON files, if it has that."""
+        file = str(PurePosixPath(self.subfolder if origin is self.origin else "", name))
+        return read_settings(origin.path / file) if not self.is_static and origin.has(file) else {}
 
     def _base_of_adapter(self) -> Origin:
         if isinstance(self.origin, Folder) and any(map(self.has, WHOLE_WEIGHTS)):

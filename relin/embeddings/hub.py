@@ -31,19 +31,33 @@ ALIASES = {
 ENTRY_FILES = ("config.json", "adapter_config.json", "modules.json")
 INDEX_FILES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 WHOLE_WEIGHTS = ("model.safetensors", "pytorch_model.bin", *INDEX_FILES)
+#: Logs and results, which no loader reads. They may change in a model's folder while it is used.
+NOT_LOADED = (".log", ".out", ".err", ".csv", ".md", ".ipynb", ".png", ".pdf")
 
 
 class Folder:
     def __init__(self, name: str, revision: str | None) -> None:
-        self.path = Path(name).expanduser()
-        self.location = str(self.path.absolute())
-        self.unchecked: set[str] = set()
+        self.path = Path(name).expanduser().absolute()
+        self.location = str(self.path)
         if not any(map(self.has, ENTRY_FILES)):
             raise RelinError(f"The folder {name!r} is not a model: it has no config.json.")
         if revision:
             raise RelinError(f"A revision applies to hub models, and {name!r} is a folder.")
+        self._stamps = self._stamped()
         files = (path for path in self._paths() if path.is_file())
         self.revision = digest({f.relative_to(self.path).as_posix(): file_digest(f) for f in files})
+
+    def require_unchanged(self) -> None:
+        """Refuse files other than those of `revision`, which labels and keys all results."""
+        try:
+            changed = sorted(self._stamps ^ self._stamped())
+        except OSError:  # a file went meanwhile, or the folder did
+            changed = sorted(self._stamps)
+        if changed:
+            raise RelinError(
+                f"The model's file {changed[0][0]} has changed since relin was given its folder. "
+                "Load the model again, or give a copy of the folder that nothing saves over."
+            )
 
     def has(self, file: str) -> bool:
         return (self.path / file).is_file()
@@ -51,6 +65,12 @@ class Folder:
     def arguments(self) -> dict[str, Any]:
         """The arguments of `from_pretrained`."""
         return {}
+
+    def _stamped(self) -> set[tuple[Path, int, int, int, int]]:
+        """Each of the model's files, with what changes when it is written or replaced."""
+        files = (path for path in self._paths() if path.suffix not in NOT_LOADED and path.is_file())
+        stats = ((path, path.stat()) for path in files if not path.name.startswith("."))
+        return {(path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats}
 
     def _paths(self) -> list[Path]:
         """The files that a loader may read.
@@ -98,7 +118,6 @@ class Repository:
         from huggingface_hub import errors
 
         self.location = name
-        self.unchecked: set[str] = set()  #: files that are not here, and that the hub may have
         try:
             self.path = self._snapshot(revision)
         except errors.RevisionNotFoundError:
@@ -122,9 +141,13 @@ class Repository:
         if recall("absent", key):
             return False
         if self._outage:
-            if not (self.path / ".gitattributes").exists():  # it comes with a whole download
-                self.unchecked.add(file)
-            return False
+            if (self.path / ".gitattributes").exists():  # it comes with a whole download
+                return False
+            raise Unavailable(
+                f"relin cannot tell whether {self.location} has {file}, which would change its "
+                f"vectors: {self._outage}. Run once while the hub answers. If you know that it has "
+                f"no such file, give its folder as the model: {self.path}"
+            )
         try:
             self._download(file, self.revision)
         except Exception as error:

@@ -19,7 +19,8 @@ from relin import costs, progress
 from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.embeddings.in_memory import InMemory
-from relin.errors import RelinError, warn
+from relin.embeddings.prefixes import score_rounding
+from relin.errors import RelinError
 
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 PEFT_PREFIX = "base_model.model."
@@ -45,6 +46,11 @@ def load_model(checkpoint: Checkpoint, choose: ChooseClass, **more: Any) -> tupl
         kind = choose(config, checkpoint.name)
         _refuse_too_large(kind, config, checkpoint, device)
         model, report = kind.from_pretrained(location, output_loading_info=True, **options, **where)
+    is_built_in = type(model).__module__.startswith("transformers.")
+    if checkpoint.runs_own_code and architectures.own_models(config) and is_built_in:
+        raise RelinError(
+            f"The code that {checkpoint.name!r} ships has no {kind.__name__}, which this needs."
+        )
     if checkpoint.has_adapter:
         with reading(checkpoint, checkpoint.origin):
             apply_adapter(model, checkpoint)
@@ -112,20 +118,48 @@ def _untrained(checkpoint: Checkpoint, choose: ChooseClass) -> Any:
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """Load an adapter's own tokenizer, if it has one, or else its base's."""
     if isinstance(checkpoint, InMemory):
+        if _is_called_wrong(checkpoint.tokenizer):
+            raise RelinError(
+                f"transformers says that the tokenizer of {checkpoint.name} splits texts wrongly. "
+                "Load it with fix_mistral_regex=True."
+            )
         return copy.deepcopy(checkpoint.tokenizer)  # a call changes its padding and truncation
     origin = checkpoint.base
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         origin = checkpoint.origin
-    with reading(checkpoint, origin) as where, tokenizer_warnings(checkpoint):
+    with reading(checkpoint, origin) as where, sound_vocabulary(checkpoint):
         origin.has("tokenizer.json")  # so that one that fails to arrive is noticed
         tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
+        mend_tokenizer(tokenizer, checkpoint, origin, where)
     return tokenizer
 
 
+def mend_tokenizer(
+    tokenizer: Any, checkpoint: Checkpoint, origin: Origin, where: dict[str, Any]
+) -> None:
+    """Apply the fix that transformers has for a tokenizer that splits wrongly, as Mistral's do."""
+    if _is_called_wrong(tokenizer):
+        location = origin.location
+    elif checkpoint.model_type in architectures.MISTRALS and hasattr(
+        tokenizer, "backend_tokenizer"
+    ):
+        location = str(origin.path)  # by name, it tells a Mistral only if the hub lists its tags
+    else:
+        return
+    fixed = AutoTokenizer.from_pretrained(location, fix_mistral_regex=True, **where)
+    tokenizer.backend_tokenizer.pre_tokenizer = fixed.backend_tokenizer.pre_tokenizer
+
+
+def _is_called_wrong(tokenizer: Any) -> bool:
+    """Whether it has the mark that transformers leaves on one that needs its fix."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    return getattr(backend, "fix_mistral_regex", None) is False
+
+
 @contextmanager
-def tokenizer_warnings(checkpoint: Checkpoint) -> Iterator[None]:
-    """Pass on what transformers says of a tokenizer that cuts words wrongly, as Mistral's does."""
+def sound_vocabulary(checkpoint: Checkpoint) -> Iterator[None]:
+    """Refuse a tokenizer whose tokens transformers could not number as the model does."""
     log, held = logging.get_logger("transformers.tokenization_utils_tokenizers"), list[Any]()
     level, hold = log.level, held.append
     log.setLevel(logging.WARNING)
@@ -135,11 +169,12 @@ def tokenizer_warnings(checkpoint: Checkpoint) -> Iterator[None]:
     finally:
         log.removeFilter(hold)
         log.setLevel(level)
-    for record in held:
-        warn(
-            f"transformers says of {checkpoint.name}: {record.getMessage()} relin takes a "
-            "tokenizer that you loaded yourself, as (model, tokenizer)."
-        )
+    for message in (record.getMessage() for record in held):
+        if "Could not reorder vocab" in message:
+            raise RelinError(
+                f"transformers says of the tokenizer of {checkpoint.name}: {message} Expected its "
+                "tokenizer.json, or a tokenizer that you loaded yourself, as (model, tokenizer)."
+            )
 
 
 def require_vocabulary(tokenizer: Any) -> None:
@@ -191,6 +226,32 @@ def refuse_missing(weights: Iterable[str], model: Any, checkpoint: Checkpoint) -
         raise RelinError(f"The checkpoint {checkpoint.name!r} lacks weights, such as {missing[0]}.")
 
 
+def refuse_rounded_attention(model: Any, checkpoint: Checkpoint) -> None:
+    """Refuse a half precision that scrambles the attention, unless the model was saved in it."""
+    dtype = checkpoint.loading.dtype
+    if dtype in ("float32", checkpoint.saved_dtype):
+        return
+    size = getattr(model.config.get_text_config(), "vocab_size", 0)
+    ids = torch.linspace(size // 4, 3 * size // 4, 16).long()[None, :4]
+    with running(checkpoint):
+        if score_rounding(model, ids.to(architectures.device_of(model))) < 1:
+            return
+    remedy = "Give --dtype float32, or the precision that it was saved in."
+    if isinstance(checkpoint, InMemory):  # which does not say how it was saved
+        remedy = "Load it with dtype=torch.float32, or give its name or folder."
+    raise RelinError(
+        f"The attention scores of {checkpoint.name} are so large that rounding to {dtype} changes "
+        f"where it attends, and so its vectors and answers. {remedy}"
+    )
+
+
+def was_saved_headless(model: Any, checkpoint: Checkpoint) -> bool:
+    """Whether the checkpoint predicts no token, and transformers put its input table for a head."""
+    saved = [] if isinstance(checkpoint, InMemory) else model.config.architectures or []
+    is_headless = bool(saved) and not any(map(architectures.PREDICTING.search, saved))
+    return is_headless and architectures.is_tied(model)
+
+
 @contextmanager
 def reading(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
     """Yield the arguments with which `from_pretrained` finds `origin`, and explain a failure."""
@@ -198,7 +259,7 @@ def reading(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
     if checkpoint.subfolder and origin is checkpoint.origin:
         where["subfolder"] = checkpoint.subfolder
     try:
-        with _quiet():
+        with _quiet(), checkpoint.borrowed():
             yield where
     except RelinError:
         raise

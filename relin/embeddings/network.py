@@ -48,6 +48,7 @@ class Network:
             self.model, self._own_embedding, self._padded = architectures.text_side(whole)
             self.device = architectures.device_of(whole)
             self.max_tokens = architectures.max_tokens(self.model, self.tokenizer)
+            loading.refuse_rounded_attention(self.model, checkpoint)
             self.traits = self._probe()
             self.reader = TextReader(self.tokenizer, self.name, self.max_tokens)
         if self.traits.causal:
@@ -232,14 +233,16 @@ class Network:
         with torch.inference_mode(False):
             model, missing = loading.load_model(self.checkpoint, choose)
         table = model.get_output_embeddings()
-        names = [name for name, module in model.named_modules() if module is table]
-        if not names or f"{names[0]}.weight" in missing:
+        lacks_head = any(not architectures.is_unused(weight, model) for weight in missing)
+        if table is None or lacks_head or loading.was_saved_headless(model, self.checkpoint):
             raise architectures.no_unembedding(self.name)
         if type(table) is not torch.nn.Linear:
             raise RelinError(
                 f"The unembedding of {self.name!r} is a {type(table).__module__} layer, whose rows "
                 "relin cannot read. If an adapter changes it, merge that adapter first."
             )
+        if self.checkpoint.is_untrained and architectures.is_tied(model):
+            return self.model.get_input_embeddings()  # under a head, other weights were drawn
         return table
 
     def _of_tokens(self, state: torch.Tensor, ids: torch.Tensor, layer: Layer) -> torch.Tensor:
@@ -261,7 +264,8 @@ class SentenceModel:
         self.checkpoint = checkpoint
         _refuse_other_kinds(checkpoint)
         options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
-        with loading.reading(checkpoint, checkpoint.origin) as where:
+        origin = checkpoint.origin
+        with loading.reading(checkpoint, origin) as where, loading.sound_vocabulary(checkpoint):
             checkpoint.has("tokenizer.json")  # so that one that fails to arrive is noticed
             self.model = SentenceTransformer(
                 checkpoint.location,
@@ -274,6 +278,7 @@ class SentenceModel:
             self.tokenizer = tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else None
             if self.tokenizer is not None:
                 loading.require_vocabulary(self.tokenizer)
+                loading.mend_tokenizer(self.tokenizer, checkpoint, origin, where)
             # The library hides which weights it made up, so they are read once more.
             body = getattr(first, "auto_model", None)
             if isinstance(body, PreTrainedModel):
@@ -282,6 +287,7 @@ class SentenceModel:
                     checkpoint.location, config=body.config, output_loading_info=True, **where
                 )
                 loading.refuse_missing(report["missing_keys"], body, checkpoint)
+                loading.refuse_rounded_attention(body, checkpoint)
 
     def run(
         self, texts: Sequence[str], extraction: Extraction, layers: Sequence[Layer]

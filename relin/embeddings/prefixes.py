@@ -5,7 +5,7 @@ runs a model whose states it changes without it.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,13 @@ def window(config: Any) -> float:
     if "longrope" in str(getattr(config, "rope_parameters", "")):
         return 0  # it scales all positions by the length of the whole text
     return min((getattr(config, key, None) or torch.inf) for key in WINDOWS)
+
+
+def score_rounding(model: Any, ids: torch.Tensor) -> float:
+    """How far the model's precision can move an attention score of a text, or 0 if unknown."""
+    with suppress(Exception):  # a model with its own kind of attention fails in its own way
+        return Prefix.of(model, ids).magnitude * torch.finfo(model.dtype).eps
+    return 0
 
 
 def alike(one: torch.Tensor, other: torch.Tensor) -> bool:

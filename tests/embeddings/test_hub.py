@@ -10,10 +10,10 @@ import peft
 import pytest
 import transformers
 from huggingface_hub import constants
+from tiny_models import edit_json, mistral
 
 import relin
 from helpers import run
-from relin.errors import RelinWarning
 
 COMMIT = "c" * 40
 
@@ -56,6 +56,7 @@ def server(tiny, tmp_path, cache, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # it keeps one
         monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -118,13 +119,32 @@ def test_a_half_downloaded_model_is_unavailable_until_the_hub_is_back(server, tm
     assert cat("org/tiny").shape == (1, 16)
 
 
-def test_a_model_that_may_lack_its_modules_says_so(server, cache):
+def test_a_model_that_may_lack_its_modules_is_unavailable(server, cache):
     """transformers downloads a sentence-transformers model without them."""
     cat("org/tiny")
     shutil.rmtree(cache)
     server.faults = {"": 503}
-    with pytest.warns(RelinWarning, match="cannot tell whether org/tiny has .*modules.json"):
+    with pytest.raises(relin.Unavailable, match="whether org/tiny has modules.json") as caught:
         cat("org/tiny")
+    assert cat(str(caught.value).rpartition(": ")[2]).shape == (1, 16)
+
+
+def test_mistrals_tokenizer_is_mended_though_the_hub_lists_no_tags(server, tiny, tmp_path):
+    server.models["org/mistral"] = mistral(tmp_path / "wrong", tiny)
+    found, expected = (
+        relin.load_embedder(model).embed(["aB"])
+        for model in ("org/mistral", mistral(tmp_path / "right", tiny, merges=[]))
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_only_its_makers_code_counts_as_moved_into_transformers(server, tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "phi")
+    edit_json(folder / "config.json", model_type="phi3", auto_map={"AutoModel": "m.Phi3Model"})
+    server.models |= {"microsoft/phi": folder, "org/phi": folder}
+    assert relin.load_embedder("microsoft/phi").label.options == ""
+    with pytest.raises(relin.RelinError, match="--trust-remote-code"):
+        relin.load_embedder("org/phi")
 
 
 def test_an_adapter_and_its_base_on_the_hub(server, tiny, tmp_path):

@@ -1,13 +1,11 @@
 """Checkpoints that a plain reading gets wrong give transformers' own states, or a clear word."""
 
 import gzip
-import json
 import shutil
 
 import numpy as np
 import peft
 import pytest
-import tokenizers
 import torch
 import transformers
 from tiny_models import BYTES, SIZES, edit_json, saved, states_of
@@ -151,25 +149,6 @@ def test_quantised_weights_are_not_loaded_without_their_scales(tmp_path, tiny):
     for read in [logits_in_lre, lambda folder: relin.load_embedder(folder).embed(["cat"])]:
         with pytest.raises(relin.RelinError, match="quantised by 'modelopt'"):
             read(tmp_path)
-
-
-def test_code_that_is_not_run_is_named(tmp_path, tiny):
-    shutil.copytree(tiny, folder := tmp_path / "own")
-    edit_json(folder / "config.json", auto_map={"AutoModel": "own.Model"})
-    with pytest.warns(relin.RelinWarning, match="ships its own code, which is not run"):
-        assert relin.load_embedder(folder).label.options == ""
-    trusted = relin.load_embedder(folder, trust_remote_code=True)
-    assert trusted.label.options == "trust_remote_code=True"
-
-
-def test_the_warning_on_mistrals_tokenizer_is_passed_on(tmp_path, tiny):
-    decoder(tmp_path, tiny, "mistral", **TEXT | {"vocab_size": 100_100})
-    edit_json(tmp_path / "config.json", transformers_version="4.50.0")
-    core = json.loads((tmp_path / "tokenizer.json").read_text())
-    core["model"]["vocab"] |= {f"w{n}": n for n in range(259, 100_100)}
-    tokenizers.Tokenizer.from_str(json.dumps(core)).save(str(tmp_path / "tokenizer.json"))
-    with pytest.warns(relin.RelinWarning, match="incorrect regex"):
-        relin.load_embedder(tmp_path).embed(["cat"])
 
 
 @pytest.mark.parametrize("compute", [relin.score, relin.diagnose])
