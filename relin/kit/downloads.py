@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from relin.kit.saved import restored
 from relin.scoring.tables import beside_controls
 
 NUMBER = r"[-+]?(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d\d+|%)?"
@@ -49,7 +50,7 @@ def controls_in_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """The models' rows of `Study.sweep`, each with the mean and spread of its controls' draws."""
     if not {"control", "relation", "measure", "value", "source"} <= set(rows):
         return rows
-    return beside_controls(rows, lead=None).drop(columns="is_control", errors="ignore")
+    return beside_controls(restored(rows), lead=None).drop(columns="is_control", errors="ignore")
 
 
 def _number(text: str) -> float:

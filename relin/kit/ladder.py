@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from relin.errors import RelinError, one_of
 from relin.kit import palette, sizing
+from relin.kit.saved import Results, as_study_table, require, restored
 from relin.measures.ladder import RUNGS
 from relin.verdicts.evidence import VERDICT_DETAILS
 from relin.verdicts.rules import STABLE
@@ -36,8 +37,12 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc", width: float | None 
     """
     is_hits = one_of("score", score, ["auc", "hits"]) == "hits"
     by_layer, ending = ("hits_by_layer", "_hits") if is_hits else ("by_layer", "")
+    verdicts = restored(verdicts)
     if by_layer not in verdicts:
-        raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")
+        raise RelinError(
+            "Expected the verdicts with their details, which a CSV lacks: "
+            "diagnose(..., details=True), or `relin diagnose --figure`."
+        )
     verdicts = verdicts.dropna(subset="auc")
     if verdicts.empty:
         raise RelinError("There is no ladder to draw: every relation has too few heads.")
@@ -79,14 +84,21 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc", width: float | None 
     return fig
 
 
-def verdict_grid(verdicts: pd.DataFrame) -> dict[str, Any]:
-    """The arguments of `page.table` for a grid of `Study.diagnose`'s verdicts, by their colours.
+def verdict_grid(verdicts: Results) -> dict[str, Any]:
+    """The arguments of `page.table` for a grid of verdicts, by their colours.
+
+    It takes the table of `Study.diagnose` or of `relin.diagnose`, or the path of its CSV.
 
     Example:
         >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
         >>> relin.kit.verdict_grid(verdicts)["frame"].shape
         (1, 1)
     """
+    verdicts = as_study_table(verdicts)
+    require(verdicts, ["verdict", "hits", "stability", "over_spelling_hits_low"])
+    if len(twice := verdicts[verdicts.duplicated(["name", "series"])]):
+        name, series = twice.iloc[0][["name", "series"]]
+        raise RelinError(f"Expected one verdict for {name!r} in {series!r}: choose one seed.")
 
     def grid(values: pd.Series) -> pd.DataFrame:
         table = verdicts.assign(value=values).pivot(index="name", columns="series", values="value")

@@ -10,6 +10,7 @@ import seaborn as sns
 import seaborn.objects as so
 from matplotlib.figure import Figure
 
+from relin.kit.saved import as_study_table
 from relin.measures.ladder import RUNGS
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -120,5 +121,5 @@ def legend_above(fig: Figure, handles: list[Any], labels: list[str]) -> None:
 
 
 def _series(table: pd.DataFrame) -> list[tuple[str, bool]]:
-    distinct = table.drop_duplicates("series")
+    distinct = as_study_table(table).drop_duplicates("series")
     return list(zip(distinct["series"], distinct["is_control"], strict=True))

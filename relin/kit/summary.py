@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from relin.errors import RelinError
+from relin.kit.saved import Results, as_study_table, require
 from relin.measures.embedded import interval
 from relin.measures.measure import MEASURES
 from relin.options import listed
@@ -19,7 +19,7 @@ FIGURES = ["value", "low", "high", "sd", "relations", "text"]
 
 
 def summarise(
-    scores: pd.DataFrame, by: str | Sequence[str] = (), average: Average = np.mean
+    scores: Results, by: str | Sequence[str] = (), average: Average = np.mean
 ) -> pd.DataFrame:
     """Average each series and measure over the relations, within the columns `by`.
 
@@ -29,7 +29,9 @@ def summarise(
     certified bounds. `text` is the value as a table shows it, such as "0.892 [0.88, 0.91]".
 
     Args:
-        scores: Rows of `Study.sweep` or `Study.score`, or of `Study.diagnose` for the AUC.
+        scores: Rows of `Study.sweep` or `Study.score`, or of `Study.diagnose` for the AUC. Or the
+            table of any of relin's commands, or the path of its CSV. A table without its details,
+            as a CSV is, gives no interval for a mean of held-out scores.
         by: A column or several, such as "group". By default all relations are one group.
         average: `np.mean`, `np.median`, or another function that takes `axis`.
 
@@ -38,10 +40,9 @@ def summarise(
         >>> relin.kit.summarise(scores)[["series", "relations"]].values.tolist()
         [['random:8', 2], ['Noise, 8-d', 2]]
     """
-    scores = as_scores(scores)
+    scores = as_scores(as_study_table(scores, listed(by)))
     keys = list(dict.fromkeys([*listed(by), *SERIES]))
-    if missing := [key for key in keys if key not in scores]:
-        raise RelinError(f"The scores have no column {missing[0]!r}. Expected a study's table.")
+    require(scores, [*keys, "relation", "value"])
     rows = [
         (*key, *_figures(part.dropna(subset="value"), average))
         for key, part in scores.groupby(keys, sort=False, dropna=False)
@@ -81,6 +82,8 @@ def _is_paired(part: pd.DataFrame) -> bool:
     """Whether a control was run as a model is, and so has an interval and no spread."""
     if "paired" in part:
         return bool(part["paired"].all())
+    if "known" in part:  # the controls of a decoder's map meet the same heads as the map
+        return True
     control = CONTROLS.get(part["control"].iloc[0]) if "control" in part else None
     return control is not None and control.paired
 
