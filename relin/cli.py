@@ -48,6 +48,9 @@ SIDE = (
 #: The options that a book of one's own gives to all its notebooks.
 OWN_BOOK = (*RELATIONS, *(each for each in READING if each.name != "layer"))
 
+#: The options that `relin compare` takes only for both of its verdicts, with their flags.
+FOR_BOTH = {"as_written": "--as-written or --no-as-written", "dry_run": "--dry-run"}
+
 Arguments = dict[str, Any]  #: what was given on the command line, by its name in Python
 
 
@@ -119,11 +122,11 @@ def parsers() -> dict[str, ArgumentParser]:
     compare = command("compare", "compare the hits of two models or readings", _compare)
     _add_table_arguments(compare, TABLE_COMMANDS["diagnose"], figure=False)
     for name in ("first", "second"):
-        about = f"options of diagnose for the {name} alone, such as '{{layer: 8}}'"
-        compare.add_argument(f"--{name}", metavar="YAML", help=about)
+        about = f"options of diagnose for the {name} alone, such as '{{layer: 8}}'; repeatable"
+        compare.add_argument(f"--{name}", action="append", metavar="YAML", help=about)
 
     run = command("run", "run one notebook; save its tables and plots", _run)
-    run.add_argument("notebook", help="a name, such as score, or a path")
+    run.add_argument("notebook", help="a run of book/runs.yml, a name such as score, or a path")
     run.add_argument(
         "-o", "--output", default="relin-output", help="a folder (default relin-output)"
     )
@@ -232,16 +235,17 @@ def _of_side(side: Option) -> list[Option]:
 def _add_parameters(parser: ArgumentParser) -> None:
     add = partial(parser.add_argument, action="append", default=[])
     add("-p", "--parameter", nargs=2, metavar=("NAME", "VALUE"), help="repeatable")
-    add("-m", "--model", help="adds to the parameter `models`; repeatable")
+    add("-m", "--model", help="sets the parameter `models`; repeatable")
 
 
 def _tabulate(command: TableCommand, given: Arguments) -> int:
     """Compute a table, and print or save it. What failed is said after what did not."""
     csv, figure = given.get("csv", None if command.to_text else "-"), given.get("figure")
     models = _split(given["model"])
-    for target in filter(None, {csv, figure} - {"-"}):
-        outputs.check(Path(target), given["source"], _inputs(given))
+    _check_targets([csv, figure], given["source"], _inputs(given))
     keywords = _keywords(command, given)
+    if command.compute is lre and len(given.get("prompt", [])) > 1:
+        raise RelinError(f"lre takes one --prompt, got {given['prompt']!r}. Run it once for each.")
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
     elif "width" in given:
@@ -259,15 +263,12 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
         print(costs.to_text(table))
         return 0
     plain = table.drop(columns=VERDICT_DETAILS, errors="ignore")
-    if "held_out_controls" in keywords:  # They go last, so that other columns keep their places.
-        later = list(plain.filter(regex="spelling|tokens"))
-        plain = plain[[*plain.columns.drop(later), *later]]
     if csv == "-":
         sys.stdout.write(outputs.to_csv(plain))
     elif command.to_text and len(table):
         print(command.to_text(table))
     if csv not in (None, "-") and len(table):
-        outputs.to_csv(plain, csv)
+        outputs.save(Path(csv), outputs.to_csv(plain).encode())
     for failure in failures:
         say(f"error: {failure}")
     if figure and len(table):
@@ -275,6 +276,16 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
 
         formats.save(draw_ladder(table, "hits"), Path(figure), given.get("width"))
     return 1 if failures else 0
+
+
+def _check_targets(names: list[str | None], source: str, inputs: Any) -> None:
+    """Refuse outputs that would replace an input, a file of the user's, or each other."""
+    targets = [Path(name).expanduser() for name in names if name and name != "-"]
+    # Some file systems take two names for one if they differ only in case.
+    if len({str(target.resolve()).casefold() for target in targets}) < len(targets):
+        raise RelinError(f"--csv and --figure both name {targets[0]}. Expected two files.")
+    for target in targets:
+        outputs.check_save(target, source, inputs)
 
 
 def _check_width(given: Arguments) -> None:
@@ -286,20 +297,13 @@ def _check_width(given: Arguments) -> None:
 
 def _compare(given: Arguments) -> int:
     command, models, csv = TABLE_COMMANDS["diagnose"], _split(given["model"]), given.get("csv")
-    own = [as_options(given.get(name), options_of(diagnose)) for name in ("first", "second")]
-    if len(models) > 2 or (len(set(models)) == 1 and own[0] == own[1]):
+    common = _keywords(command, given)
+    sides = [_with_own(common, name, given.get(name, [])) for name in ("first", "second")]
+    if len(models) > 2 or (len(set(models)) == 1 and sides[0] == sides[1]):
         raise RelinError("Expected two models, or one that --first and --second read in two ways.")
-    if csv not in (None, "-"):
-        outputs.check(Path(csv), given["source"], [_inputs(given), own])
-    relations, common = _relations(command, given), _keywords(command, given)
-    verdicts, failures = [], []
-    for model, options in zip([models[0], models[-1]], own, strict=True):
-        keywords = common | options
-        if "layer" in options:
-            keywords["layers"] = as_list(keywords.pop("layer"))
-        for side in common.keys() & options.keys() & {"head", "tail"}:
-            if isinstance(options[side], dict):
-                keywords[side] = common[side] | options[side]
+    _check_targets([csv], given["source"], [_inputs(given), [Sides.of(s).models for s in sides]])
+    relations, verdicts, failures = _relations(command, given), [], []
+    for model, keywords in zip([models[0], models[-1]], sides, strict=True):
         try:
             verdicts.append(diagnose(relations, model, details=True, **keywords))
         except SweepError as error:
@@ -313,8 +317,34 @@ def _compare(given: Arguments) -> int:
     table = compare_hits(*verdicts)
     sys.stdout.write(outputs.to_csv(table) if csv == "-" else comparison.to_text(table) + "\n")
     if csv not in (None, "-"):
-        outputs.to_csv(table, csv)
+        outputs.save(Path(csv), outputs.to_csv(table).encode())
     return 1 if failures else 0
+
+
+def _with_own(common: Arguments, name: str, texts: list[str]) -> Arguments:
+    """The options of --first or --second, over those that are common to both."""
+    keywords = dict(common)
+    for own in (as_options(text, options_of(diagnose)) for text in texts):
+        if for_both := [option for option in FOR_BOTH if option in own]:
+            raise RelinError(
+                f"--{name} cannot set {for_both[0]}, since both must answer the same questions. "
+                f"Set it for both, with {FOR_BOTH[for_both[0]]}."
+            )
+        own = _with_layers(own)
+        for side in ("head", "tail"):
+            if isinstance(own.get(side), dict):
+                own[side] = (keywords.get(side) or {}) | _with_layers(own[side])
+        keywords |= own
+    return keywords
+
+
+def _with_layers(options: Arguments) -> Arguments:
+    """With a `layer` given as `layers`, so that it overrides a common --layer."""
+    given = [options[name] for name in ("layer", "layers") if name in options]
+    if len(given) > 1:
+        raise RelinError(f"Expected layer or layers, got both: {options!r}.")
+    others = {name: value for name, value in options.items() if name != "layer"}
+    return others | {"layers": as_list(given[0])} if given else others
 
 
 def _inputs(given: Arguments) -> list[Any]:
@@ -365,18 +395,18 @@ def _parameters(given: Arguments) -> Arguments:
 
 
 def _run(given: Arguments) -> None:
-    from relin.book import notebooks
-    from relin.book.notebooks import Notebook
+    from relin.book import notebooks, runs
     from relin.kit import page
 
-    notebook = Notebook.find(given["notebook"])
-    values = notebook.typed(_parameters(given))
+    name, notebook, listed = runs.find_run(given["notebook"])
+    values = notebook.typed(runs.overridden(listed, _parameters(given)))
     study = notebook.check(values)
     missing = [model for model in values.get("models", []) if study and model in study.not_run]
     if missing:
         raise RelinError(f"{missing[0]} was asked for by name, and cannot be had.")
-    folder, name = Path(given["output"]).expanduser(), notebook.path.stem
-    notebook.check_output(values, folder, name)
+    folder = Path(given["output"]).expanduser()
+    notebook.check_output(values, folder, name, outputs.record_of(name))
+    outputs.check_save(folder / f"{name}.ipynb", None, [])
     _check_width(given)
     with notebooks.with_variable(page.WIDTH, given.get("width")), notebooks.lanes(1) as pool:
         executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
@@ -388,7 +418,7 @@ def _run(given: Arguments) -> None:
     written = [*files, *[f"each page's own files in {name}/"] * bool(pages)]
     for slug, cells in pages.items():
         files |= notebooks.files_of(cells, f"{name}/{slug}")
-    outputs.refill(folder, files, f".relin-{name}.json")
+    outputs.refill(folder, files, outputs.record_of(name))
     say(f"wrote {folder / name}.ipynb, and beside it {', '.join(written) or 'no table or figure'}")
 
 

@@ -5,14 +5,16 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from relin.errors import RelinError, warn
+from relin.embeddings import vector_files
+from relin.embeddings.hub import read_settings
+from relin.errors import RelinError
 from relin.relations import would_read
 from relin.storage import atomic
 
@@ -75,7 +77,10 @@ def check(target: Path, source: Any, inputs: Any) -> None:
     if target.exists() and (in_source or _is_input(target, inputs)):
         raise RelinError(f"{target} is the input itself, and would be lost. Write somewhere else.")
     if in_source:
-        warn(f"{target} lies in the source, so the next run would read it as relations.")
+        raise RelinError(
+            f"{target} lies in the source, so the next run would read it as relations. Write "
+            "somewhere else."
+        )
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=target.resolve().parent).close()
@@ -106,26 +111,95 @@ def paths(value: Any) -> Iterator[Path]:
         for item in value:
             yield from paths(item)
     elif isinstance(value, str | os.PathLike) and str(value):
-        path = os.path.expanduser(value)  # noqa: PTH111  (unlike pathlib's, they never raise)
-        if os.path.exists(path):  # noqa: PTH110
-            yield Path(path)
+        with suppress(OSError, RuntimeError, ValueError):  # a text that cannot be a path
+            if (path := vector_files.on_disk(Path(value).expanduser())).exists():
+                yield path
+                yield from _read_with(path)
+
+
+def _read_with(path: Path) -> Iterator[Path]:
+    """The other files that a model is read from: an array's words, or an adapter's base."""
+    if ".npy" in map(str.lower, path.suffixes):
+        yield Path(str(vector_files.word_list_of(path)))
+    elif (adapter := path / "adapter_config.json").is_file():
+        base = read_settings(adapter).get("base_model_name_or_path")
+        if isinstance(base, str) and base and Path(base).expanduser().is_dir():
+            yield Path(base).expanduser()
+
+
+def require_own(folder: Path, names: Iterable[str], record_name: str = RECORD) -> None:
+    """Refuse to replace any of these files but one that is just as relin wrote it."""
+    record = _record(folder / record_name)
+    for name in names:
+        path = folder / name
+        if path.is_file() and path.stat().st_size and not _is_unchanged(path, record.get(name)):
+            raise RelinError(
+                f"{path} would be lost: relin has no record of writing it as it now is. Move or "
+                "delete it, or write somewhere else with --csv, --figure or -o."
+            )
+
+
+def record_of(name: str) -> str:
+    """The name of the hidden record that lies beside a file, or beside a run's files."""
+    return f".relin-{name}.json"
+
+
+def is_own(path: Path) -> bool:
+    """Whether a file is just as `save` wrote it."""
+    return _is_unchanged(path, _record(path.parent / record_of(path.name)).get(path.name))
+
+
+def check_save(target: Path, source: Any, inputs: Any) -> None:
+    """`check` a target, and refuse one that `save` would."""
+    check(target := target.expanduser(), source, inputs)
+    if not _is_stream(target):
+        require_own(target.parent, [target.name], record_of(target.name))
+
+
+def save(path: Path, content: bytes) -> None:
+    """Write a command's output, and record it as relin's, so that a rerun may replace it."""
+    if _is_stream(path := path.expanduser()):
+        write(path, content)
+    else:
+        add(path.parent, {path.name: content}, record_of(path.name))
+
+
+def add(folder: Path, files: Mapping[str, bytes], record_name: str = RECORD) -> None:
+    """Write these files, and record them as relin's. No file of the user's is replaced."""
+    new = [name for name in files if not _is_unchanged(folder / name, _checksum(files[name]))]
+    require_own(folder, new, record_name)
+    record = _record(folder / record_name)
+    before = record.copy()
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write(folder / name, content)
+            record[name] = _checksum(content)
+    finally:  # so that a run that was stopped can be repeated
+        if record != before:
+            write(folder / record_name, json.dumps(record, indent=0).encode())
 
 
 def refill(folder: Path, files: Mapping[str, bytes], record_name: str = RECORD) -> None:
-    """Write these files. Remove those of the last time that are not among them, and no other."""
-    before = {}
-    with suppress(OSError, ValueError, TypeError):  # with no sound record, nothing is removed
-        before = dict(json.loads((folder / record_name).read_bytes()))
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write(folder / name, content)
-    for name, checksum in before.items():
-        path = folder / name
-        is_stale = name not in files and path.resolve().is_relative_to(folder.resolve())
-        if is_stale and path.is_file() and _checksum(path.read_bytes()) == checksum:
+    """`add` these files. Remove those of the last time that are not among them, and no other."""
+    add(folder, files, record_name)
+    record = _record(folder / record_name)
+    for name in record.keys() - files.keys():
+        path, checksum = folder / name, record.pop(name)
+        if path.resolve().is_relative_to(folder.resolve()) and _is_unchanged(path, checksum):
             path.unlink()
-    record = {name: _checksum(content) for name, content in files.items()}
     write(folder / record_name, json.dumps(record, indent=0).encode())
+
+
+def _record(path: Path) -> dict[str, str]:
+    """By name, the checksum of each file that relin wrote. A damaged record lists none."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def _is_unchanged(path: Path, checksum: str | None) -> bool:
+    return path.is_file() and _checksum(path.read_bytes()) == checksum
 
 
 def contents(folder: Path) -> dict[str, bytes]:

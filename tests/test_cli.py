@@ -106,7 +106,7 @@ def test_an_export_holds_no_formula():
     assert rows == [[f"'{text}", "-1.5", "-1"] for text in texts[:-1]] + [["plain", "-1.5", "-1"]]
 
 
-def test_an_auc_has_spelling_and_tokens_and_a_csv_keeps_its_columns_in_place(capsys):
+def test_an_auc_has_spelling_and_tokens(capsys):
     command = ["score", "extension", "--relation", "I01", "-m", "random:8", "-j", "1"]
     command += ["--measure", "error,heldout"]
     assert main(command) == 0
@@ -114,6 +114,35 @@ def test_an_auc_has_spelling_and_tokens_and_a_csv_keeps_its_columns_in_place(cap
     assert "over spelling" in heldout and "over tokens" in heldout and "spelling" not in error
     assert main([*command, "--csv", "-"]) == 0
     header = capsys.readouterr().out.splitlines()[0]
-    assert main([*command, "--csv", "-", "--control", "noise"]) == 0
-    plain = capsys.readouterr().out.splitlines()[0]
-    assert header.startswith(f"{plain},spelling,") and header.endswith("over_tokens_high")
+    assert header.index("over_tokens_high") < header.index("note")  # as in Python
+
+
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [
+        ("{as_written: false}", "--no-as-written"),
+        ("{dry_run: true}", "--dry-run"),
+        ("{layer: 0, layers: [1]}", "got both"),
+    ],
+)
+def test_compare_ignores_no_option_of_one_side(capsys, own, message):
+    assert (
+        main(["compare", "extension", "--relation", "E01", "-m", "random:4", "--first", own]) == 1
+    )
+    assert message in capsys.readouterr().err
+
+
+def test_each_option_of_one_side_overrides_the_common_one(tiny, capsys):
+    command = f"compare extension --relation I01 --sample 20 -m {tiny} -j 1 --csv - --layer 0"
+    first = ["--first", "{head: {layer: 2}}", "--first", "{pooling: last}"]
+    assert main([*command.split(), "--head-layer", "1", *first]) == 0
+    row = pd.read_csv(io.StringIO(capsys.readouterr().out)).iloc[0]
+    assert "head: layer=2, pooling=last" in row["first_options"]
+    assert "head: layer=1" in row["second_options"] and "last" not in row["second_options"]
+
+
+def test_lre_passes_over_no_prompt(tiny, capsys):
+    assert (
+        main(["lre", "extension", "-m", str(tiny), "--prompt", "{} is", "--prompt", "{} as"]) == 1
+    )
+    assert "one --prompt" in capsys.readouterr().err

@@ -5,10 +5,12 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -68,6 +70,73 @@ def test_no_command_replaces_its_input(home, capsys, monkeypatch, line):
     assert {name: Path(name).read_text() for name in INPUTS} == INPUTS
 
 
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        ("v.zip/v.vec", "v.zip"),
+        ("m.npy", "m.vocab"),
+        ("random:4 --tail-model m.npy", "m.vocab"),
+        ("adapter", "model/config.json"),
+    ],
+)
+def test_no_command_replaces_a_file_that_a_model_is_read_from(home, capsys, model, target):
+    with zipfile.ZipFile("v.zip", "w") as archive:
+        archive.writestr("v.vec", INPUTS["v.txt"])
+    np.save("m.npy", np.eye(4))
+    Path("m.vocab").write_text("a\nb\nx\ny\n")
+    Path("adapter").mkdir()
+    Path("adapter/adapter_config.json").write_text('{"base_model_name_or_path": "model"}')
+    before = Path(target).read_bytes()
+    assert main(f"diagnose pairs.csv -j 1 -m {model} --csv {target}".split()) == 1
+    assert "the input itself" in capsys.readouterr().err and Path(target).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "own"),
+    [
+        ("run score -m random:4 -o new", "new/score.ipynb"),
+        ("run score -m random:4 -o new", "new/score-1.tex"),
+        ("run explorer -m random:4 -p source pairs.csv -o new", "new/explorer/pairs-1.png"),
+        ("score pairs.csv -m random:4 --csv new/notes.csv", "new/notes.csv"),
+        ("compare pairs.csv -m random:4,random:5 --csv new/notes.csv", "new/notes.csv"),
+        ("diagnose pairs.csv -m random:4 --figure new/photo.png", "new/photo.png"),
+        ("book -m random:4 -p source pairs.csv", "book/generated/score-1.tex"),
+        ("book -m random:4 -p source pairs.csv", "_build/executed/score.ipynb"),
+    ],
+)
+def test_no_command_replaces_a_file_of_the_users(home, cache, capsys, line, own):
+    Path(own).parent.mkdir(parents=True)
+    Path(own).write_text("mine")
+    Path("book").mkdir(exist_ok=True)
+    Path("book/runs.yml").write_text("score:\n")
+    assert main(line.split()) == 1
+    assert f"{own} would be lost" in capsys.readouterr().err and Path(own).read_text() == "mine"
+    assert not list(cache.rglob("*.json"))  # before the work
+
+
+def test_a_rerun_replaces_its_own_output_until_that_is_edited(home):
+    command = ["score", "pairs.csv", "-j", "1", "--csv", "scores.csv", "-m"]
+    Path("scores.csv").touch()
+    assert main([*command, "random:4"]) == main([*command, "random:5"]) == 0
+    assert list(pd.read_csv("scores.csv")["model"]) == ["random:5"]
+    Path("scores.csv").write_text(edited := Path("scores.csv").read_text() + "my note")
+    assert main([*command, "random:4"]) == 1 and Path("scores.csv").read_text() == edited
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("diagnose extension --relation E01 --csv x.png --figure ~/x.png", "both name"),
+        ("score set --csv set/scores.csv", "lies in the source"),
+        ("run score -p source set -o set/results", "lies in the source"),
+    ],
+)
+def test_an_output_that_would_spoil_another_or_the_source(home, capsys, line, message):
+    before = set(home.rglob("*"))
+    assert main([*line.split(), "-m", "random:4"]) == 1
+    assert message in capsys.readouterr().err and set(home.rglob("*")) == before
+
+
 def test_a_book_does_not_replace_its_input(home, capsys):
     main(["init", "."])
     Path("book/generated").mkdir()
@@ -85,7 +154,7 @@ def test_a_target_that_cannot_be_written_is_refused_before_the_work(home, cache,
 
 
 def test_a_full_disk_leaves_the_old_file_whole(home):
-    Path("old.csv").write_text("old")
+    outputs.save(Path("old.csv"), b"old")
     limited = (
         "import resource, sys, relin.cli; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)); "
         "sys.exit(relin.cli.main())"
@@ -117,6 +186,9 @@ def test_only_files_that_relin_wrote_are_removed(tmp_path):
     found = outputs.contents(tmp_path)
     del found[outputs.RECORD]
     assert found == {"CNAME": b"mine", "edited": b"mine now", "kept": b"4"}
+    with pytest.raises(relin.RelinError, match="CNAME would be lost"):
+        outputs.refill(tmp_path, {"kept": b"5", "CNAME": b"6"})
+    assert (tmp_path / "kept").read_bytes() == b"4"
 
 
 def test_progress_is_shown_on_a_terminal_and_not_in_a_log(capsys, monkeypatch):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import chdir
 from functools import cache
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ def build(
     with Schedule(steps) as schedule:
         with schedule.doing(INPUTS):
             studies = _check(runs, strict)
-            _check_outputs(runs, [generated, project / "_build" / "executed"])
+            _check_outputs(runs, project)
         with schedule.doing(VECTORS):
             for run, study in zip(runs, studies, strict=True):
                 if study and run.printed:
@@ -74,12 +74,15 @@ def _seen_from(project: Path, value: Any) -> Any:
     return from_project(value, project) if value and isinstance(value, str) else value
 
 
-def _check_outputs(runs: list[Run], folders: list[Path]) -> None:
-    """Refuse to replace an input: one run's input file may be named like another's output."""
-    sources = [Path(str(run.values.get("source"))).expanduser() for run in runs]
-    source_files = [path for path in sources if path.is_file()]
-    for run, folder in product(runs, folders):
-        run.notebook.check_output(run.values, folder, run.name, source_files)
+def _check_outputs(runs: list[Run], project: Path) -> None:
+    """Refuse a build that could replace or remove an input, or a file of the user's."""
+    generated, built = project / "book" / "generated", project / "_build"
+    for path in outputs.paths([run.values for run in runs]):
+        if {generated.resolve(), built.resolve()} & set(path.resolve().parents):
+            raise RelinError(f"{path} is the input itself, and lies where a build writes. Move it.")
+    for run in runs:
+        run.notebook.check_output(run.values, generated, run.name, outputs.RECORD)
+        outputs.check_save(built / "executed" / f"{run.name}.ipynb", None, [])
 
 
 def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:

@@ -28,7 +28,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_output
 
 from relin import outputs, progress
-from relin.errors import RelinError, UnknownName, warn
+from relin.errors import RelinError, UnknownName
 from relin.kit import formats
 from relin.options import as_list, as_number
 from relin.relations import RelationSet, load_relations
@@ -59,7 +59,10 @@ class Notebook:
         if (beside := project / f"{stem}.ipynb").is_file() and "/" not in name:
             if stem not in known:
                 return cls(beside)
-            warn(f"This runs notebooks/{stem}.ipynb. To run {beside}, give that path.")
+            if not outputs.is_own(beside):  # which a run with `-o .` has left
+                raise RelinError(
+                    f"{name!r} could be two notebooks. Give {beside} or notebooks/{stem}."
+                )
         if stem not in known:
             raise UnknownName("notebook", name, sorted(known))
         return cls(known[stem])
@@ -114,16 +117,18 @@ class Notebook:
         source = values.get("source", "extended-bats")
         return Study(source, models, relations, **optional, read=read)
 
-    def check_output(
-        self, values: dict[str, Any], folder: Path, name: str, inputs: Any = ()
-    ) -> None:
-        """Refuse a folder in which a run of this name cannot write, or would replace an input."""
+    def check_output(self, values: dict[str, Any], folder: Path, name: str, record: str) -> None:
+        """Refuse a folder in which a run of this name cannot write, or could replace a user's file.
+
+        `record` names the file there that lists relin's own tables and figures.
+        """
         values = self.defaults | values
         source = values.pop("source", None)
         existing = [path for path in folder.glob("*") if is_file_of(name, path.name)]
         existing += [path for path in folder.glob(f"{name}/*") if is_file_of("", path.name)]
-        for path in [folder / f"{name}.ipynb", *existing]:
-            outputs.check(path, source, [values, inputs, self.path])
+        for path in [*existing, folder / f"{name}-1.csv", folder / f"{name}.ipynb"]:
+            outputs.check(path, source, [values, self.path])
+        outputs.require_own(folder, [p.relative_to(folder).as_posix() for p in existing], record)
 
     def run(self, values: dict[str, Any], study: Study | None, output: Path) -> NotebookNode:
         """Execute it, without trying again the downloads that `study` found missing."""
@@ -148,12 +153,12 @@ class Notebook:
                     f"The kernel of {self.path.name} died, perhaps out of memory."
                 ) from None
             except papermill.PapermillExecutionError as error:
-                outputs.write(output, scratch.read_bytes())
+                outputs.save(output, scratch.read_bytes())
                 raise RelinError(
                     f"The notebook {self.path.name} failed in cell {error.exec_count}. "
                     f"{error.ename}: {error.evalue}\nWhat it had done is in {output}."
                 ) from None
-            outputs.write(output, scratch.read_bytes())
+            outputs.save(output, scratch.read_bytes())
         return executed
 
 

@@ -214,8 +214,10 @@ def _with_given_values(cells: list[NotebookNode]) -> list[NotebookNode]:
 def _rerun_command(run: Run) -> str:
     """The `relin run` that repeats a run. Two runs of one notebook get two folders."""
     words = ["relin", "run", run.notebook.path.stem]
-    for name, value in run.values.items():
-        if value != run.notebook.defaults[name]:
+    defaults = run.notebook.defaults
+    for name in run.values | run.implied:  # it must give the same in the project and outside it
+        value = run.values.get(name, defaults[name])
+        if value != defaults[name] or value != run.implied.get(name, value):
             text = ",".join(map(str, value)) if isinstance(value, list) else value
             words += ["-p", name, text if isinstance(text, str) else json.dumps(text, default=str)]
     if run.name != run.notebook.path.stem:

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -19,9 +19,10 @@ from relin.book.notebooks import Notebook
 from relin.embeddings import label_of, load_embedder
 from relin.errors import RelinError, UnknownName
 from relin.relations import bats
-from relin.storage import DATA, PACKAGE, digest, file_digest, recall, remember
-from relin.study import Study
+from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
+from relin.study import Study, as_options
 
+RUNS = "book/runs.yml"
 RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
 USUAL_SECONDS = 30
 #: The entry with parameters for every run. Where there is one, paths are relative to the project.
@@ -37,38 +38,82 @@ class Run:
     intro: str  #: Markdown below the opening
     printed: bool
     seconds: float = USUAL_SECONDS  #: how long it takes with an empty cache, for the time left
+    #: What `relin run` takes from the project, when it is given just the notebook's name.
+    implied: dict[str, Any] = field(default_factory=dict)
 
 
 def read_runs(project: Path, shared: dict[str, Any]) -> list[Run]:
-    listed, runs = read_yaml(project / "book" / "runs.yml"), []
-    own_shared = listed.pop(SHARED, None) or {}
-    if not isinstance(own_shared, dict) or not listed:
-        raise RelinError(f"book/runs.yml: expected some runs, and a mapping for `{SHARED}`.")
-    if "source" in shared:
-        own_shared.pop("relations", None)
+    """Read a project's runs. `shared` goes to each notebook that has those parameters."""
+    listed, own_shared = _listed(project)
+    runs = []
     for name, entry in listed.items():
-        if not re.fullmatch(r"\w[\w-]*", str(name)) or not isinstance(entry or {}, dict):
-            raise RelinError(f"book/runs.yml: expected `name: {{notebook: ...}}`, got {name!r}.")
-        entry = entry or {}
-        if unknown := [key for key in entry if key not in RUN_KEYS]:
-            raise UnknownName(f"key of the run {name}", unknown[0], RUN_KEYS)
-        notebook = Notebook.find(str(entry.get("notebook", name)), project)
-        values = {k: v for k, v in (own_shared | shared).items() if k in notebook.parameters}
-        own = entry.get("parameters") or {}
-        if "source" in own:  # names of relations belong to the source that they were given with
-            values.pop("relations", None)
-        values = notebook.typed(values | own)
-        texts = (entry.get("lead", ""), entry.get("intro", ""))
-        seconds = entry.get("seconds", USUAL_SECONDS)
-        if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
-            raise RelinError(
-                f"book/runs.yml: expected a number of seconds for {name}: {seconds!r}."
-            )
-        runs.append(Run(str(name), notebook, values, *texts, bool(entry.get("print")), seconds))
+        run = _run(name, entry, overridden(own_shared, shared), project)
+        runs.append(replace(run, implied=_alone(run.notebook, listed, own_shared)))
     known = sorted({name for run in runs for name in run.notebook.parameters})
     if unknown := [name for name in shared if name not in known]:
         raise UnknownName("parameter", unknown[0], known)
     return runs
+
+
+def find_run(name: str) -> tuple[str, Notebook, dict[str, Any]]:
+    """The name, notebook and parameters of `relin run NAME`, by the project in this folder."""
+    here = Path()
+    listed, shared = _listed(here) if (here / RUNS).is_file() else ({}, {})
+    if name in listed and "notebook" in listed[name]:
+        run = _run(name, listed[name], shared, here)
+        return name, run.notebook, run.values
+    notebook = Notebook.find(name)
+    home = notebook.path.resolve().parent.parent
+    is_elsewhere = (home / RUNS).is_file() and home not in (here.resolve(), PROJECT.resolve())
+    if is_elsewhere and _alone(notebook, *_listed(home)):
+        raise RelinError(f"{home / RUNS} has the parameters of {name}. Run it in {home}.")
+    return notebook.path.stem, notebook, _alone(notebook, listed, shared)
+
+
+def overridden(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Set some parameters over others. Of `options`, only those that are given change."""
+    found = values | given
+    if "source" in given and "relations" not in given:  # their names belong to the old source
+        found.pop("relations", None)
+    if "options" in values and "options" in given:
+        found["options"] = as_options(values["options"]) | as_options(given["options"])
+    return found
+
+
+def _listed(project: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The entry of each run, and the parameters for all of them."""
+    listed = read_yaml(project / RUNS)
+    shared = listed.pop(SHARED, None) or {}
+    if not isinstance(shared, dict) or not listed:
+        raise RelinError(f"{RUNS}: expected some runs, and a mapping for `{SHARED}`.")
+    for name, entry in listed.items():
+        if not re.fullmatch(r"\w[\w-]*", str(name)) or not isinstance(entry or {}, dict):
+            raise RelinError(f"{RUNS}: expected `name: {{notebook: ...}}`, got {name!r}.")
+    return {str(name): entry or {} for name, entry in listed.items()}, shared
+
+
+def _run(name: str, entry: dict[str, Any], shared: dict[str, Any], project: Path) -> Run:
+    if unknown := [key for key in entry if key not in RUN_KEYS]:
+        raise UnknownName(f"key of the run {name}", unknown[0], RUN_KEYS)
+    notebook = Notebook.find(str(entry.get("notebook", name)), project)
+    texts = (entry.get("lead", ""), entry.get("intro", ""))
+    seconds = entry.get("seconds", USUAL_SECONDS)
+    if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
+        raise RelinError(f"{RUNS}: expected a number of seconds for {name}: {seconds!r}.")
+    values = _values(notebook, entry, shared)
+    return Run(name, notebook, values, *texts, bool(entry.get("print")), seconds)
+
+
+def _alone(notebook: Notebook, listed: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that a project gives a notebook: those for all, and its namesake run's."""
+    entry = listed.get(stem := notebook.path.stem, {})
+    is_its_own = Path(str(entry.get("notebook", stem))).stem == stem
+    return _values(notebook, entry if is_its_own else {}, shared)
+
+
+def _values(notebook: Notebook, entry: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    values = {name: value for name, value in shared.items() if name in notebook.parameters}
+    return notebook.typed(overridden(values, entry.get("parameters") or {}))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -84,22 +129,33 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = False) -> NotebookNode:
     """Execute a notebook or take it from the cache, and write it to `output`.
 
-    It is run `anew` if any of these changed: its cells, a Python file beside it, its parameters, a
-    file that they name, the pairs, the models, relin or an installed package.
+    Only one of relin's own is taken from the cache, since a user's may read anything. It is run
+    `anew` if any of these changed: its cells, a Python file beside it, its parameters, a file that
+    either names, the pairs, the models, relin or an installed package.
     """
     path = run.notebook.path
-    cells = [[cell.source, cell.metadata.get("tags")] for cell in nbformat.read(path, 4).cells]
+    cells, shipped = _cells(path), PROJECT / "notebooks" / path.name
+    if not shipped.is_file() or cells != _cells(shipped):
+        return run.notebook.run(run.values, study, output)
     modules = sorted([*path.parent.glob("*.py"), *Path().glob("*.py")])
-    files = [file_digest(file) for file in [*modules, *_named_files(run.values)]]
+    # In a clone, relin's own notebooks may be edited too.
+    texts = re.findall(r"""(?<=["'])[^"'\n]+(?=["'])""", "\n".join(source for source, _ in cells))
+    quoted = [file for file in outputs.paths(texts) if file.is_file()]
+    files = [file_digest(file) for file in [*modules, *quoted, *_named_files(run.values)]]
     inputs = digest([_installation(), cells, repr(run.values), files, study and _inputs(study)])
     page = [str(output.resolve()), run.name]  # one entry for each page, since they are large
     match None if anew else recall("runs", page):
         case {"inputs": kept, "text": text} if kept == inputs:
-            outputs.write(output, text.encode())
+            outputs.save(output, text.encode())
             return nbformat.reads(text, 4)
     notebook = run.notebook.run(run.values, study, output)
     remember("runs", page, {"inputs": inputs, "text": nbformat.writes(notebook)})
     return notebook
+
+
+def _cells(path: Path) -> list[tuple[str, list[str] | None]]:
+    """The source and the tags of each of a notebook's cells."""
+    return [(cell.source, cell.metadata.get("tags")) for cell in nbformat.read(path, 4).cells]
 
 
 def _named_files(values: Any) -> Iterator[Path]:

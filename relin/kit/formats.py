@@ -95,14 +95,8 @@ def save(fig: Figure, path: Path, width: float | None = None) -> None:
     """Write a figure as PNG or PDF, by the suffix of `path`, and close it."""
     suffix = path.suffix.removeprefix(".").lower()
     sizing.fit(fig, width)
-    outputs.write(path, images(fig, [suffix])[suffix])
+    outputs.save(path, images(fig, [suffix])[suffix])
     plt.close(fig)
-
-
-def image(fig: Figure, suffix: str) -> bytes:
-    """The bytes of a figure as "png" or "pdf"."""
-    sizing.fit(fig)
-    return images(fig, [suffix])[suffix]
 
 
 def images(fig: Figure, suffixes: Iterable[str]) -> dict[str, bytes]:

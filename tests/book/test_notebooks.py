@@ -59,10 +59,10 @@ def test_one_command_gives_a_table_a_plot_and_a_notebook(folder, warm):
 def test_a_rerun_removes_its_own_stale_files_and_no_other(folder, warm):
     command = "relin run case_study -p source p.csv -p relation r0 -m random:6 -o out"
     run(*command.split(), "-p", "head", "h1", cwd=folder, env=warm)
-    (folder / "out/case_study-2.tex").write_text("edited")
+    (folder / "out/notes.tex").write_text("mine")
     assert (folder / "out/case_study-2.csv").exists()
     run(*command.split(), cwd=folder, env=warm)
-    assert [path.name for path in folder.glob("out/case_study-2*")] == ["case_study-2.tex"]
+    assert not list(folder.glob("out/case_study-2*")) and (folder / "out/notes.tex").exists()
 
 
 def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monkeypatch):
@@ -90,19 +90,28 @@ def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monk
     assert number(options={"candidates": [str(words)]}) == 8
     fork = tmp_path / "template.ipynb"
     fork.write_text((ROOT / "notebooks/template.ipynb").read_text().replace("np.mean", "np.max"))
-    assert [number(fork), number(fork)] == [9, 9]
-    fork.write_text(fork.read_text().replace("np.max", "np.min"))
-    assert number(fork) == 10
-    (tmp_path / "helper.py").write_text("LIMIT = 1")
+    assert [number(fork), number(fork)] == [9, 10]  # it may read anything
+    shutil.copy(ROOT / "notebooks/template.ipynb", fork)
     assert [number(fork), number(fork)] == [11, 11]
+    (tmp_path / "helper.py").write_text("LIMIT = 1")
+    assert [number(fork), number(fork)] == [12, 12]
+
+    monkeypatch.setattr("relin.book.runs.PROJECT", tmp_path, raising=False)  # as in a clone
+    (own := tmp_path / "notebooks/own.ipynb").parent.mkdir()
+    reading = nbformat.v4.new_code_cell(f"pd.read_csv({str(words)!r})")
+    nbformat.write(nbformat.v4.new_notebook(cells=[reading]), own)
+    assert [number(own), number(own)] == [13, 13]
+    words.write_text("bee")
+    assert number(own) == 14
 
 
 def test_an_edited_notebook_in_the_folder_is_not_passed_over_in_silence(tmp_path):
     for name in ["verdicts", "mine"]:
         shutil.copy(NOTEBOOKS[0], tmp_path / f"{name}.ipynb")
     assert Notebook.find("mine", tmp_path).path == tmp_path / "mine.ipynb"
-    with pytest.warns(relin.RelinWarning, match="To run .*verdicts.ipynb, give that path"):
+    with pytest.raises(relin.RelinError, match=r"Give .*verdicts.ipynb or notebooks/verdicts"):
         Notebook.find("verdicts", tmp_path)
+    assert Notebook.find("notebooks/verdicts", tmp_path).path == ROOT / "notebooks/verdicts.ipynb"
 
 
 def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatch):

@@ -1,15 +1,20 @@
 """`relin init --source` makes a book about the user's pairs and models alone."""
 
 import re
+import shlex
+import shutil
 
+import nbformat
 import pandas as pd
 import pytest
 import yaml
 from bs4 import BeautifulSoup
 from decoders import PAIRS, PROMPT, trained_decoder
 
-from helpers import HOSTILE, OFFLINE, run
+from helpers import HOSTILE, OFFLINE, ROOT, run
+from relin.book import pages
 from relin.book.projects import MANUAL
+from relin.book.runs import read_runs
 from relin.cli import main
 
 
@@ -59,6 +64,59 @@ def test_it_is_about_those_pairs_and_models_alone(folder, tiny, warm):
     command = "relin run explorer -p source pairs.csv -m random:8 -p relations likes -o out"
     run(*command.split(), cwd=folder / "mine", env=env)
     assert (folder / "mine/out/explorer/likes-1.pdf").exists()
+
+
+@pytest.fixture
+def parameters_of(folder, monkeypatch):
+    """In a project: the notebook that `relin run` executes for some words, and its parameters."""
+    given = ["--source", "pairs.csv", "-m", "random:4", "--relation", "likes", "--sample", "12"]
+    main(["init", "mine", *given])
+    monkeypatch.chdir(folder / "mine")
+    shutil.copy(ROOT / "notebooks/template.ipynb", "notebooks/own.ipynb")
+    with (folder / "mine/book/runs.yml").open("a") as runs:
+        runs.write("own: {parameters: {skip: [glove]}}\nother: {notebook: own}\n")
+    calls = []
+
+    def execute(path, output, values, **_):
+        calls.append((path.rpartition("/")[2], values))
+        nbformat.write(executed := nbformat.v4.new_notebook(), output)
+        return executed
+
+    def parameters(*words):
+        assert main(["run", *words]) == 0
+        return calls.pop()
+
+    monkeypatch.setattr("papermill.execute_notebook", execute)
+    return parameters
+
+
+def test_a_run_takes_its_projects_pairs_and_models(parameters_of):
+    shared = {"source": "pairs.csv", "models": ["random:4"], "relations": ["likes"]}
+    shared["options"] = {"sample": 12}
+    own = ("own.ipynb", shared | {"skip": ["glove"]})
+    assert parameters_of("own") == parameters_of("notebooks/own.ipynb") == own
+    assert parameters_of("other") == ("own.ipynb", shared)
+    assert parameters_of("verdicts") == ("findings.ipynb", shared)
+    assert parameters_of("score", "-o", ".") == parameters_of("score") == ("score.ipynb", shared)
+
+    given = ["-m", "random:5", "-p", "skip", "bats", "-p", "options", "{jobs: 1}"]
+    changed = {"models": ["random:5"], "skip": ["bats"], "options": {"sample": 12, "jobs": 1}}
+    assert parameters_of("own", *given)[1] == shared | changed
+    assert "relations" not in parameters_of("own", "-p", "source", "sentences")[1]
+
+
+def test_a_pages_command_repeats_its_own_run(folder, parameters_of):
+    for each in read_runs(folder / "mine", {})[-2:]:
+        _, values = parameters_of(*shlex.split(pages._rerun_command(each))[2:])
+        assert each.notebook.defaults | values == each.notebook.defaults | each.values
+
+
+def test_a_projects_notebook_is_not_run_without_its_pairs(
+    folder, parameters_of, monkeypatch, capsys
+):
+    monkeypatch.chdir(folder)
+    assert main(["run", "mine/notebooks/own.ipynb", "-m", "random:4"]) == 1
+    assert f"Run it in {folder / 'mine'}" in capsys.readouterr().err
 
 
 def test_a_chapter_that_does_not_apply_is_left_out(folder, tiny):

@@ -13,7 +13,7 @@ import relin
 from notebook_runner import showing
 from planted import planted
 from relin.cli import main
-from relin.kit import Study, draw_ladder, formats, page, palette, summarise
+from relin.kit import Study, draw_ladder, page, palette, summarise
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +82,6 @@ def test_the_command_takes_a_width(tmp_path, capsys):
     assert main([*command[:-3], "--width", "3.25"]) == 1 and "--figure" in capsys.readouterr().err
     assert main([*command, "3.25"]) == 0
     assert b"/MediaBox [ 0 0 234 " in (tmp_path / "f.pdf").read_bytes()
-
-
-def test_a_figure_as_bytes():
-    fig, _ = plt.subplots(figsize=(3, 2))
-    assert b"/MediaBox [ 0 0 216 144 ]" in formats.image(fig, "pdf")
 
 
 def test_only_what_is_marked_is_maths(tmp_path):
