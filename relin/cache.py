@@ -1,7 +1,7 @@
 """`relin cache`: list what the cache holds, and trim it.
 
-Trimming is safe beside a running job, which computes again whatever it finds gone. Only files are
-removed, so no job loses the folder that it is writing to.
+Trimming is safe beside a running job, which computes again whatever it finds gone. Only finished
+entries are removed, so no job loses the folder that it is writing to.
 """
 
 import re
@@ -19,22 +19,24 @@ from relin.storage import cache_root, owners
 
 DAY = 24 * 3600
 DOWNLOADS, SHARED = "downloads", "(no one model)"
-#: By folder, the kind of file that a listing names. Earlier releases' folders are among them.
+#: By folder, the kind of file that a listing names.
 KINDS = {
-    **dict.fromkeys(["vectors", "vectors-1", "vectors-2"], "vectors"),
-    **dict.fromkeys(["tables", "tables-1", "tables-2"], "parsed files"),
-    **dict.fromkeys(["scores", "cells"], "scores"),
+    "vectors": "vectors",
+    "tables": "parsed files",
+    "scores": "scores",
     "decoding": "maps",
     **dict.fromkeys(["neighbours", "tokens", "vocabularies"], "words"),
     "runs": "notebooks",
-    **dict.fromkeys(["traits", "depths", "digests", "absent"], "notes"),
+    **dict.fromkeys(["traits", "digests", "absent"], "notes"),
 }
 HEX = "[0-9a-f]{32,64}"
 #: Within those folders, the paths that relin writes. Any other file is not its to remove.
 OWN = re.compile(
-    rf"({HEX}/)*({HEX}\.(json|npz|vectors)|\.{HEX}\.part)"
-    rf"|({HEX}/)+(vectors\.npy|subwords\.npy|words\.json|table\.json)"
+    rf"({HEX}/)*({HEX}\.(json|npz|vectors|[-\w]+\.npy)|\.{HEX}\.part)"
+    rf"|({HEX}/)+(output\.pkl(\.[-\w]+)?|vectors\.npy|subwords\.npy|words\.json|table\.json)"
 )
+#: A file that may still be in the writing: relin's own, or joblib's.
+SCRATCH = r"\.part$|output\.pkl\.[-\w]+$"
 COLUMNS = ["path", "models", "revision", "kind", "bytes", "used"]
 
 
@@ -62,8 +64,7 @@ def trim(
         is_doomed |= age > older_than
     if limit is not None:
         is_doomed |= files["bytes"].cumsum() > limit
-    # A scratch file may still be in the writing.
-    is_doomed &= (age > 1) | ~files["path"].astype(str).str.endswith(".part")
+    is_doomed &= (age > 1) | ~files["path"].astype(str).str.contains(SCRATCH)
     return files.loc[[row for row, path in files["path"][is_doomed].items() if _removed(path)]]
 
 
@@ -113,6 +114,9 @@ def _removed(path: Path) -> bool:
         path.unlink()
     except FileNotFoundError:
         return False
+    if path.name == "output.pkl":  # joblib gives each entry a folder
+        with suppress(OSError):
+            path.parent.rmdir()
     return True
 
 

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from relin.errors import RelinError, WorkersLost, warn
 from relin.options import Options, option
-from relin.storage import code_digest
+from relin.storage import source_digest
 
 CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 10, 300, 2  #: of a Dask cluster
 PARENT_SECONDS = 0.5  #: how often a child process looks for its parent
@@ -213,7 +213,7 @@ def _in_worker(code: str, function: Callable[..., Value], arguments: tuple) -> V
 
 
 def _code() -> str:
-    return code_digest("*.py", "*/*.py")
+    return source_digest("*.py", "*/*.py")
 
 
 def follow(parent: int) -> None:

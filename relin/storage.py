@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import importlib.metadata
 import json
 import os
 import pickle
@@ -14,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,11 @@ DATA = PROJECT / "data"
 
 CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
+#: Another version of one of these may cut a text, run a model or solve a program differently.
+LIBRARIES = (
+    *("transformers", "tokenizers", "sentencepiece", "sentence-transformers", "peft", "accelerate"),
+    *("torch", "gensim", "numpy", "scipy", "highspy"),
+)
 
 _unwritable_caches: set[Path] = set()
 # NumPy parses an array's header with `ast`, which fails in two threads at once on early releases
@@ -100,12 +105,28 @@ def digest(value: object) -> str:
 
 @cache
 def code_digest(*patterns: str) -> str:
-    """The SHA-256 of some of relin's source files, such as "embeddings/*.py".
+    """Return the SHA-256 of some of relin's source files and of the versions of the `LIBRARIES`.
 
     It is part of each key in the cache, so that what other code computed is never served.
     """
+    return digest([versions(*LIBRARIES), source_digest(*patterns)])
+
+
+@cache
+def source_digest(*patterns: str) -> str:
+    """Return the SHA-256 of some of relin's source files, such as "embeddings/*.py"."""
     files = sorted(file for pattern in patterns for file in PACKAGE.glob(pattern))
     return digest([file.read_text(encoding="utf-8") for file in files])
+
+
+@cache
+def versions(*libraries: str) -> dict[str, str]:
+    """Return the versions of those libraries that are installed. None of them is imported."""
+    found = {}
+    for name in libraries:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
 
 
 @contextmanager
@@ -118,12 +139,6 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):  # it was moved, or never made
             scratch.unlink()
-
-
-@cache
-def versions(*libraries: str) -> list[str]:
-    """Return the version of each library, for the key of what they compute."""
-    return [importlib.metadata.version(library) for library in libraries]
 
 
 def remember(kind: str, key: object, value: object, owner: Owner | None = None) -> None:

@@ -11,7 +11,7 @@ from relin import costs
 from relin.costs import Cost, pace_of
 from relin.decoding.maps import Affine, Frame, LanguageModel, MapSettings
 from relin.errors import TextRefused
-from relin.runner import Workers
+from relin.parallel import Workers
 
 REMEDY = "Ask for fewer layers (--layer) or jobs, or for the dtype bfloat16."
 #: A relation gets maps only if the model knows enough of its heads. So many are tried, in as many
@@ -36,7 +36,7 @@ class Pending(Protocol):
     @property
     def settings(self) -> MapSettings: ...
     @property
-    def lender(self) -> object: ...
+    def control_relation(self) -> object: ...
     @property
     def heads(self) -> list[str]: ...
     def known_among(self, heads: list[str]) -> int: ...
@@ -50,7 +50,7 @@ def cost(model: LanguageModel, tasks: Sequence[Pending], workers: Workers) -> Co
     if not tried:
         return Cost(name, 0, costs.used_memory(), 0)
     task, (blocks, width), scale = tried[0][0], model.shape, len(tasks) / len(tried)
-    kept, maps = model.kept_bytes(task.layers), 1 + bool(task.lender)
+    kept, maps = model.kept_bytes(task.layers), 1 + bool(task.control_relation)
     row_seconds, inverse_seconds = _timed(model, task)
     # Small passes take longer than their size says. A task makes about twice those of a try.
     seconds, disk = 2 * trying_seconds, 0.0

@@ -25,12 +25,12 @@ from relin.decoding.maps import (
     Prompting,
     frame_of,
 )
+from relin.embeddings.checkpoint import DeviceMap, Loading
 from relin.embeddings.embedder import checked_texts
 from relin.errors import RelinError
-from relin.options import among, takes
+from relin.options import OneSeed, among, takes
 from relin.relations import Source
 from relin.relations.relation import checked_prompts
-from relin.runner import OneSeed
 from relin.storage import read_arrays
 
 FORMAT = "relin linear map 1"
@@ -85,7 +85,23 @@ class LinearMap:
         Prompting, MapSettings.declared("examples", "beta", "rank", "first_token"), OneSeed, LOADING
     )
     def fit(
-        cls, relation: Source, model: CausalModel, *, layer: int, **options: Any
+        cls,
+        relation: Source,
+        model: CausalModel,
+        *,
+        layer: int,
+        prompt: str | None = None,
+        as_written: bool = True,
+        examples: int = 5,
+        beta: float = 2.25,
+        rank: int = 100,
+        first_token: bool = False,
+        seed: int = 0,
+        revision: str | None = None,
+        dtype: str = "float32",
+        device: str | None = None,
+        device_map: DeviceMap | None = None,
+        trust_remote_code: bool = False,
     ) -> "LinearMap":
         """Fit the map of one relation: the one that `relin.lre` tests, given the same arguments.
 
@@ -94,6 +110,7 @@ class LinearMap:
             model: The name or folder of a causal language model, or one with its tokenizer.
             layer: The hidden state that the map reads.
         """
+        options = dict(locals())
         prompting, settings = Prompting.of(options), MapSettings.of(options)
         relations = list(prompting.relations(relation).values())
         if len(relations) != 1:
@@ -105,7 +122,7 @@ class LinearMap:
             OneSeed.of(options).seed,
             not settings.first_token,
         )
-        options = among(options, LOADING)
+        options = Loading.of(options).changed()
         decoder = LanguageModel.named(model, **options)
         layers = decoder.layers([layer])
         if len(layers) != 1:
@@ -196,7 +213,15 @@ class LinearMap:
     @classmethod
     @takes(LOADING)
     def load(
-        cls, path: str | os.PathLike, model: CausalModel | None = None, **options: Any
+        cls,
+        path: str | os.PathLike,
+        model: CausalModel | None = None,
+        *,
+        revision: str | None = None,
+        dtype: str | None = None,
+        device: str | None = None,
+        device_map: DeviceMap | None = None,
+        trust_remote_code: bool = False,
     ) -> "LinearMap":
         """Read a saved map. Its decoder is not loaded until it is needed.
 
@@ -204,6 +229,8 @@ class LinearMap:
             path: What `save` wrote.
             model: Where the decoder is now, if its folder has moved or it is in memory.
         """
+        # Without a dtype, the decoder runs in that of the map.
+        options = {name: value for name, value in among(locals(), LOADING).items() if value}
         try:
             weight, bias, text = read_arrays(
                 Path(path).expanduser(), ["weight", "bias", "about"]

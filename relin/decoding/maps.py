@@ -3,11 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +17,7 @@ from relin.options import Options, option
 from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.relation import prompt_of
 from relin.relations.sources import AS_WRITTEN
-from relin.storage import atomic, cache_folder, caching, code_digest, digest, read_arrays
+from relin.storage import code_digest, digest, recall, remember
 
 if TYPE_CHECKING:
     from relin.decoding.decoder import Decoder
@@ -220,16 +218,12 @@ class LanguageModel:
         """The map at each layer: the mean tangent over the training pairs."""
         if not self.kept_bytes(layers):
             return dict(zip(layers, self._estimate(frame, list(layers)), strict=True))
-        paths = {layer: self._path(["map", astuple(frame), layer]) for layer in layers}
-        found = {}
-        for layer, path in paths.items():
-            with suppress(OSError, ValueError):
-                found[layer] = Affine(**read_arrays(path, Affine._fields))
-        if missing := [layer for layer in layers if layer not in found]:
+        owner, key = self.checkpoint.owner, [code(), self.checkpoint.key, "map", astuple(frame)]
+        found = {layer: recall("decoding", [key, layer], owner) for layer in layers}
+        if missing := [layer for layer in layers if found[layer] is None]:
             for layer, affine in zip(missing, self._estimate(frame, missing), strict=True):
                 found[layer] = affine
-                with caching(), atomic(paths[layer]) as scratch, scratch.open("wb") as saved:
-                    np.savez(saved, weight=affine.weight, bias=affine.bias)
+                remember("decoding", [key, layer], affine, owner)
         return found
 
     def borrowed(self, frame: Frame, other: Frame, layers: Sequence[int]) -> dict[int, Affine]:
@@ -248,10 +242,6 @@ class LanguageModel:
         prompts = [(frame.without(head).template, head) for head, _ in frame.examples]
         mean = self.decoder.mean_tangent(prompts, layers, frame.lead)
         return list(map(Affine, mean.jacobians, mean.biases))
-
-    def _path(self, what: Any) -> Path:
-        folder = cache_folder("decoding", owner=self.checkpoint.owner)
-        return folder / f"{digest([code(), self.checkpoint.key, what])}.npz"
 
 
 @lru_cache(1)

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from relin import progress
 from relin.costs import DryRun, announce
 from relin.decoding import forecast
 from relin.decoding.maps import (
@@ -25,13 +26,15 @@ from relin.decoding.maps import (
     code,
     frame_of,
 )
-from relin.errors import RelinError, TextRefused
+from relin.embeddings.checkpoint import DeviceMap
+from relin.errors import RelinError, TextRefused, WorkersLost, complete
 from relin.measures.embedded import wilson
-from relin.options import Options, among, as_text, is_in_memory, listed, option, takes
+from relin.options import Options, Seeds, among, as_text, is_in_memory, listed, option, takes
+from relin.parallel import Workers, in_parallel
 from relin.relations import Relation, Source
-from relin.runner import Failure, Outcome, Record, Runner, Seeds, Work, Workers, complete
 from relin.scoring import tables
-from relin.storage import Owner
+from relin.scoring.scores import Record
+from relin.storage import recall, remember
 
 if TYPE_CHECKING:
     from relin.decoding.decoder import Decoder, Prompted
@@ -52,7 +55,6 @@ BEST, OTHER = "best", "other"
 FOLDS = 5
 TOO_FEW = "too few known heads"
 
-RUNNER = Runner(code=code, light=False)
 _one_at_a_time = threading.Lock()  # a Dask worker's threads share a model, and so its hooks
 
 
@@ -95,7 +97,29 @@ class MapLayers(Options):
 
 @takes(MapLayers, Prompting, MapSettings, Seeds, Workers, DryRun, LOADING)
 def lre(
-    relations: Source, models: CausalModel | Sequence[CausalModel], **options: Any
+    relations: Source,
+    models: CausalModel | Sequence[CausalModel],
+    *,
+    layers: Sequence[int | str] | int | str = "all",
+    best: bool = False,
+    other_map: bool = False,
+    draws: int = 1,
+    prompt: str | None = None,
+    as_written: bool = True,
+    examples: int = 5,
+    beta: float = 2.25,
+    rank: int = 100,
+    min_known: int = 10,
+    first_token: bool = False,
+    seeds: Sequence[int] = (0,),
+    jobs: int = 1,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    revision: str | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    device_map: DeviceMap | None = None,
+    trust_remote_code: bool = False,
 ) -> pd.DataFrame:
     """Test whether a decoder computes each relation by a linear map.
 
@@ -116,6 +140,7 @@ def lre(
         >>> table["measure"].unique().tolist()
         ['accuracy', 'faithfulness', 'causality']
     """
+    options = dict(locals())
     asked, prompting = MapLayers.of(options), Prompting.of(options)
     settings, workers = MapSettings.of(options), Workers.of(options)
     for name, given in [("model", models), ("layer", asked.layers)]:
@@ -131,12 +156,12 @@ def lre(
     if has_workers and not all(model.checkpoint.cacheable for model in decoders):
         raise RelinError("A model in memory cannot be sent to workers. Expected jobs=1.")
 
-    plans, expected, dry_run = [], [], DryRun.of(options).dry_run
+    plans, expected = [], []
     for model in decoders:
-        layers = model.layers(listed(asked.layers))
-        plans.append(tasks := [MapTask(model, *each, layers, settings) for each in framed])
+        chosen = model.layers(listed(asked.layers))
+        plans.append(planned := [Experiment(model, *each, chosen, settings) for each in framed])
         is_timed = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
-        pending = [task for task in tasks if is_timed and not RUNNER.recalled(task)]
+        pending = [each for each in planned if is_timed and not each.recalled()]
         expected.append(forecast.cost(model, pending, workers))
         if len(decoders) > 1 or has_workers:  # so that one is in memory at a time
             model.release()
@@ -145,19 +170,43 @@ def lre(
         return costs
 
     rows, failures = list[Record](), []
-    for model, tasks in zip(decoders, plans, strict=True):
+    for model, planned in zip(decoders, plans, strict=True):
         name, drawn = model.checkpoint.name, defaultdict(list)
-        for task, outcome in zip(tasks, RUNNER.finish(tasks, workers, name), strict=True):
-            if isinstance(outcome, Failure):
-                failures.append(f"{task.relation.name} in {name}: {outcome.cause}")
+        for each, trial in zip(planned, _trials(planned, workers, name), strict=True):
+            if isinstance(trial, RelinError):
+                failures.append(f"{each.relation.name} in {name}: {trial}")
                 continue
-            own = list(task.rows(cast(Trial, outcome), asked.best))
-            drawn[task.relation.name, task.seed // asked.draws].append(own)
-        for draws in drawn.values():
-            rows += [over_draws(alike, asked.draws) for alike in zip(*draws, strict=True)]
+            own = list(each.rows(trial, asked.best))
+            drawn[each.relation.name, each.seed // asked.draws].append(own)
+        for own_draws in drawn.values():
+            rows += [over_draws(alike, asked.draws) for alike in zip(*own_draws, strict=True)]
         model.release()
     more = MAP_COLUMNS + DRAW_COLUMNS * (asked.draws > 1)
     return complete(tables.table_of(rows, relations, more), failures)
+
+
+def _trials(planned: list["Experiment"], workers: Workers, title: str) -> list[Trial | RelinError]:
+    """Return each experiment's trial, or why it has none. Each is cached as it arrives."""
+    trials: list[Any] = [each.recalled() for each in planned]
+    pending = [(position, each) for position, each in enumerate(planned) if not trials[position]]
+    pending.sort(key=lambda call: -len(call[1].relation.heads))  # so that no long one is last
+    done = in_parallel(_tried, pending, workers, heavy=True, ordered=False)
+    try:
+        for position, trial in progress.bar(done, title, len(pending), unit=" trials", delay=2):
+            trials[position], checkpoint = trial, planned[position].model.checkpoint
+            if checkpoint.cacheable and not isinstance(trial, RelinError):
+                remember("scores", planned[position].key, trial, checkpoint.owner)
+    except WorkersLost as error:
+        return [trial or error for trial in trials]
+    return trials
+
+
+def _tried(position: int, experiment: "Experiment") -> tuple[int, Trial | RelinError]:
+    try:
+        with _one_at_a_time:
+            return position, try_maps(experiment)
+    except TextRefused as error:
+        return position, error
 
 
 def _identity(model: Any) -> object:
@@ -177,11 +226,11 @@ def _framed(
     settings: MapSettings,
     seeds: Sequence[int],
     asked: MapLayers,
-) -> list[tuple[Relation, Frame, "Lender | None", int]]:
+) -> list[tuple[Relation, Frame, "OtherRelation | None", int]]:
     """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
     found = []
     for position, seed, draw in product(range(len(relations)), seeds, range(asked.draws)):
-        relation, own_seed, lender = relations[position], seed * asked.draws + draw, None
+        relation, own_seed, control_relation = relations[position], seed * asked.draws + draw, None
         frame = partial(
             frame_of,
             prompt=prompting.prompt,
@@ -192,12 +241,12 @@ def _framed(
         own = frame(relation)
         if asked.other_map:
             other = relations[(position + 1) % len(relations)]
-            lender = Lender(other.name, frame(other))
-        found.append((relation, own, lender, own_seed))
+            control_relation = OtherRelation(other.name, frame(other))
+        found.append((relation, own, control_relation, own_seed))
     return found
 
 
-class Lender(NamedTuple):
+class OtherRelation(NamedTuple):
     """The relation whose map stands in as a control."""
 
     name: str
@@ -205,24 +254,16 @@ class Lender(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MapTask:
+class Experiment:
     """One relation's maps to try, at some layers of one decoder."""
 
     model: LanguageModel
     relation: Relation
     frame: Frame
-    lender: Lender | None
+    control_relation: OtherRelation | None
     seed: int
     layers: list[int]
     settings: MapSettings
-
-    @property
-    def cacheable(self) -> bool:
-        return self.model.checkpoint.cacheable
-
-    @property
-    def owner(self) -> Owner | None:
-        return self.model.checkpoint.owner
 
     @property
     def heads(self) -> list[str]:
@@ -230,14 +271,11 @@ class MapTask:
         return sorted(set(self.relation.heads) - {head for head, _ in self.frame.examples})
 
     @property
-    def size(self) -> int:
-        return len(self.relation.heads)
-
-    @property
     def key(self) -> list[Any]:
         pairs, frame, settings = self.relation.pairs, astuple(self.frame), astuple(self.settings)
-        frames = [frame, self.lender and astuple(self.lender.frame)]
-        return [self.model.checkpoint.key, sorted(pairs), frames, self.seed, self.layers, settings]
+        frames = [frame, self.control_relation and astuple(self.control_relation.frame)]
+        model = [code(), self.model.checkpoint.key]
+        return [model, sorted(pairs), frames, self.seed, self.layers, settings]
 
     def known_among(self, heads: list[str]) -> int:
         """How many of these heads the model knows."""
@@ -246,15 +284,10 @@ class MapTask:
         answers = decoder.answers(reading.final).tolist()
         return sum(_knowledge(self, heads, reading, answers)["accuracy"][""])
 
-    def work(self) -> Work:
-        return self._tried
-
-    def _tried(self) -> Outcome:
-        try:
-            with _one_at_a_time:
-                return dict(try_maps(self))
-        except TextRefused as error:
-            return Failure(str(error))
+    def recalled(self) -> Trial | None:
+        """Return its trial, if that is cached."""
+        checkpoint = self.model.checkpoint
+        return recall("scores", self.key, checkpoint.owner) if checkpoint.cacheable else None
 
     def rows(self, trial: Trial, best: bool) -> Iterator[Record]:
         """The trial's rows of the table, with all that says where they came from."""
@@ -277,20 +310,25 @@ class MapTask:
             yield about | row
 
 
-def try_maps(task: MapTask) -> Trial:
+def try_maps(experiment: Experiment) -> Trial:
     """Run the model on each test head, and then try the maps on those that it knows."""
-    heads, frame, layers, settings = task.heads, task.frame, task.layers, task.settings
+    heads, frame, layers, settings = (
+        experiment.heads,
+        experiment.frame,
+        experiment.layers,
+        experiment.settings,
+    )
     if not heads:
         return Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
-    decoder = task.model.decoder
+    decoder = experiment.model.decoder
     reading = decoder.read(frame.template, heads, layers, frame.lead)
     answers = decoder.answers(reading.final)
-    trial = _knowledge(task, heads, reading, answers.tolist())
+    trial = _knowledge(experiment, heads, reading, answers.tolist())
     known = np.flatnonzero(trial["accuracy"][""])
     if len(known) < settings.min_known:
         return trial
 
-    rng = np.random.default_rng(task.seed)
+    rng = np.random.default_rng(experiment.seed)
     # An edit cannot change the start of a character, once that is a part of the prompt.
     leads = np.array([str(lead) for lead in reading.leads])
     others = {
@@ -300,8 +338,12 @@ def try_maps(task: MapTask) -> Trial:
     targets = np.array([rng.choice(others[row]) for row in edited])
     directions = rng.standard_normal((len(edited), reading.final.shape[1]), dtype=np.float32)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    lent = task.model.borrowed(frame, task.lender.frame, layers) if task.lender else {}
-    for layer, affine in task.model.affines(frame, layers).items():
+    lent = (
+        experiment.model.borrowed(frame, experiment.control_relation.frame, layers)
+        if experiment.control_relation
+        else {}
+    )
+    for layer, affine in experiment.model.affines(frame, layers).items():
         maps = {"": affine} | ({OTHER: lent[layer]} if lent else {})
         states = reading.states(layer)[known]
         finals = {name: each.predict(states, settings.beta) for name, each in maps.items()}
@@ -317,15 +359,17 @@ def try_maps(task: MapTask) -> Trial:
     return trial
 
 
-def _knowledge(task: MapTask, heads: list[str], reading: "Prompted", answers: list[int]) -> Trial:
+def _knowledge(
+    experiment: Experiment, heads: list[str], reading: "Prompted", answers: list[int]
+) -> Trial:
     """A trial that says only which heads the model knows."""
-    relation, decoder, by_head = task.relation, task.model.decoder, defaultdict(set)
+    relation, decoder, by_head = experiment.relation, experiment.model.decoder, defaultdict(set)
     for head, tail in relation.pairs:
         by_head[head].add(tail)
     tails = [by_head[head] for head in heads]
-    first = decoder.first_tokens(relation.words, task.frame.lead)
+    first = decoder.first_tokens(relation.words, experiment.frame.lead)
     right: list[set[Any]] = tails  # for each head, the answers that count
-    if task.settings.first_token:
+    if experiment.settings.first_token:
         right = [{first[tail] for tail in own} - {-1} for own in tails]
         said = [
             min((tail for tail in own if first[tail] == answer), default=None)
@@ -370,7 +414,9 @@ def _matches(answers: dict[str, np.ndarray], expected: np.ndarray) -> Successes:
     return {control: (given == expected).tolist() for control, given in answers.items()}
 
 
-def rows_of(trial: Trial, layers: Sequence[int | str], task: MapTask) -> Iterator[dict[str, Any]]:
+def rows_of(
+    trial: Trial, layers: Sequence[int | str], experiment: Experiment
+) -> Iterator[dict[str, Any]]:
     """A row for each layer, measure and control. The accuracy is repeated at every layer."""
     known, pairs = len(trial["ambiguous"]), [pair for pair in trial["ambiguous"] if pair]
     shared = ""
@@ -382,13 +428,15 @@ def rows_of(trial: Trial, layers: Sequence[int | str], task: MapTask) -> Iterato
     about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
     for layer in layers:
         for measure, controls in COMPARED.items():
-            outcomes, note = _outcomes(trial, measure, layer, task)
+            outcomes, note = _outcomes(trial, measure, layer, experiment)
             note = "; ".join(filter(None, [note, shared if outcomes else ""]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
                 yield about | row | share(outcomes.get(control, []))
-            if task.lender and measure != "accuracy":
-                note = "; ".join(filter(None, [f"other is the map of {task.lender.name}", note]))
+            if experiment.control_relation and measure != "accuracy":
+                note = "; ".join(
+                    filter(None, [f"other is the map of {experiment.control_relation.name}", note])
+                )
                 yield (
                     about | row | {"control": OTHER, "note": note} | share(outcomes.get(OTHER, []))
                 )
@@ -456,9 +504,11 @@ def at_best_layer(by_layer: dict[str, Successes], seed: int) -> tuple[Successes,
     return outcomes, f"at layer {' or '.join(sorted(set(chosen), key=int))}, chosen on other heads"
 
 
-def _outcomes(trial: Trial, measure: str, layer: int | str, task: MapTask) -> tuple[Successes, str]:
+def _outcomes(
+    trial: Trial, measure: str, layer: int | str, experiment: Experiment
+) -> tuple[Successes, str]:
     """A measure's successes at one layer, and a note on them or on why there are none."""
-    settings = task.settings
+    settings = experiment.settings
     if not trial["accuracy"]:
         return {}, f"no head is left to test after {settings.examples} examples"
     if measure == "accuracy":
@@ -469,7 +519,7 @@ def _outcomes(trial: Trial, measure: str, layer: int | str, task: MapTask) -> tu
     by_layer = trial["faithfulness"] if measure == "faithfulness" else trial["causality"]
     if not by_layer:
         return {}, "all known heads have the same answer, so there is none to edit towards"
-    return at_best_layer(by_layer, task.seed) if layer == BEST else (by_layer[str(layer)], "")
+    return at_best_layer(by_layer, experiment.seed) if layer == BEST else (by_layer[str(layer)], "")
 
 
 def to_text(table: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ from relin.measures.measure import Measure, Settings
 from relin.parallel import Workers, in_parallel
 from relin.scoring.controls import Control
 from relin.scoring.vectors import RelationInModel
-from relin.storage import Owner, code_digest, digest, recall, remember, versions
+from relin.storage import Owner, digest, recall, remember, source_digest, versions
 
 FEW_SCORES = 4  #: up to this many take less time than starting the processes
 
@@ -113,8 +113,8 @@ def _code() -> str:
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    sources = code_digest("measures/*.py", "scoring/*.py", "embeddings/embedder.py")
-    return digest([sources, constants, versions("numpy", "scipy")])
+    sources = source_digest("measures/*.py", "scoring/*.py", "embeddings/embedder.py")
+    return digest([sources, constants, versions("numpy", "scipy", "highspy")])
 
 
 def _measured(
@@ -122,7 +122,7 @@ def _measured(
 ) -> tuple[str, Record | RelinError]:
     """Run a measure, in this process or in a worker."""
     if code != _code():
-        return key, RelinError("the worker has other constants of relin, or another NumPy or SciPy")
+        return key, RelinError("the worker has other constants, or other versions of libraries")
     try:
         return key, _record(measure.run(data, seed, settings))
     except Exception as error:  # one score must not lose the others
