@@ -28,8 +28,8 @@ from relin.relations.sources import DEFAULT, NAMED
 from relin.scoring import score, sweep, tables
 from relin.study import StudyOptions, as_options
 from relin.verdicts import compare_hits, comparison, diagnose, sentences
-from relin.verdicts.evidence import VERDICT_DETAILS
-from relin.verdicts.reading import Sides
+from relin.verdicts.spaces import OWN_PROMPT, Sides
+from relin.verdicts.table import VERDICT_DETAILS
 
 SOURCE = f"{', '.join(NAMED)}, or a file, folder or zip"
 MODEL = "glove, roberta, modernbert, random:DIM, a hub name, a model folder or a vector file"
@@ -243,15 +243,19 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     models = _split(given["model"])
     _check_targets([csv, figure], given["source"], _inputs(given))
     keywords = _keywords(command, given)
-    if command.compute is lre and len(given.get("prompt", [])) > 1:
-        raise RelinError(f"lre takes one --prompt, got {given['prompt']!r}. Run it once for each.")
+    if command.compute is lre:
+        _require_one_prompt(given)
     if figure:
         one_of("kind of figure", Path(figure).suffix.removeprefix("."), ["png", "pdf"])
     elif "width" in given:
         raise RelinError("--width is that of a figure. Name its file too, as in --figure hits.pdf.")
     _check_width(given)
     if command.compute is diagnose:
-        keywords["details"] = True  # for its guesses and its figure
+        keywords |= {"details": True, "by_layer": bool(figure)}  # for its guesses and its figure
+        templates = [own.get("template") for own in (keywords, keywords.get("head", {}))]
+        if "prompt" in given and OWN_PROMPT not in templates:
+            raise RelinError("A verdict reads heads in --prompt only with --template prompt.")
+        keywords["prompt"] = given.get("prompt")
     if command.compute is score and "controls" not in given:
         keywords["held_out_controls"] = ["spelling", "tokens"]
     try:
@@ -273,7 +277,7 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     if figure and len(table):
         from relin.kit import draw_ladder, formats
 
-        formats.save(draw_ladder(table, "hits"), Path(figure), given.get("width"))
+        formats.save(draw_ladder(table), Path(figure), given.get("width"))
     return 1 if failures else 0
 
 
@@ -287,6 +291,13 @@ def _check_targets(names: list[str | None], source: str, inputs: Any) -> None:
         outputs.check_save(target, source, inputs)
 
 
+def _require_one_prompt(given: Arguments) -> None:
+    if len(given.get("prompt", [])) > 1:
+        raise RelinError(
+            f"{given['command']} takes one --prompt, got {given['prompt']!r}. Run it once for each."
+        )
+
+
 def _check_width(given: Arguments) -> None:
     if "width" in given:
         from relin.kit import sizing
@@ -296,6 +307,7 @@ def _check_width(given: Arguments) -> None:
 
 def _compare(given: Arguments) -> int:
     command, models, csv = TABLE_COMMANDS["diagnose"], _split(given["model"]), given.get("csv")
+    _require_one_prompt(given)
     common = _keywords(command, given)
     sides = [_with_own(common, name, given.get(name, [])) for name in ("first", "second")]
     if len(models) > 2 or (len(set(models)) == 1 and sides[0] == sides[1]):
@@ -304,7 +316,7 @@ def _compare(given: Arguments) -> int:
     relations, verdicts, failures = _relations(command, given), [], []
     for model, keywords in zip([models[0], models[-1]], sides, strict=True):
         try:
-            verdicts.append(diagnose(relations, model, details=True, **keywords))
+            verdicts.append(diagnose(relations, model, details=True, by_layer=False, **keywords))
         except SweepError as error:
             verdicts.append(error.table)
             failures += error.failures

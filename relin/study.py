@@ -12,7 +12,7 @@ import yaml
 from relin.embeddings import Embedder, is_transformer, label_of, load_embedder
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.embeddings.extraction import parse_layer
-from relin.embeddings.models import READING
+from relin.embeddings.models import READING, options_for
 from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, complete, warn
 from relin.measures import measure
 from relin.measures.measure import MEASURES, Measure, measures_of
@@ -22,11 +22,10 @@ from relin.relations.sources import EXTENDED
 from relin.scoring import sweep
 from relin.scoring.columns import DETAILS
 from relin.scoring.controls import Control, controls_of
-from relin.scoring.subjects import with_options
 from relin.scoring.sweeps import SCORING, scored_rows
 from relin.scoring.tables import beside_controls, labels, leaves_out
 from relin.verdicts import diagnose
-from relin.verdicts.reading import OWN_PROMPT, Sides
+from relin.verdicts.spaces import OWN_PROMPT, Sides
 
 GROUPS = list(bats.GROUPS.values())  #: Those of BATS, in the paper's order.
 WORD_FORMS, MEANING = ["Inflectional", "Derivational"], ["Encyclopedic", "Lexicographic"]
@@ -144,7 +143,7 @@ class Inputs:
         source: Any,
         models: Any,
         relations: Any = (),
-        layer: int | str = -1,
+        layer: int | str | None = None,
         options: Any = None,
         skip: Any = (),
         *,
@@ -159,17 +158,20 @@ class Inputs:
             relation.check_size()
 
         Sides.of(self.options)  # which refuses wrong ones
-        self.extraction = {"layer": parse_layer(layer)} | self._chosen(EMBEDDER)
+        self.extraction = {} if layer is None else {"layer": parse_layer(layer)}
+        self.extraction |= self._chosen(EMBEDDER)
         if self.extraction.get("template") == OWN_PROMPT:
             raise RelinError(
                 "In a notebook, give that template to heads: {head: {template: prompt}}."
             )
         self.models: list[Any] = []  #: Those that could be had, as they were given.
         self.embedders: list[Embedder] = []  #: The same models, loaded.
-        for model, has_options in with_options(as_list(models)):
-            self._add(model, self.extraction if has_options else {})
+        if not (models := as_list(models)):
+            raise RelinError("Expected at least one model.")
+        for model in models:
+            self._add(model, models)
         if not self.models:
-            self._add(STAND_IN, {})
+            self.models, self.embedders = [STAND_IN], [load_embedder(STAND_IN)]
         loaded = {
             str(model) if _is_name(model) else label_of(embedder).model: label_of(embedder).model
             for model, embedder in zip(self.models, self.embedders, strict=True)
@@ -219,14 +221,16 @@ class Inputs:
                 self._miss("bats", error)
         return self._read(EXTENDED[source], **options)
 
-    def _add(self, model: Any, extraction: dict[str, Any]) -> None:
+    def _add(self, model: Any, models: list[Any]) -> None:
         """Load a model. Only the book's own may be missing: any other was asked for by name."""
         optional = isinstance(model, str) and model in BOOK_NAMES
         if optional and model in self._skip:
             self.not_run[model] = f"{model} was skipped."
             return
         try:
-            self.embedders.append(load_embedder(model, **extraction))
+            self.embedders.append(
+                load_embedder(model, **options_for(model, self.extraction, models))
+            )
             self.models.append(model)
         except Unavailable as error:
             if not optional:
@@ -251,7 +255,7 @@ class Study(Inputs):
         source: Anything that `load_relations` takes.
         models: One model or several.
         relations: Names, titles or groups to keep. By default all.
-        layer: The transformers' layer.
+        layer: The transformers' layer. By default verdicts choose it, and scores read the last.
         options: Options of `load_relations`, `load_embedder` and `sweep`; `sample`, a number of
             heads; and `names`, a mapping from models to their short names.
         skip: Downloads to mark as not run without trying them: models, and "bats".
@@ -305,11 +309,10 @@ class Study(Inputs):
     ) -> pd.DataFrame:
         """The table of `relin.diagnose`, with its details and the columns `series` and `name`.
 
-        The models are read in the fair way, except as far as the study's options say otherwise.
+        Words are read as they stand in text, except as far as the study's options say otherwise.
         """
         given = self._chosen([each.name for each in options_of(diagnose)])
-        if self.extraction["layer"] != -1:
-            given["layer"] = self.extraction["layer"]
+        given |= self.extraction
         arguments = _with_lists(diagnose, {"jobs": -1, "details": True} | given | arguments)
         table = diagnose(relations or self.relations, models or self.models, **arguments)
         plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name

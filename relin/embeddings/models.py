@@ -68,7 +68,10 @@ def load_embedder(
         weights, given = _weights_and_reading(model, reading, loading, name)
         filled = given.filled(PAPER, weights.checkpoint.has_own_embedding)
         return Transformer(weights, filled, parse_layer(filled.layer), given=given)
-    plain = replace(reading.filled(PAPER, False), layer=-1) in (PAPER, replace(PAPER, pooling="mean"))
+    plain = replace(reading.filled(PAPER, False), layer=-1) in (
+        PAPER,
+        replace(PAPER, pooling="mean"),
+    )
     if plain and not loading.revision and loading.dtype == "float32":
         embedder = _as_it_is(model, seed, name)
         if isinstance(embedder, static.Static) and embedder.depth and layer is not None:
@@ -170,7 +173,8 @@ def _takes(model: Any, option: str) -> bool:
         return hasattr(model.given, option) and getattr(model.given, option) is None
     if is_transformer(model):
         return True
-    table = load_embedder(model) if option == "layer" else None
+    is_glove = isinstance(model, str) and _spelling(model) == "glove"  # which may be out of reach
+    table = load_embedder(model) if option == "layer" and not is_glove else None
     return isinstance(table, static.Static) and table.depth > 0 and not table.has_chosen_layer
 
 

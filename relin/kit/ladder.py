@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 
 from relin.errors import RelinError, one_of
 from relin.kit import palette, sizing
-from relin.kit.saved import Results, as_study_table, require, restored
-from relin.measures.ladder import RUNGS
-from relin.verdicts.evidence import VERDICT_DETAILS
-from relin.verdicts.rules import STABLE
+from relin.kit.saved import Results, as_study_table, require
+from relin.verdicts.rules import FORMS, STABLE
+from relin.verdicts.table import VERDICT_DETAILS
 
-STYLES = {name: f"{rung.marker}-" for name, rung in RUNGS.items()}
+STYLES = {"similarity": "o-", "offset": "s-", "linear": "D-", "nonlinear": "^-"}
 CONTROLS = {
     "spelling": "--",
     "tokens": "-.",
@@ -23,48 +22,41 @@ CONTROLS = {
 }  #: with their dashes
 
 
-def draw_ladder(verdicts: pd.DataFrame, score: str = "auc", width: float | None = None) -> Figure:
-    """Draw each rung's score by layer, beside the controls, with a panel for each row of the table.
+def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None = None) -> Figure:
+    """Draw each rule's hits by layer, beside the controls, with a panel for each row of the table.
 
-    The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`. The score is
-    "hits", on which the verdict rests, or "auc". Each rung has its 95% interval as a band. `width`
-    is in inches.
+    The table is that of `Study.diagnose`, or of `relin.diagnose` with `details=True`. Each rule has
+    its 95% interval as a band. The only `score` is "hits". `width` is in inches.
 
     Example:
         >>> verdicts = relin.kit.Study("extension", "random:8", "E01").diagnose(jobs=1)
         >>> len(relin.kit.draw_ladder(verdicts).axes)
         1
     """
-    is_hits = one_of("score", score, ["auc", "hits"]) == "hits"
-    by_layer, ending = ("hits_by_layer", "_hits") if is_hits else ("by_layer", "")
-    verdicts = restored(verdicts)
-    if by_layer not in verdicts:
-        raise RelinError(
-            "Expected the verdicts with their details, which a CSV lacks: "
-            "diagnose(..., details=True), or `relin diagnose --figure`."
-        )
-    verdicts = verdicts.dropna(subset="auc")
+    one_of("score", score, ["hits"])
+    verdicts = verdicts.dropna(subset="hits")
     if verdicts.empty:
         raise RelinError("There is no ladder to draw: every relation has too few heads.")
+    if "hits_by_layer" not in verdicts or verdicts["hits_by_layer"].isna().any():
+        raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")
     palette.use()
     columns = min(len(verdicts), 2)
     rows = -(-len(verdicts) // columns)
     size = (palette.WIDTH, 0.6 + 2.4 * rows)
     fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
     for ax, (_, row) in zip(grid.flat, verdicts.iterrows(), strict=False):
-        layers = ["all" if layer is None else str(layer) for layer in row[by_layer]["linear"]]
-        for rung, scores in row[by_layer].items():
-            values, style, colour = list(scores.values()), STYLES[rung], palette.VERDICTS[rung]
-            ax.plot(layers, values, style, color=colour, label=rung, markersize=4, linewidth=1.2)
-            if "bounds_by_layer" in row:
-                low, high = zip(*row["bounds_by_layer"][score.lower()][rung], strict=True)
-                places = range(len(layers)) if len(layers) > 1 else [-0.1, 0.1]
-                ax.fill_between(places, low, high, color=colour, alpha=0.12, linewidth=0)
+        by_layer = row["hits_by_layer"]
+        layers = ["all" if layer is None else str(layer) for layer in by_layer["linear"]]
+        for rule, hits in by_layer.items():
+            values, style, colour = list(hits.values()), STYLES[rule], palette.VERDICTS[rule]
+            ax.plot(layers, values, style, color=colour, label=rule, markersize=4, linewidth=1.2)
+            low, high = zip(*row["bounds_by_layer"][rule], strict=True)
+            places = range(len(layers)) if len(layers) > 1 else [-0.1, 0.1]
+            ax.fill_between(places, low, high, color=colour, alpha=0.12, linewidth=0)
         for control, dashes in CONTROLS.items():
-            if not pd.isna(level := row.get(control + ending)):
+            if not pd.isna(level := row.get(f"{control}_hits")):
                 ax.axhline(level, color=palette.GREY, linestyle=dashes, label=control)
-        level, name = (row["blind_hits"], "blind guess") if is_hits else (0.5, "chance")
-        ax.axhline(level, **palette.CHANCE, label=name)
+        ax.axhline(row["blind_hits"], **palette.CHANCE, label="blind guess")
         step = -(-len(layers) // 8)
         ax.set_xticks(
             range(0, len(layers), step), ["" if n == "all" else n for n in layers[::step]]
@@ -75,7 +67,7 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "auc", width: float | None 
             title = f"{row['title']}\n{title}"
         ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
     for ax in grid[:, 0]:
-        ax.set_ylabel("Hits" if is_hits else "Held-out AUC")
+        ax.set_ylabel("Hits")
     for ax in grid.flat[len(verdicts) :]:
         ax.set_visible(False)
     palette.legend_above(fig, *grid[0, 0].get_legend_handles_labels())
@@ -107,7 +99,7 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
 
     hits = verdicts["hits"].map(" {:.2f}".format).replace(" nan", "")
     doubt = (verdicts["stability"] < STABLE).map({True: "?", False: ""})
-    by_letters = verdicts["verdict"].isin(RUNGS) & ~(verdicts["over_spelling_hits_low"] > 0)
+    by_letters = verdicts["verdict"].isin(FORMS) & ~(verdicts["over_spelling_hits_low"] > 0)
     light = {name: sns.set_hls_values(colour, l=0.85) for name, colour in palette.VERDICTS.items()}
     return {
         "frame": grid(verdicts["verdict"] + doubt + hits + by_letters.map({True: "†", False: ""})),

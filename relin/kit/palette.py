@@ -11,7 +11,6 @@ import seaborn.objects as so
 from matplotlib.figure import Figure
 
 from relin.kit.saved import as_study_table
-from relin.measures.ladder import RUNGS
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00", "GPT-2": "#CC79A7"}
@@ -23,7 +22,11 @@ VERDICTS = {
     "undetected": "#E8E8E8",
     "tokens": "#B8B8B8",
     "associated": "#D9CBA3",
-} | {name: rung.colour for name, rung in RUNGS.items()}
+    "similarity": "#E69F00",
+    "offset": "#56B4E9",
+    "linear": "#009E73",
+    "nonlinear": "#CC79A7",
+}
 WIDTH = 7.2  #: of a figure, in inches
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
 THEME = {

@@ -10,7 +10,7 @@ import pandas as pd
 from relin.errors import RelinError
 from relin.scoring.tables import DETAILS, labels
 from relin.study import relation_name
-from relin.verdicts.evidence import VERDICT_DETAILS
+from relin.verdicts.table import VERDICT_DETAILS
 
 Results: TypeAlias = pd.DataFrame | str | os.PathLike
 TEXTS = ["relation", "title", "group", "model", "options", "control", "note", "series", "name"]

@@ -6,7 +6,7 @@ half. The tail is the same on both sides, so guessing the commonest tail scores 
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

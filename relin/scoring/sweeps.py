@@ -13,7 +13,7 @@ from relin.embeddings import Embedder, Model
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts
 from relin.embeddings.extraction import Layer
-from relin.embeddings.models import READING
+from relin.embeddings.models import READING, load_models
 from relin.errors import RelinError, complete, warn
 from relin.measures.embedded import interval
 from relin.measures.measure import Measures, OneMeasure, Settings, measures_of
@@ -26,7 +26,6 @@ from relin.scoring.columns import DETAILS, LINKS
 from relin.scoring.controls import Control, Controls, controls_of
 from relin.scoring.forecast import announce_vectors
 from relin.scoring.scores import Score, compute
-from relin.scoring.subjects import load_models
 from relin.scoring.tables import beside_controls, labels, row_of, table_of
 from relin.scoring.vectors import (
     Lookup,

@@ -137,7 +137,9 @@ def find_candidates(
     spellings, identities = {word.casefold() for word in own}, identities_of(embedder, own)
     kept = known_to(embedder, sorted(word for word in others if word.casefold() not in spellings))
     taken = set(identities)
-    kept = [w for w, its in zip(kept, identities_of(embedder, kept), strict=True) if its not in taken]
+    kept = [
+        w for w, its in zip(kept, identities_of(embedder, kept), strict=True) if its not in taken
+    ]
     few, in_background = [*own, *(word for word in kept if word in near)], set(background)
 
     pool = set(given)

@@ -35,7 +35,9 @@ def compare_hits(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(table, pd.DataFrame) or "guesses" not in table:
             raise RelinError("Expected two tables of verdicts: diagnose(..., details=True).")
         if table["relation"].duplicated().any():
-            raise RelinError("Expected one row for each relation in a table: choose one model and prompt.")
+            raise RelinError(
+                "Expected one row for each relation in a table: choose one model and prompt."
+            )
     others = {row["relation"]: row for _, row in second.iterrows()}
     rows = [
         _compared(row, others[row["relation"]])

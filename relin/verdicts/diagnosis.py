@@ -287,7 +287,11 @@ class ModelRun:
             self._judge(batch)
         for n, (relation, space) in enumerate(self._cases):
             if "verdict" in self._rows.get(n, {}):
-                about = {"relation": relation.name, "title": relation.title, "group": relation.group}
+                about = {
+                    "relation": relation.name,
+                    "title": relation.title,
+                    "group": relation.group,
+                }
                 label = space.label
                 yield about | {"options": label.options, "revision": label.revision} | self._rows[n]
 

@@ -123,7 +123,9 @@ def retrieval_task(
     mutual = {head for head, tail in pairs if (tail, head) in related}
     reused = np.intersect1d(as_word, np.flatnonzero(right.any(axis=0)))
     rounds = ROUNDS if len(heads) <= MANY_HEADS else 1
-    orders = [np.random.default_rng(ROUNDS * seed + n).permutation(len(heads)) for n in range(rounds)]
+    orders = [
+        np.random.default_rng(ROUNDS * seed + n).permutation(len(heads)) for n in range(rounds)
+    ]
     return RetrievalTask(
         heads=tuple(heads),
         words=tuple(words),
@@ -318,7 +320,9 @@ def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) ->
     for round, held, seen, *_ in task.folds:
         # Not all the other heads: the reverse of a held-out pair would speak for it.
         on_seen = merit[:, round][..., seen].sum(axis=2)
-        layers[round, held], variants[round, held] = np.unravel_index(on_seen.argmax(), on_seen.shape)
+        layers[round, held], variants[round, held] = np.unravel_index(
+            on_seen.argmax(), on_seen.shape
+        )
         fixed += (ranks[every_layer, round, on_seen.argmax(axis=1)][:, held] == 1).sum(axis=1)
     chosen = layers, np.arange(task.rounds)[:, None], variants, np.arange(len(task.heads))
     on_all = merit.sum(axis=(1, 3))

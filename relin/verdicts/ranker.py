@@ -95,7 +95,10 @@ class Side:
 
     def _checked(self, embedder: Embedder) -> Embedder:
         words = list(self.own)[:8]
-        own, found = np.array([self.own[word] for word in words], float), vectors_of(embedder, words)
+        own, found = (
+            np.array([self.own[word] for word in words], float),
+            vectors_of(embedder, words),
+        )
         if own.shape != found.shape or np.linalg.norm(own - found) > 1e-2 * np.linalg.norm(own):
             raise RelinError(
                 f"{label_of(embedder)} gives other vectors than those that the ranker was fitted "
@@ -154,7 +157,9 @@ class Ranker:
         """
         given = dict(locals())
         if not isinstance(relation, Relation):
-            raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
+            raise RelinError(
+                f"Expected one Relation, such as relations['E02'], got {relation!r:.80}."
+            )
         relation.check_size()
         form, self._as_written = form and one_of("form", form, FORMS), as_written
         relation = relation.as_written() if as_written else relation
@@ -185,7 +190,12 @@ class Ranker:
         self.bias, self._matrix = images[0], (images[1:] - images[0]).T
 
     def _as_judged(
-        self, question: Question, verdict: Verdict, space: Space, form: str | None, standardise: bool
+        self,
+        question: Question,
+        verdict: Verdict,
+        space: Space,
+        form: str | None,
+        standardise: bool,
     ) -> Variant:
         """Settle the form, the layer and the scaling, and return the best variant with a matrix."""
         is_unearned_curve = verdict.rule == "nonlinear" != verdict.name

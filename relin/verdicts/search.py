@@ -62,7 +62,9 @@ class Search:
             for n, question in enumerate(questions)
             if late and (self.is_eager(space) or _chosen_layers(question.task, found[n]) & {*late})
         ]
-        widened = self._in_layers([questions[n] for n in again], space.keeping(late), late, many=True)
+        widened = self._in_layers(
+            [questions[n] for n in again], space.keeping(late), late, many=True
+        )
         for n, layers in zip(again, widened, strict=True):
             found[n] |= layers
         return [[layers[n] for n in positions] for layers in found]
@@ -135,7 +137,9 @@ def late_layers(space: Space) -> list[int]:
     return [n for n, each in enumerate(space.tails) if getattr(each, "share_of_depth", 0) > LATE]
 
 
-def texts_of(questions: Sequence[Question], space: Space, many: bool) -> tuple[list[str], list[str]]:
+def texts_of(
+    questions: Sequence[Question], space: Space, many: bool
+) -> tuple[list[str], list[str]]:
     """All that the heads' side must read, and all that the tails' side must."""
     heads = list(dict.fromkeys(chain(*(each.task.heads for each in questions))))
     lists = [each.candidates.many if many else each.candidates.few for each in questions]

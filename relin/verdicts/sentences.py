@@ -87,7 +87,9 @@ def _findings(row: pd.Series) -> Iterator[str]:
         others = f"always answering the same does for {blind}"
         if not pd.isna(row["similarity_hits"]):
             nearest = count("similarity_hits")
-            others = f"the nearest word does for {nearest}, and always answering the same for {blind}"
+            others = (
+                f"the nearest word does for {nearest}, and always answering the same for {blind}"
+            )
         text = f"{rule} finds the right word for {new}; {others}"
     yield f"{text} (means of two tests)." if "." in text else f"{text}."
     if verdict == "tokens":
