@@ -41,7 +41,7 @@ extension:
 sentences:
   seconds: 55
   notebook: score
-  parameters: {source: sentence-sets}
+  parameters: {source: "relin:sentence-sets"}
   intro: >-
     The paper defines its measure for sentences too, and tries only words. relin ships three
     model-labelled, one-to-one relations under the name `sentence-sets`: a word and its definition, an
