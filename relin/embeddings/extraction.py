@@ -126,7 +126,7 @@ class Extraction(Options):
         return replace(preset, **self.changed())
 
     def settled(self, layer: Layer, has_own_embedding: bool) -> "Extraction":
-        """Decide a filled reading's pooling at one layer. Layers that come out equal share a pass."""
+        """Decide a filled reading's pooling at one layer. Layers with the same share a pass."""
         pooling = self.pooling or ("start" if layer == "output" else "mean")
         if has_own_embedding and replace(self, layer=layer) == PAPER:
             pooling = "own"

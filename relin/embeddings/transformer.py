@@ -300,11 +300,12 @@ class Transformer:
         checkpoint, left = self.checkpoint, len(texts)
         if self._settled.pooling != "own" and set(layers) - set(TABLES):
             self.weights.network.reader.require_start(self._settled)
+        is_half = checkpoint.loading.dtype == "float16"
         done: list[str] = []
         arrays: list[list[np.ndarray]] = []
         with progress.bar(total=len(texts), desc=str(self.label), unit=" texts", delay=1) as bar:
             for batch, vectors in self._model.run(texts, self._settled, layers):
-                if checkpoint.loading.dtype == "float16" and not np.isfinite(vectors[0]).all():
+                if is_half and not all(np.isfinite(each).all() for each in vectors):
                     raise checkpoint.not_finite()
                 keep(zip(batch, vectors[0], strict=True))
                 done += batch

@@ -1,4 +1,4 @@
-"""`diagnose`: from relations and models to a table of verdicts. `judge` is the way of one verdict."""
+"""`diagnose`: from relations and models to verdicts. `pose` and `judge` are the way of one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -298,7 +298,7 @@ class ModelRun:
     def _each_case(
         self, relations: RelationSet, prompts: Sequence[str | None]
     ) -> Iterator[tuple[Relation, Space]]:
-        """Each relation with the space in which it is read: one for each prompt, if that matters."""
+        """Each relation with the space in which it is read. Each prompt makes another."""
         for relation in relations.values():
             if not self._space.awaits_prompt:
                 yield relation, self._space

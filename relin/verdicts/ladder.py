@@ -95,7 +95,7 @@ def retrieval_task(
 ) -> RetrievalTask:
     """Deal a relation's heads into folds. A word paired with itself asks nothing, and is left out.
 
-    `words` are the relation's words on the tails' side. Two with equal `identities` have one vector.
+    `words` are the relation's words on the tails' side. Equal `identities` mean one vector.
     """
     if not (pairs := [(head, tail) for head, tail in pairs if head != tail]):
         raise Undefined("every head is paired only with itself")
@@ -279,7 +279,7 @@ def _marked(
 
 
 def rivals(task: RetrievalTask, fold: Fold) -> np.ndarray:
-    """(held, held): True where the first head lacks the second's main tail, and is not that word."""
+    """(held, held): True where the second head's main tail is a wrong answer for the first."""
     return ~task.barred[np.ix_(fold.held, task.main_tails[fold.held])]
 
 
