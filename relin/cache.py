@@ -25,6 +25,7 @@ KINDS = {
     "tables": "parsed files",
     "scores": "scores",
     "decoding": "maps",
+    DOWNLOADS: DOWNLOADS,
     **dict.fromkeys(["neighbours", "tokens", "vocabularies"], "words"),
     "runs": "notebooks",
     **dict.fromkeys(["traits", "digests", "absent"], "notes"),
@@ -96,9 +97,12 @@ def to_text(files: pd.DataFrame) -> str:
 
 def _files() -> Iterator[tuple]:
     root, named = cache_root(), owners()
-    for folder, kind in (KINDS | {DOWNLOADS: DOWNLOADS}).items():
-        for path in (root / folder).rglob("*"):  # which enters no linked folder within
-            inside = path.relative_to(root / folder)
+    for folder in sorted(root.glob("*")):
+        # relin 0.2 numbered some folders, as vectors-2.
+        if not (kind := KINDS.get(re.sub(r"-\d$", "", folder.name))):
+            continue
+        for path in folder.rglob("*"):  # which enters no linked folder within
+            inside = path.relative_to(folder)
             if kind != DOWNLOADS and not OWN.fullmatch(inside.as_posix()):
                 continue
             with suppress(OSError):  # another run has just moved or removed it

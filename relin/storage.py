@@ -145,12 +145,14 @@ def remember(kind: str, key: object, value: object, owner: Owner | None = None) 
     """Keep a value in the cache's folder `kind`, under a JSON key of all that decides it."""
     name, pickled = digest(key), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     with caching():
-        store = _store(cache_folder(kind, owner=owner))
+        store = _store(folder := cache_folder(kind, owner=owner))
         with _catching_warnings, warnings.catch_warnings():
             warnings.filterwarnings("error", "Unable to cache")  # joblib would warn each time
             try:
                 store.dump_item([name], (_seal(name, pickled), pickled), verbose=0)
             except Warning as failure:
+                for scratch in (folder / name).glob(f"output.pkl.*-{os.getpid()}*"):
+                    scratch.unlink()  # or it would keep a full disk full
                 raise OSError(str(failure.__context__)) from None
 
 

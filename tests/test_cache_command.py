@@ -23,7 +23,9 @@ def filled(tmp_path, cache):
 
 
 def files_in(folder):
-    return {path for path in folder.rglob("*") if path.is_file() and path.parent.name != "models"}
+    """All but the models' names, and the .gitignore that joblib puts beside its entries."""
+    files = {path for path in folder.rglob("*") if path.is_file() and path.name != ".gitignore"}
+    return files - set(folder.glob("models/*/*"))
 
 
 def age(paths, days):
@@ -66,6 +68,10 @@ def test_what_relin_did_not_write_stays(filled, tmp_path):
     mine += [filled / "downloads/glove-wiki-gigaword-300.gz", filled / f"scores/.{HEX}.part"]
     old = [filled / f"decoding/{HEX}/{HEX}.npz", filled / f"traits/{HEX}.json"]
     old += [filled / f"tables/{HEX}/words.json", filled / f"vectors/.{HEX}.part"]
+    old += [filled / f"vectors/{HEX}/{HEX}/{HEX}.{n}.npy" for n in (3, -1, "input")]
+    old += [filled / f"vectors/{HEX}/{HEX}.vectors", filled / f"scores/{HEX}/output.pkl.1f-2-3"]
+    old += [filled / f"vectors-2/{HEX}/{HEX}.npz", filled / f"tables-2/{HEX}/vectors.npy"]
+    mine += [filled / f"runs/{HEX}/output.pkl.1f-2-3"]  # which is being written
     for path in mine + old:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("x")

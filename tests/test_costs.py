@@ -201,9 +201,10 @@ def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):
 def test_maps_that_are_too_large_are_not_kept_and_their_outcomes_are(knowing, cache, monkeypatch):
     monkeypatch.setattr(maps, "KEPT_BYTES", 32 * 32 * 4)
     table = relin.lre(LIKES, knowing)
-    assert not list(cache.rglob("*.npz"))
+    before = len(list(cache.glob("decoding/*/*/output.pkl")))
+    assert before == 1  # the model's shape
     relin.lre(LIKES, knowing, layers=1)
-    assert len(list(cache.rglob("*.npz"))) == 1
+    assert len(list(cache.glob("decoding/*/*/output.pkl"))) == before + 1
     monkeypatch.delattr("relin.decoding.decoder.Decoder")
     pd.testing.assert_frame_equal(relin.lre(LIKES, knowing), table)
 

@@ -34,7 +34,7 @@ def assert_same_or_refused(path, read):
     assert refused > 100
 
 
-@pytest.mark.parametrize("file", ["*/*/vectors.npy", "*/*.json"])
+@pytest.mark.parametrize("file", ["*/*/vectors.npy", "*/*/output.pkl"])
 def test_a_parsed_table(tmp_path, cache, file):
     words, vectors = list("abcdefgh"), np.arange(800, dtype="f4").reshape(8, -1)
     lines = [" ".join([word, *map(str, row)]) for word, row in zip(words, vectors, strict=True)]
@@ -61,13 +61,14 @@ def test_a_cached_map(tmp_path, cache, monkeypatch):
     model, frame = LanguageModel.named(tmp_path), Frame(PROMPT, EXAMPLES)
     expected = model.affines(frame, [1])
     monkeypatch.setattr(model, "_estimate", lambda *_: [expected[1]])  # to save the time
-    for _ in flips(*cache.glob("decoding/*/*.npz")):
+    largest = max(cache.glob("decoding/*/*/output.pkl"), key=lambda path: path.stat().st_size)
+    for _ in flips(largest):
         np.testing.assert_equal(model.affines(frame, [1]), expected)
 
 
 def test_a_cached_value(cache):
     storage.remember("scores", "key", value := {"value": 0.4375, "note": "some words"})
-    for _ in flips(*cache.glob("scores/*.json")):
+    for _ in flips(*cache.glob("scores/*/output.pkl")):
         assert storage.recall("scores", "key") in (value, None)
 
 

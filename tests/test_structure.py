@@ -58,6 +58,20 @@ def test_an_option_is_a_keyword_a_flag_and_a_line_of_the_docstring(command):
         assert all(flag in usage for flag in option.flag_names)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        *[relin.score, relin.sweep, relin.compare, relin.fit, relin.lre, relin.LinearMap.fit],
+        *[relin.load_relations, relin.check_extension],
+    ],
+)
+def test_a_function_lists_its_options_as_keywords_with_their_defaults(function):
+    parameters = inspect.signature(function).parameters
+    assert all(each.kind is not each.VAR_KEYWORD for each in parameters.values())
+    for option in options_of(function):
+        assert parameters[option.name].default == option.default, option.name
+
+
 def test_the_manual_lists_just_the_options_that_a_notebook_takes():
     rows = option_table(NOTEBOOK_OPTIONS, flags=False).splitlines()[2:]
     names = [row.split("`")[1] for row in rows]

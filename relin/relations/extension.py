@@ -1,13 +1,12 @@
 """Extend a set of relations, and check an extension for overlap, repeats and malformed lines."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from relin.options import options_of, takes
+from relin.options import among, options_of, takes
 from relin.relations import bats, files, formats, sources
 from relin.relations.layout import Guesses
 from relin.relations.relation import Relation, RelationSet, join
@@ -30,7 +29,27 @@ def extend(base: Source, extension: Source, *, name: str | None = None) -> Relat
 
 
 @takes(options_of(load_relations))
-def check_extension(extension: Source, base: Source | None = None, **options: Any) -> pd.DataFrame:
+def check_extension(
+    extension: Source,
+    base: Source | None = None,
+    *,
+    head_column: str | int | None = None,
+    tail_column: str | int | None = None,
+    relation_column: str | int | None = None,
+    group_column: str | int | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    where: str | Sequence[str] | None = None,
+    keep_identifiers: bool = False,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    keep_underscores: bool = False,
+    sheet: str | Sequence[str] | None = None,
+    skip_unread: bool = False,
+    max_megabytes: float = 100,
+    prompt: str | Sequence[str] | None = None,
+    as_written: bool = False,
+) -> pd.DataFrame:
     """Find an extension's problems: a row for each, with its relation, head, problem and detail.
 
     A problem is "malformed", "repeated head", "overlap" (a head that the base has in the same
@@ -46,6 +65,7 @@ def check_extension(extension: Source, base: Source | None = None, **options: An
         >>> relin.check_extension(more, base)["problem"].tolist()
         ['overlap']
     """
+    options = among(locals(), options_of(load_relations))
     if sources.is_named(extension) and sources.own_name(extension) == "extension":
         extension = sources.SHIPPED["extension"]
     problems: list[Problem]

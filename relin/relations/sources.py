@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import pandas as pd
 
@@ -49,7 +49,26 @@ class Wording(Options):
 
 
 @takes(FileOptions, Wording)
-def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
+def load_relations(
+    source: Source = DEFAULT,
+    *,
+    head_column: str | int | None = None,
+    tail_column: str | int | None = None,
+    relation_column: str | int | None = None,
+    group_column: str | int | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    where: str | Sequence[str] | None = None,
+    keep_identifiers: bool = False,
+    encoding: str = "utf-8",
+    format: str | None = None,
+    keep_underscores: bool = False,
+    sheet: str | Sequence[str] | None = None,
+    skip_unread: bool = False,
+    max_megabytes: float = 100,
+    prompt: str | Sequence[str] | None = None,
+    as_written: bool = False,
+) -> RelationSet:
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
@@ -62,6 +81,7 @@ def load_relations(source: Source = DEFAULT, **options: Any) -> RelationSet:
         >>> len(relations), relations["E01"].title
         (40, 'capital – country')
     """
+    options = dict(locals())
     wording = Wording.of(options)
     prompts = (
         () if wording.prompt is None else checked_prompts(wording.prompt, "The option 'prompt'")

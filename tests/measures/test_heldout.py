@@ -127,7 +127,8 @@ def test_nothing_is_learnt_from_a_held_out_head(standardise):
 @pytest.mark.filterwarnings("ignore::relin.RelinWarning")
 def test_ties_count_half_and_the_order_of_rows_does_not_matter():
     relation, vectors = rotation(30, noise=1)
-    assert list(values(relation, dict.fromkeys(relation.words, np.ones(3)))) == [0.5] * 3
+    alike = random_vectors(relation, 3) | dict.fromkeys(relation.heads, np.ones(3))
+    assert list(values(relation, alike)) == [0.5] * 3
     reordered = relin.Relation("r", relation.pairs[::-1])
     assert list(values(reordered, vectors)) == pytest.approx(list(values(relation, vectors)))
 

@@ -10,7 +10,7 @@ import pytest
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
-from relin import runner as cluster_module
+from relin import parallel
 from relin.measures import heldout, lp
 
 RELATIONS = [random_relation(seed, 14, 10) for seed in range(4)]
@@ -106,7 +106,7 @@ def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 
     def finished():
-        return len(list(tmp_path.glob("cluster/scores/*.json")))
+        return len(list(tmp_path.glob("cluster/scores/*/output.pkl")))
 
     killed_at = []
     cluster = LocalCluster(
@@ -155,8 +155,8 @@ def test_a_control_that_ran_out_of_time_is_marked():
 def test_a_cluster_whose_workers_all_died_says_so(cache, monkeypatch):
     from distributed import LocalCluster
 
-    monkeypatch.setattr(cluster_module, "WORKER_SECONDS", 1)
-    monkeypatch.setattr(cluster_module, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(parallel, "WORKER_SECONDS", 1)
+    monkeypatch.setattr(parallel, "POLL_SECONDS", 0.2)
     with LocalCluster(1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster:
 
         def last_straw(data):

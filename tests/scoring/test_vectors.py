@@ -1,7 +1,9 @@
 """Vectors that would mislead, and a cache that cannot be trusted or written."""
 
-import json
+import os
+import pickle
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 import relin
 from helpers import THREE, one_to_one, random_relation, random_vectors
+from relin import storage
+from relin.parallel import Workers, in_parallel
 
 
 def drowned(dim=40):
@@ -56,25 +60,40 @@ def test_a_table_that_knows_none_of_the_words_gets_no_value():
         relin.fit(THREE, tagged)
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda entry: entry["value"]["pair_values"].pop(),
-        lambda entry: entry["value"].update(value=0.5),
-        lambda entry: entry.update(record=[1]),
-        lambda entry: entry.clear(),
-    ],
-)
-def test_a_damaged_score_is_computed_again(cache, damage):
+@pytest.mark.parametrize("damage", ["swapped", "cut", "empty", "unsealed"])
+def test_a_damaged_score_is_computed_again_in_silence(cache, damage, capfd, recwarn):
     def scored():
-        row = relin.sweep(THREE, "random:4", controls=(), details=True).iloc[0]
-        return row["value"], row["pair_values"]
+        return list(relin.sweep(THREE, "random:4", ["error", "ocs"], controls=())["value"])
 
     right = scored()
-    (path,) = cache.glob("scores/*.json")
-    damage(entry := json.loads(path.read_text()))
-    path.write_text(json.dumps(entry))
+    path, other = cache.glob("scores/*/output.pkl")
+    wrong = {"swapped": other.read_bytes(), "cut": path.read_bytes()[:-9], "empty": b""}
+    path.write_bytes(wrong.get(damage, pickle.dumps((b"", pickle.dumps({"value": 0.5})))))
     assert scored() == right
+    assert capfd.readouterr() == ("", "") and not recwarn
+
+
+def test_a_full_disk_costs_one_warning_and_no_result(cache, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("joblib.numpy_pickle.dump", full)
+    with pytest.warns(Warning) as caught:
+        assert relin.score(THREE, "random:4")["noise"].notna().all()
+    (warning,) = caught
+    assert warning.category is relin.RelinWarning and "No space left" in str(warning.message)
+    assert not list(cache.rglob("output.pkl*"))
+
+
+def test_several_processes_may_write_the_same_entries(cache):
+    def write_and_read(folder):
+        with mock.patch.dict(os.environ, RELIN_CACHE=folder):
+            for n in range(100):
+                storage.remember("scores", n % 5, np.full(1000, n % 5))
+                assert (storage.recall("scores", n % 5) == n % 5).all()
+
+    list(in_parallel(write_and_read, [(str(cache),)] * 2, Workers(jobs=2)))
+    assert storage.recall("scores", 4).sum() == 4000
 
 
 def test_a_cache_that_cannot_be_written_costs_one_warning_and_no_result(tmp_path, monkeypatch):
