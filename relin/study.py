@@ -11,8 +11,8 @@ import yaml
 
 from relin.embeddings import Embedder, is_transformer, label_of, load_embedder
 from relin.embeddings.embedder import BOOK_NAMES
-from relin.embeddings.extraction import parse_layer
 from relin.embeddings.models import READING, options_for
+from relin.embeddings.reading import parse_layer
 from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, complete, warn
 from relin.measures import measure
 from relin.measures.measure import MEASURES, Measure, measures_of
@@ -158,9 +158,9 @@ class Inputs:
             relation.check_size()
 
         Sides.of(self.options)  # which refuses wrong ones
-        self.extraction = {} if layer is None else {"layer": parse_layer(layer)}
-        self.extraction |= self._chosen(EMBEDDER)
-        if self.extraction.get("template") == OWN_PROMPT:
+        self._reading = {} if layer is None else {"layer": parse_layer(layer)}
+        self._reading |= self._chosen(EMBEDDER)
+        if self._reading.get("template") == OWN_PROMPT:
             raise RelinError(
                 "In a notebook, give that template to heads: {head: {template: prompt}}."
             )
@@ -228,9 +228,7 @@ class Inputs:
             self.not_run[model] = f"{model} was skipped."
             return
         try:
-            self.embedders.append(
-                load_embedder(model, **options_for(model, self.extraction, models))
-            )
+            self.embedders.append(load_embedder(model, **options_for(model, self._reading, models)))
             self.models.append(model)
         except Unavailable as error:
             if not optional:
@@ -312,7 +310,7 @@ class Study(Inputs):
         Words are read as they stand in text, except as far as the study's options say otherwise.
         """
         given = self._chosen([each.name for each in options_of(diagnose)])
-        given |= self.extraction
+        given |= self._reading
         arguments = _with_lists(diagnose, {"jobs": -1, "details": True} | given | arguments)
         table = diagnose(relations or self.relations, models or self.models, **arguments)
         plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name
@@ -367,7 +365,7 @@ class Study(Inputs):
         chosen = measures_of(as_list(measures))
         self._measures.update({measure.name: measure for measure in chosen})
         if set(given) & {"layers", *EMBEDDER}:  # the models must be loaded again, in another way
-            arguments = self.extraction | arguments
+            arguments = self._reading | arguments
             models = self.models if models is None else models
         models = self.embedders if models is None else models
 

@@ -136,10 +136,10 @@ def test_each_word_is_run_once_and_the_last_layers_candidates_only_kept_there(
     monkeypatch.setattr("relin.verdicts.candidates.NEIGHBOURS", 0)
     run, asked = Network.run, []
 
-    def recorded(network, texts, extraction, layers):
+    def recorded(network, texts, reading, layers):
         if len(set(texts)) > 1 and layers != ["input"]:  # and not a timing
             asked.extend((text, len(layers)) for text in texts)
-        return run(network, texts, extraction, layers)
+        return run(network, texts, reading, layers)
 
     monkeypatch.setattr(Network, "run", recorded)
     one, other = relin.Relation("a", LIKES.pairs[:12]), relin.Relation("b", LIKES.pairs[6:18])

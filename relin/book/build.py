@@ -21,7 +21,7 @@ from relin.book.projects import from_project
 from relin.book.runs import SHARED, Run, read_runs, read_yaml, run_or_recall
 from relin.decoding import lre
 from relin.embeddings.checkpoint import Loading
-from relin.embeddings.extraction import Extraction
+from relin.embeddings.reading import Reading
 from relin.errors import RelinError, RelinWarning, warn
 from relin.kit import page
 from relin.options import Option, options_of
@@ -91,7 +91,7 @@ def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
         "usage.txt": usage,
         "parameters.txt": parameter_tables(project),
         "options.txt": option_table(NOTEBOOK_OPTIONS, flags=False),
-        "options-reading.txt": option_table([*Grid.declared("layers"), *Extraction.declared()]),
+        "options-reading.txt": option_table([*Grid.declared("layers"), *Reading.declared()]),
         "options-loading.txt": option_table(Loading.declared()),
         "options-lre.txt": option_table(options_of(lre)),
         "links.txt": render.repository_links(),

@@ -22,8 +22,8 @@ from relin import progress
 from relin.decoding.surgery import Stack, not_a_decoder, overflows
 from relin.embeddings import architectures, loading
 from relin.embeddings.checkpoint import Checkpoint
-from relin.embeddings.extraction import Extraction, TextReader, batches
 from relin.embeddings.prefixes import Prefix
+from relin.embeddings.reading import Reading, TextReader, batches
 from relin.errors import RelinError
 
 LOGITS_PER_BATCH = 2**24
@@ -88,7 +88,7 @@ class Decoder:
 
     def tokenize(self, template: str, heads: Sequence[str]) -> list[tuple[list[int], int]]:
         """The tokens of each head's prompt, and the position of the head's last one."""
-        texts = self.reader.read(heads, Extraction(template=template))
+        texts = self.reader.read(heads, Reading(template=template))
         return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
 
     def first_tokens(self, words: Sequence[str], lead: bool = False) -> dict[str, int]:
@@ -262,7 +262,7 @@ class Decoder:
 
     def _spelled(self, words: Collection[str]) -> tuple[list[int], dict[str, list[int]]]:
         """The tokens of some text, and those of each word where it follows that text."""
-        before, *texts = self.reader.read(["is", *(f"is {word}" for word in words)], Extraction())
+        before, *texts = self.reader.read(["is", *(f"is {word}" for word in words)], Reading())
         own = (text.ids[len(before.ids) :] for text in texts)
         return before.ids, dict(zip(words, own, strict=True))
 

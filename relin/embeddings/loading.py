@@ -40,7 +40,7 @@ def load_model(checkpoint: Checkpoint, choose: ChooseClass, **more: Any) -> tupl
         return checkpoint.model, []
     options, base = weight_options(checkpoint) | more, checkpoint.base
     device = chosen_device(checkpoint)
-    with reading(checkpoint, base) as where, bare_base(checkpoint) as location:
+    with from_origin(checkpoint, base) as where, bare_base(checkpoint) as location:
         config = AutoConfig.from_pretrained(location, **where)
         refuse_unapplied_quantisation(config, checkpoint)
         kind = choose(config, checkpoint.name)
@@ -52,7 +52,7 @@ def load_model(checkpoint: Checkpoint, choose: ChooseClass, **more: Any) -> tupl
             f"The code that {checkpoint.name!r} ships has no {kind.__name__}, which this needs."
         )
     if checkpoint.has_adapter:
-        with reading(checkpoint, checkpoint.origin):
+        with from_origin(checkpoint, checkpoint.origin):
             apply_adapter(model, checkpoint)
     _fuse_activations(model)
     with running(checkpoint):
@@ -104,7 +104,7 @@ def _untrained(checkpoint: Checkpoint, choose: ChooseClass) -> Any:
         config, device = copy.deepcopy(checkpoint.model.config), checkpoint.model.device
         make = type(checkpoint.model)._from_config
     else:
-        with reading(checkpoint, checkpoint.base) as where, bare_base(checkpoint) as location:
+        with from_origin(checkpoint, checkpoint.base) as where, bare_base(checkpoint) as location:
             config = AutoConfig.from_pretrained(location, **where)
         kind, device = choose(config, checkpoint.name), chosen_device(checkpoint)
         make = getattr(kind, "from_config", None) or kind._from_config
@@ -127,7 +127,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     origin = checkpoint.base
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         origin = checkpoint.origin
-    with reading(checkpoint, origin) as where, sound_vocabulary(checkpoint):
+    with from_origin(checkpoint, origin) as where, sound_vocabulary(checkpoint):
         origin.has("tokenizer.json")  # so that one that fails to arrive is noticed
         tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
@@ -253,7 +253,7 @@ def was_saved_headless(model: Any, checkpoint: Checkpoint) -> bool:
 
 
 @contextmanager
-def reading(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
+def from_origin(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, Any]]:
     """Yield the arguments with which `from_pretrained` finds `origin`, and explain a failure."""
     where = origin.arguments() | {"trust_remote_code": checkpoint.loading.trust_remote_code}
     if checkpoint.subfolder and origin is checkpoint.origin:

@@ -9,9 +9,9 @@ from typing import Any
 from relin.embeddings import static, vector_files
 from relin.embeddings.checkpoint import Checkpoint, DeviceMap, Loading
 from relin.embeddings.embedder import Embedder, Noise, label_of
-from relin.embeddings.extraction import PAPER, Extraction, Layer, parse_layer
 from relin.embeddings.hub import ALIASES
 from relin.embeddings.in_memory import InMemory
+from relin.embeddings.reading import PAPER, Layer, Reading, parse_layer
 from relin.embeddings.transformer import Transformer, Weights
 from relin.errors import RelinError
 from relin.options import is_in_memory, is_table, listed, takes
@@ -22,7 +22,7 @@ MAX_NOISE_DIM = 65_536
 
 
 #: The options that say how a transformer is loaded and read.
-READING = (*Extraction.declared(), *Loading.declared())
+READING = (*Reading.declared(), *Loading.declared())
 
 
 @takes(READING)
@@ -61,7 +61,7 @@ def load_embedder(
         >>> relin.load_embedder({"bee": [1, 0], "hive": [0, 2]}).embed(["hive"]).tolist()
         [[0.0, 2.0]]
     """
-    reading, loading = Extraction.of(locals()), Loading.of(locals())
+    reading, loading = Reading.of(locals()), Loading.of(locals())
     if layer is not None:
         reading = replace(reading, layer=parse_layer(layer))
     if is_transformer(model):
@@ -86,7 +86,7 @@ def load_embedder(
 
 
 def load_layers(
-    model: Model, layers: Sequence[Layer] = (), preset: Extraction = PAPER, **options: Any
+    model: Model, layers: Sequence[Layer] = (), preset: Reading = PAPER, **options: Any
 ) -> list[Embedder]:
     """Load an embedder for each layer, all fed by one forward pass. "all" is every hidden state.
 
@@ -153,8 +153,8 @@ def is_transformer(model: Model) -> bool:
 
 
 def _weights_and_reading(
-    model: Any, reading: Extraction, loading: Loading, name: str
-) -> tuple[Weights, Extraction]:
+    model: Any, reading: Reading, loading: Loading, name: str
+) -> tuple[Weights, Reading]:
     """Join the options to those that an embedder was loaded with."""
     own = model.given.changed() if isinstance(model, Transformer) else {}
     for option, value in reading.changed().items():

@@ -14,19 +14,19 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from relin.embeddings import architectures, loading
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
-from relin.embeddings.extraction import (
+from relin.embeddings.hub import read_settings
+from relin.embeddings.in_memory import has_hooks
+from relin.embeddings.prefixes import ROUNDING, Prefix, alike, configured, window
+from relin.embeddings.reading import (
     TABLES,
-    Extraction,
     Layer,
     Pooling,
+    Reading,
     TextReader,
     Tokens,
     batches,
     too_long,
 )
-from relin.embeddings.hub import read_settings
-from relin.embeddings.in_memory import has_hooks
-from relin.embeddings.prefixes import ROUNDING, Prefix, alike, configured, window
 from relin.errors import RelinError
 
 WORTH_SHARING = 10  #: A prefix is shared by texts of up to this many times its length.
@@ -59,7 +59,7 @@ class Network:
         return self.traits.depth
 
     def run(
-        self, texts: Sequence[str], extraction: Extraction, layers: Sequence[Layer]
+        self, texts: Sequence[str], reading: Reading, layers: Sequence[Layer]
     ) -> Iterator[tuple[list[str], list[np.ndarray]]]:
         """Yield batches of texts with an (n, d) array for each layer, from one forward pass."""
         for layer in layers:
@@ -69,9 +69,9 @@ class Network:
                     f"{self.depth - 1}, a negative number to count from the end, 'input' or "
                     "'output'."
                 )
-        tokens, prefix = self.tokenize(texts, extraction), Prefix()
+        tokens, prefix = self.tokenize(texts, reading), Prefix()
         if set(layers) - set(TABLES):
-            shared, tokens = self._shortened(tokens, extraction.pooler)
+            shared, tokens = self._shortened(tokens, reading.pooler)
             if shared:
                 with loading.running(self.checkpoint):
                     prefix = Prefix.of(self.model, torch.tensor([shared], device=self.device))
@@ -79,15 +79,15 @@ class Network:
         most = STATES_PER_BATCH // (width * len(layers))
         for batch in batches(tokens, lambda item: len(item.ids), self.device, most):
             with loading.running(self.checkpoint):
-                vectors = self._vectors(batch, prefix, extraction.pooler, layers)
+                vectors = self._vectors(batch, prefix, reading.pooler, layers)
             yield [item.text for item in batch], [each.float().cpu().numpy() for each in vectors]
 
-    def tokenize(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
-        return self.reader.read(texts, extraction)
+    def tokenize(self, texts: Sequence[str], reading: Reading) -> list[Tokens]:
+        return self.reader.read(texts, reading)
 
-    def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
+    def lengths(self, texts: Sequence[str], reading: Reading) -> list[int]:
         """How many tokens are run for each text."""
-        _, tokens = self._shortened(self.tokenize(texts, extraction), extraction.pooler)
+        _, tokens = self._shortened(self.tokenize(texts, reading), reading.pooler)
         return [len(item.ids) for item in tokens]
 
     def _has_shortcuts(self) -> bool:
@@ -265,7 +265,7 @@ class SentenceModel:
         _refuse_other_kinds(checkpoint)
         options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
         origin = checkpoint.origin
-        with loading.reading(checkpoint, origin) as where, loading.sound_vocabulary(checkpoint):
+        with loading.from_origin(checkpoint, origin) as where, loading.sound_vocabulary(checkpoint):
             checkpoint.has("tokenizer.json")  # so that one that fails to arrive is noticed
             self.model = SentenceTransformer(
                 checkpoint.location,
@@ -290,12 +290,12 @@ class SentenceModel:
                 loading.refuse_rounded_attention(body, checkpoint)
 
     def run(
-        self, texts: Sequence[str], extraction: Extraction, layers: Sequence[Layer]
+        self, texts: Sequence[str], reading: Reading, layers: Sequence[Layer]
     ) -> Iterator[tuple[list[str], list[np.ndarray]]]:
         """As `Network.run`, for the one layer that such a model has."""
-        before, after = extraction.context
+        before, after = reading.context
         filled = {text: before + text + after for text in texts}
-        lengths = dict(zip(texts, self.lengths(texts, extraction), strict=True))
+        lengths = dict(zip(texts, self.lengths(texts, reading), strict=True))
         for text, length in lengths.items():
             if self.tokenizer is not None and length > self.model.max_seq_length:
                 raise too_long(text, length, self.checkpoint.name, self.model.max_seq_length)
@@ -318,9 +318,9 @@ class SentenceModel:
             found, unknown = [text.split() for text in texts], None
         return [own or [text] for own, text in zip(found, texts, strict=True)], unknown
 
-    def lengths(self, texts: Sequence[str], extraction: Extraction) -> list[int]:
+    def lengths(self, texts: Sequence[str], reading: Reading) -> list[int]:
         """In tokens, with the prompt. For a model that is no transformer, in words."""
-        texts = [text.join(extraction.context) for text in texts]
+        texts = [text.join(reading.context) for text in texts]
         if self.tokenizer is None:
             return [len(text.split()) for text in texts]
         prompt = self.model.prompts.get(self.model.default_prompt_name) or ""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relin.embeddings.extraction import Layer
+from relin.embeddings.reading import Layer
 from relin.storage import atomic, caching, parsing_header
 
 

@@ -15,8 +15,8 @@ from relin.costs import pace_of
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
-from relin.embeddings.extraction import PAPER, TABLES, Extraction, Layer
 from relin.embeddings.hub import Repository
+from relin.embeddings.reading import PAPER, TABLES, Layer, Reading
 from relin.embeddings.shards import VectorCache
 from relin.errors import RelinError, warn
 from relin.storage import cache_folder, digest, recall, remember
@@ -46,7 +46,7 @@ class Weights:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self.paces: dict[tuple[Layer, ...], Pace] = {}  #: by the layers that are read
-        self.tokens: dict[Extraction, dict[str, Pieces]] = {}  #: by reading, and then by text
+        self.tokens: dict[Reading, dict[str, Pieces]] = {}  #: by reading, and then by text
         self._caches: dict[Path, VectorCache] = {}
 
     def cache(self, key: object) -> VectorCache:
@@ -93,23 +93,23 @@ class Transformer:
     def __init__(
         self,
         weights: Weights,
-        extraction: Extraction,
+        reading: Reading,
         layer: Layer,
         kept: Sequence[Layer] = (),
-        given: Extraction | None = None,
+        given: Reading | None = None,
     ) -> None:
         """Read one layer. Every forward pass also caches those in `kept`, for their embedders."""
-        self.weights, self.extraction, self.layer, self._kept = weights, extraction, layer, kept
+        self.weights, self.reading, self.layer, self._kept = weights, reading, layer, kept
         #: The options that the user gave. A function that is handed the embedder fills in the rest.
-        self.given = given or replace(extraction, layer=layer)
+        self.given = given or replace(reading, layer=layer)
         self.checkpoint = checkpoint = weights.checkpoint
         has_own = checkpoint.has_own_embedding
-        self._settled = extraction.settled(layer, has_own)
+        self._settled = reading.settled(layer, has_own)
         if self._settled.pooling == "own":
             self._check_own()
         options = [*self._settled.changes(has_own), *checkpoint.changes]
         self.label = Label(checkpoint.name, checkpoint.revision, layer, ", ".join(options))
-        alike = [each for each in kept if extraction.settled(each, has_own) == self._settled]
+        alike = [each for each in kept if reading.settled(each, has_own) == self._settled]
         self._layers = list(dict.fromkeys([layer, *alike]))
         # Of a model in memory, layers that are read together last for one call. An embedder that
         # the user holds may outlast a change of the weights.
@@ -135,7 +135,7 @@ class Transformer:
 
     def keeping(self, layers: Sequence[Layer]) -> "Transformer":
         """The same embedder, whose forward passes cache these layers beside its own."""
-        return Transformer(self.weights, self.extraction, self.layer, layers)
+        return Transformer(self.weights, self.reading, self.layer, layers)
 
     def prefetch(self, texts: Sequence[str]) -> None:
         """Bring texts into the cache in large batches, and hold none of their vectors."""
@@ -203,11 +203,11 @@ class Transformer:
         """The same reading of the same architecture with random weights, if relin can build it."""
         if self._settled.pooling == "own" and self.checkpoint.is_sentence_model:
             return None
-        return Transformer(self.weights.untrained, self.extraction, self.layer, self._kept)
+        return Transformer(self.weights.untrained, self.reading, self.layer, self._kept)
 
     def with_template(self, template: str) -> "Transformer":
-        extraction = replace(self.extraction, template=template)
-        return Transformer(self.weights, extraction, self.layer, self._kept)
+        reading = replace(self.reading, template=template)
+        return Transformer(self.weights, reading, self.layer, self._kept)
 
     @property
     def cache_key(self) -> list[Any] | None:
@@ -216,7 +216,7 @@ class Transformer:
     @property
     def arguments(self) -> dict[str, Any]:
         """Those with which `load_embedder` gives these vectors again, as JSON values."""
-        checkpoint, found = self.checkpoint, self.extraction.beside(PAPER) | {"layer": self.layer}
+        checkpoint, found = self.checkpoint, self.reading.beside(PAPER) | {"layer": self.layer}
         if self.layer == "output":
             found["pooling"] = self._settled.pooling
         if checkpoint.location:
@@ -260,7 +260,7 @@ class Transformer:
                 remember("tokens", key, known, owner)
         return [tuple(known[text]) for text in texts]
 
-    def _tokenized(self, texts: list[str], reading: Extraction) -> list[Pieces]:
+    def _tokenized(self, texts: list[str], reading: Reading) -> list[Pieces]:
         if reading.pooling == "own" and self.checkpoint.is_sentence_model:
             found, unknown = self.weights.sentence_model.pieces(texts)
         else:
@@ -277,10 +277,10 @@ class Transformer:
                 f"Cannot pool by 'own': {self.checkpoint.name} has no embedding of its own. "
                 "Expected a sentence-transformers model, CLIP, SigLIP or DPR."
             )
-        if self.layer != -1 or self.extraction.special_tokens != "input":
+        if self.layer != -1 or self.reading.special_tokens != "input":
             raise RelinError(
                 "The pooling 'own' takes no layer and no special_tokens, got "
-                f"{self.layer!r} and {self.extraction.special_tokens!r}."
+                f"{self.layer!r} and {self.reading.special_tokens!r}."
             )
 
     def _warn_of_unread_context(self) -> None:

@@ -12,8 +12,8 @@ from relin.costs import DryRun
 from relin.embeddings import Embedder, Model
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts
-from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING, load_models
+from relin.embeddings.reading import Layer
 from relin.errors import RelinError, complete, warn
 from relin.measures.embedded import interval
 from relin.measures.measure import Measures, OneMeasure, Settings, measures_of

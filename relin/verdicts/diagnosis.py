@@ -12,8 +12,8 @@ from relin.costs import Cost, DryRun
 from relin.embeddings import Model
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts, identities_of
-from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
+from relin.embeddings.reading import Layer
 from relin.embeddings.vocabulary import Vocabulary
 from relin.errors import RelinError, SweepError, TextRefused, warn
 from relin.measures.embedded import Undefined

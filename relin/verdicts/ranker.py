@@ -18,8 +18,8 @@ from relin import outputs
 from relin.embeddings import Embedder, Label, Model, label_of, load_embedder
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts, known_to, vectors_of
-from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
+from relin.embeddings.reading import Layer
 from relin.embeddings.transformer import Transformer
 from relin.embeddings.vocabulary import words_of
 from relin.errors import RelinError, one_of, warn

@@ -9,8 +9,8 @@ import numpy as np
 from relin.embeddings import Embedder, Label, Noise, is_transformer, label_of, load_layers
 from relin.embeddings.checkpoint import Loading
 from relin.embeddings.embedder import key_of
-from relin.embeddings.extraction import TABLES, TEXT
 from relin.embeddings.models import READING, options_for, weights_of
+from relin.embeddings.reading import TABLES, TEXT
 from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError, UnknownName
 from relin.options import Options, listed, option

@@ -27,9 +27,9 @@ def encoded(value):
 def test_the_last_releases_vectors_are_not_served(tmp_path, cache):
     """It read a decoder without a start token, and kept the vectors in this form."""
     embedder = relin.load_embedder(folder := tiny_model(tmp_path / "gpt2", "gpt2"))
-    extraction = {"pooling": "mean", "leading_space": False}
-    extraction |= {"special_tokens": "input", "template": "{}"}
-    old = cache / "vectors-1" / digest([embedder.label.revision, False, extraction, -1])[:32]
+    reading = {"pooling": "mean", "leading_space": False}
+    reading |= {"special_tokens": "input", "template": "{}"}
+    old = cache / "vectors-1" / digest([embedder.label.revision, False, reading, -1])[:32]
     old.mkdir(parents=True)
     wrong = states(folder, "cat")[-1].mean(0, keepdims=True)
     np.savez(old / "0.npz", texts=encoded(["cat"]), vectors=wrong)

@@ -33,7 +33,7 @@ def assert_pools(folder, text, ids, own, **options):
 
 
 def tokens_of(embedder, text):
-    (tokens,) = embedder.weights.network.tokenize([text], embedder.extraction)
+    (tokens,) = embedder.weights.network.tokenize([text], embedder.reading)
     return tokens
 
 

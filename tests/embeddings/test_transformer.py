@@ -55,7 +55,7 @@ def test_every_option_changes_the_vector_as_it_says(tiny):
 
 def test_special_tokens_and_braces_in_a_text_are_text(tiny):
     embedder = relin.load_embedder(tiny, template="{a} {}")
-    (tokens,) = embedder.weights.network.tokenize(["</s>{}"], embedder.extraction)
+    (tokens,) = embedder.weights.network.tokenize(["</s>{}"], embedder.reading)
     assert sum(tokens.pooled) == len("</s>{}")
 
 

@@ -64,7 +64,7 @@ POOLINGS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Extraction(Options):
+class Reading(Options):
     """Reading a transformer.
 
     An option that the user did not give is None, until `filled` takes it from a preset.
@@ -117,7 +117,7 @@ class Extraction(Options):
             before += " "
         return before, after
 
-    def filled(self, preset: "Extraction", has_own_embedding: bool) -> "Extraction":
+    def filled(self, preset: "Reading", has_own_embedding: bool) -> "Reading":
         """Take each option that was not given from a preset."""
         if self.pooling == "own" or (has_own_embedding and not self.changed()):
             preset = PAPER  # which leaves a sentence model to read as its makers meant
@@ -125,14 +125,14 @@ class Extraction(Options):
             preset = replace(preset, leading_space=False)
         return replace(preset, **self.changed())
 
-    def settled(self, layer: Layer, has_own_embedding: bool) -> "Extraction":
+    def settled(self, layer: Layer, has_own_embedding: bool) -> "Reading":
         """Decide a filled reading's pooling at one layer. Layers with the same share a pass."""
         pooling = self.pooling or ("start" if layer == "output" else "mean")
         if has_own_embedding and replace(self, layer=layer) == PAPER:
             pooling = "own"
         return replace(self, layer=None, pooling=pooling)
 
-    def beside(self, other: "Extraction") -> dict[str, Any]:
+    def beside(self, other: "Reading") -> dict[str, Any]:
         """The options in which it differs from another reading."""
         return {name: own for name, own in asdict(self).items() if own != getattr(other, name)}
 
@@ -148,7 +148,7 @@ class Extraction(Options):
 
 
 #: The paper's reading, which its scores use: the bare word at the last layer.
-PAPER = Extraction(layer=-1, leading_space=False, special_tokens="input", template="{}")
+PAPER = Reading(layer=-1, leading_space=False, special_tokens="input", template="{}")
 #: A verdict's reading: the word as it stands in text, at whichever layer serves best.
 TEXT = replace(PAPER, layer="all", leading_space=True)
 
@@ -201,11 +201,11 @@ class TextReader:
         chat = str(self.tokenizer.chat_template or "")
         self._starts = {start, *(n for n, token in self._special.items() if token.content in chat)}
 
-    def read(self, texts: Sequence[str], extraction: Extraction) -> list[Tokens]:
+    def read(self, texts: Sequence[str], reading: Reading) -> list[Tokens]:
         opening, closing = self.opening, self.closing
-        if extraction.special_tokens == "none":
+        if reading.special_tokens == "none":
             opening, closing = [], []
-        reads, refusal = extraction.pooler.reads, f"Cannot pool by {extraction.pooling!r}:"
+        reads, refusal = reading.pooler.reads, f"Cannot pool by {reading.pooling!r}:"
         if reads == "opening" and self.causal:
             raise RelinError(
                 f"{refusal} {self.name} is a decoder, so its opening token sees no text. "
@@ -213,12 +213,12 @@ class TextReader:
             )
         if reads == "opening" and not opening:
             raise RelinError(f"{refusal} {self.name} reads no opening token here.")
-        around = extraction.special_tokens == "pooled"
+        around = reading.special_tokens == "pooled"
         result = []
-        for text, ids, own in self._in_template(texts, extraction):
+        for text, ids, own in self._in_template(texts, reading):
             if not any(own):
                 raise too_long(text, 0, self.name, self.max_tokens)
-            if extraction.pooling == "start":
+            if reading.pooling == "start":
                 own = self._without_lead(ids, own)
             start = opening
             if opening and ids[0] in self._starts and not own[0]:
@@ -232,10 +232,10 @@ class TextReader:
             result.append(Tokens(text, ids, pooled))
         return result
 
-    def require_start(self, extraction: Extraction) -> None:
+    def require_start(self, reading: Reading) -> None:
         """Refuse to put a word at a decoder's first position, unless the user asked for that."""
-        is_first = not self.opening and not extraction.context[0].strip()
-        if self.causal and is_first and extraction.special_tokens != "none":
+        is_first = not self.opening and not reading.context[0].strip()
+        if self.causal and is_first and reading.special_tokens != "none":
             raise RelinError(
                 f"{self.name} is a decoder with no start token, and a word's state at the first "
                 "position says little of it. Put a word first, as in --template 'The {}', or pass "
@@ -257,10 +257,10 @@ class TextReader:
             if ids[:-1] == first and ids[-1] not in self._special
         ]
 
-    def _in_template(self, texts: Sequence[str], extraction: Extraction) -> Iterator[Tokens]:
+    def _in_template(self, texts: Sequence[str], reading: Reading) -> Iterator[Tokens]:
         """Each text in its template, where special tokens are special. In the text they are not."""
-        before, after = extraction.context
-        if extraction.template in (None, "{}"):  # a leading space is then the text's own
+        before, after = reading.context
+        if reading.template in (None, "{}"):  # a leading space is then the text's own
             encoded = self._encode([before + text for text in texts], special=False)["input_ids"]
             located = (
                 Tokens(text, ids, [True for _ in ids])
