@@ -136,10 +136,10 @@ def test_each_word_is_run_once_and_the_last_layers_candidates_only_kept_there(
     monkeypatch.setattr("relin.verdicts.candidates.NEIGHBOURS", 0)
     run, asked = Network.run, []
 
-    def recorded(network, texts, extraction, layers):
+    def recorded(network, texts, reading, layers):
         if len(set(texts)) > 1 and layers != ["input"]:  # and not a timing
             asked.extend((text, len(layers)) for text in texts)
-        return run(network, texts, extraction, layers)
+        return run(network, texts, reading, layers)
 
     monkeypatch.setattr(Network, "run", recorded)
     one, other = relin.Relation("a", LIKES.pairs[:12]), relin.Relation("b", LIKES.pairs[6:18])
@@ -201,9 +201,10 @@ def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):
 def test_maps_that_are_too_large_are_not_kept_and_their_outcomes_are(knowing, cache, monkeypatch):
     monkeypatch.setattr(maps, "KEPT_BYTES", 32 * 32 * 4)
     table = relin.lre(LIKES, knowing)
-    assert not list(cache.rglob("*.npz"))
+    before = len(list(cache.glob("decoding/*/*/output.pkl")))
+    assert before == 1  # the model's shape
     relin.lre(LIKES, knowing, layers=1)
-    assert len(list(cache.rglob("*.npz"))) == 1
+    assert len(list(cache.glob("decoding/*/*/output.pkl"))) == before + 1
     monkeypatch.delattr("relin.decoding.decoder.Decoder")
     pd.testing.assert_frame_equal(relin.lre(LIKES, knowing), table)
 

@@ -1,4 +1,4 @@
-"""`diagnose`: from relations and models to a table of verdicts. `judge` is the way of one verdict."""
+"""`diagnose`: from relations and models to verdicts. `pose` and `judge` are the way of one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,8 +12,8 @@ from relin.costs import Cost, DryRun
 from relin.embeddings import Model
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts, identities_of
-from relin.embeddings.extraction import Layer
 from relin.embeddings.models import READING
+from relin.embeddings.reading import Layer
 from relin.embeddings.vocabulary import Vocabulary
 from relin.errors import RelinError, SweepError, TextRefused, warn
 from relin.measures.embedded import Undefined
@@ -298,7 +298,7 @@ class ModelRun:
     def _each_case(
         self, relations: RelationSet, prompts: Sequence[str | None]
     ) -> Iterator[tuple[Relation, Space]]:
-        """Each relation with the space in which it is read: one for each prompt, if that matters."""
+        """Each relation with the space in which it is read. Each prompt makes another."""
         for relation in relations.values():
             if not self._space.awaits_prompt:
                 yield relation, self._space
