@@ -147,6 +147,7 @@ def parsers() -> dict[str, ArgumentParser]:
     add("--relation", action="append", help="a name, title or group to keep; repeatable")
     add("--title", help="by default it names the source")
     add("--author", help="by default none")
+    add("--update", action="store_true", help="bring its copies of relin's files up to date")
     _add_flags(init, OWN_BOOK)
 
     check = command("check", "check an extension against its base", _check)
@@ -445,7 +446,16 @@ def _init(given: Arguments) -> None:
     from relin.book import projects
 
     folder = Path(given["folder"]).expanduser()
-    if given.keys() <= {"command", "run", "folder"}:
+    flags = given.keys() - {"command", "run", "folder"}
+    if "update" in flags:
+        if len(flags) > 1:
+            raise RelinError("--update takes no other flag. Edit book/runs.yml to change a book.")
+        if moved := projects.update_project(folder):
+            print("These files were replaced, and are kept with any edits that you made to them:")
+            print(*(f"  {path}" for path in moved), sep="\n")
+        print(f"The notebooks and the manual are up to date. Run `relin book` in {folder}.")
+        return
+    if not flags:
         projects.copy_project(folder)
         print(f"Copied the notebooks and the book. Run `relin book` in {folder}.")
         return

@@ -18,7 +18,7 @@ from relin.measures import measure
 from relin.measures.measure import MEASURES, Measure, measures_of
 from relin.options import Option, Options, as_list, as_number, as_text, option, options_of
 from relin.relations import RelationSet, bats, load_relations
-from relin.relations.sources import EXTENDED
+from relin.relations.sources import EXTENDED, OWN
 from relin.scoring import sweep
 from relin.scoring.columns import DETAILS
 from relin.scoring.controls import Control, controls_of
@@ -210,7 +210,7 @@ class Inputs:
         options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
         if not isinstance(source, str):
             return load_relations(source, **options)
-        if source not in EXTENDED:
+        if (name := source.removeprefix(OWN)) not in EXTENDED:
             return self._read(source, **options)
         if "bats" in self._skip:
             self.not_run["bats"] = "BATS was skipped."
@@ -219,7 +219,7 @@ class Inputs:
                 return self._read(source, **options)
             except Unavailable as error:
                 self._miss("bats", error)
-        return self._read(EXTENDED[source], **options)
+        return self._read(EXTENDED[name], **options)
 
     def _add(self, model: Any, models: list[Any]) -> None:
         """Load a model. Only the book's own may be missing: any other was asked for by name."""

@@ -36,15 +36,19 @@ def accuracy(model: LanguageModel, relation: relin.Relation, heads: list[str]) -
     return float(np.mean([pair in right for pair in zip(heads, answers.tolist(), strict=True)]))
 
 
-def read(relations: relin.RelationSet, model: str, reading: str, jobs: int = -1) -> pd.DataFrame:
-    """The verdicts of one reading."""
+def read(
+    relations: relin.RelationSet, model: str, reading: str, jobs: int = -1, details: bool = True
+) -> pd.DataFrame:
+    """The verdicts of one reading. With their details, they have every layer's hits."""
     sides = {"head": READINGS[reading], "tail": {"layer": "output"}}
-    table = relin.diagnose(relations, model, layers=LAYERS[model], details=True, jobs=jobs, **sides)
+    table = relin.diagnose(
+        relations, model, layers=LAYERS[model], details=details, jobs=jobs, **sides
+    )
     return table.assign(reading=reading)
 
 
 def by_layer(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """A row for each layer, with the linear rung's hits."""
+    """A row for each layer, with the linear rule's hits."""
     rows = [
         (row.model, row.reading, row.relation, layer, hits)
         for row in verdicts.dropna(subset="hits").itertuples()
@@ -65,7 +69,7 @@ def main() -> None:
             for row in table.dropna(subset="hits").drop_duplicates("relation").itertuples()
         }
         tables.append(table.assign(accuracy=table["relation"].map(own)))
-        of_decoys.append(read(decoys, name, "prompt's last token"))
+        of_decoys.append(read(decoys, name, "prompt's last token", details=False))
     verdicts = pd.concat([*tables, *of_decoys])[KEPT]
     for name, table in [("readings", verdicts), ("readings-by-layer", by_layer(pd.concat(tables)))]:
         relin.to_csv(table.round(6), DATA / "results" / f"{name}.csv")

@@ -78,7 +78,8 @@ def main() -> None:
     for name, table in [("scores", scores), ("verdicts", verdicts)]:
         relin.to_csv(table.round(6), FOLDER / f"{name}.csv")
 
-    draw_overview(Study("extended-bats", [*models, DECODERS[0]]).diagnose())
+    in_book = verdicts[verdicts["model"].isin([*models, DECODERS[0]])]
+    draw_overview(in_book.assign(series=in_book["model"].replace(BOOK_NAMES)))
     files = run_notebook("provenance", [*models, *DECODERS])
     rows = [row for n in (1, 2) for row in files[f"provenance-{n}.csv"].splitlines(True)[1:]]
     (FOLDER / "provenance.csv").write_bytes(b"name,version\n" + b"".join(rows))

@@ -97,7 +97,7 @@ class Notebook:
                 value = as_list(value)
             elif isinstance(value, str) and not isinstance(self.defaults[name], str):
                 try:
-                    value = as_number(yaml.safe_load(value))
+                    value = None if value == "None" else as_number(yaml.safe_load(value))
                 except yaml.YAMLError:
                     raise RelinError(f"Cannot read {value!r} as a value of {name}.") from None
             values[name] = value

@@ -1,16 +1,17 @@
-"""`relin init`: copy out the whole book, or start a book about the user's own pairs and models."""
+"""`relin init`: copy out the whole book, start one about the user's own pairs, or update either."""
 
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from relin.book.runs import SHARED, read_yaml
+from relin import outputs
+from relin.book.runs import EDITION, RUNS, SHARED, cells_of, read_yaml
 from relin.embeddings.transformer import Transformer
 from relin.embeddings.vector_files import on_disk
 from relin.errors import RelinError, warn
@@ -71,7 +72,7 @@ def start_project(
     (target / "notebooks").mkdir()
     for name, run in runs.items():
         shutil.copy(PROJECT / f"notebooks/{run.get('notebook', name)}.ipynb", target / "notebooks")
-    for name in [*MANUAL, "references.bib", "own/_toc.yml"]:
+    for name in [*MANUAL, "edition.txt", "references.bib", "own/_toc.yml"]:
         shutil.copy(PROJECT / "book" / name, book)
     shutil.copytree(PROJECT / "book/_static", book / "_static")
     front = (OWN / "index.md").read_text(encoding="utf-8").partition("\n")[2]
@@ -82,6 +83,65 @@ def start_project(
     config["sphinx"]["config"]["html_use_index"] = False  # it would list only the manual's terms
     _write_yaml(target / "_config.yml", config, like=PROJECT / "_config.yml")
     return list(runs)
+
+
+def update_project(target: Path) -> list[Path]:
+    """Bring a project's copies of relin's notebooks and manual up to date.
+
+    The user may have edited any of them, so each old one is moved to a dated folder. It returns
+    the files in that folder.
+    """
+    if not (target / RUNS).is_file():
+        raise RelinError(f"No {RUNS} in {target.resolve()}, so there is no book to update.")
+    stale = [
+        name
+        for name in _copies(target)
+        if (target / name).read_bytes() != (PROJECT / name).read_bytes()
+    ]
+    # A build refuses to replace these where it has no record of writing them.
+    executed = [path for path in target.glob("_build/executed/*.ipynb") if not outputs.is_own(path)]
+    moved = [*stale, *(path.relative_to(target) for path in executed)]
+    backup = target / f"replaced-{datetime.now():%Y-%m-%d-%H%M%S}"
+    if moved:
+        backup.mkdir()
+    for name in moved:
+        (backup / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(target / name, backup / name)
+        (target / name).unlink()  # so that no link is written through
+        if name in stale:
+            shutil.copyfile(PROJECT / name, target / name)
+    outputs.write(target / EDITION, (PROJECT / EDITION).read_bytes())
+    _warn_of_last_layers(target)
+    return [backup / name for name in moved]
+
+
+def _copies(target: Path) -> list[Path]:
+    """Which of relin's notebooks and manual pages a project has, as paths within it."""
+    is_whole = SHARED not in read_yaml(target / RUNS)
+    found = []
+    for shipped in sorted([*PROJECT.glob("notebooks/*.ipynb"), *PROJECT.glob("book/*.md")]):
+        name = shipped.relative_to(PROJECT)
+        if name.name == "index.md" or not (target / name).is_file():
+            continue
+        # In a book of one's own, a file of the user's may have one of relin's names by chance.
+        if is_whole or name.name in MANUAL or _shares_a_cell(target / name, shipped):
+            found.append(name)
+    return found
+
+
+def _shares_a_cell(one: Path, other: Path) -> bool:
+    return one.suffix == ".ipynb" and any(cell in cells_of(other) for cell in cells_of(one))
+
+
+def _warn_of_last_layers(target: Path) -> None:
+    """Name the user's notebooks whose verdicts no longer choose their layer."""
+    for path in sorted([*target.glob("*.ipynb"), *target.glob("notebooks/*.ipynb")]):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if "layer = -1" in text and "diagnose(" in text:
+            warn(
+                f"{path} is yours, and is left as it is. Its `layer = -1` gives verdicts on the "
+                "last layer alone. Write `layer = None` to let them choose."
+            )
 
 
 def _refuse_taken(target: Path, names: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, r
 from relin.study import Study, as_options
 
 RUNS = "book/runs.yml"
+#: Its first line is raised when a change to relin would make earlier copies of the notebooks wrong.
+EDITION = "book/edition.txt"
 RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
 USUAL_SECONDS = 30
 #: The entry with parameters for every run. Where there is one, paths are relative to the project.
@@ -80,8 +83,20 @@ def overridden(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
+def _edition(project: Path) -> list[bytes]:
+    """The first word of a project's record of its edition, or none if it has no record."""
+    path = project / EDITION
+    return path.read_bytes().split()[:1] if path.is_file() else []
+
+
 def _listed(project: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The entry of each run, and the parameters for all of them."""
+    if (project / "notebooks").is_dir() and _edition(project) != _edition(PROJECT):
+        step = shlex.join(["relin", "init", str(project.resolve()), "--update"])
+        raise RelinError(
+            "This book was made by another version of relin, and its notebooks could give wrong "
+            f"results with this one. Run `{step}`, which keeps all that you wrote."
+        )
     listed = read_yaml(project / RUNS)
     shared = listed.pop(SHARED, None) or {}
     if not isinstance(shared, dict) or not listed:
@@ -134,8 +149,8 @@ def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = Fals
     either names, the pairs, the models, relin or an installed package.
     """
     path = run.notebook.path
-    cells, shipped = _cells(path), PROJECT / "notebooks" / path.name
-    if not shipped.is_file() or cells != _cells(shipped):
+    cells, shipped = cells_of(path), PROJECT / "notebooks" / path.name
+    if not shipped.is_file() or cells != cells_of(shipped):
         return run.notebook.run(run.values, study, output)
     modules = sorted([*path.parent.glob("*.py"), *Path().glob("*.py")])
     # In a clone, relin's own notebooks may be edited too.
@@ -153,7 +168,7 @@ def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = Fals
     return notebook
 
 
-def _cells(path: Path) -> list[tuple[str, list[str] | None]]:
+def cells_of(path: Path) -> list[tuple[str, list[str] | None]]:
     """The source and the tags of each of a notebook's cells."""
     return [(cell.source, cell.metadata.get("tags")) for cell in nbformat.read(path, 4).cells]
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from relin.errors import RelinError, one_of
 from relin.kit import palette, sizing
-from relin.kit.saved import Results, as_study_table, require
+from relin.kit.saved import Results, as_study_table, require, restored
 from relin.verdicts.rules import FORMS, STABLE
 from relin.verdicts.table import VERDICT_DETAILS
 
@@ -34,11 +34,14 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None
         1
     """
     one_of("score", score, ["hits"])
-    verdicts = verdicts.dropna(subset="hits")
+    verdicts = restored(verdicts).dropna(subset="hits")
     if verdicts.empty:
         raise RelinError("There is no ladder to draw: every relation has too few heads.")
     if "hits_by_layer" not in verdicts or verdicts["hits_by_layer"].isna().any():
-        raise RelinError("Expected the verdicts with their details: diagnose(..., details=True).")
+        raise RelinError(
+            "Expected each layer's hits, which a CSV lacks: diagnose(..., details=True), without "
+            "by_layer=False."
+        )
     palette.use()
     columns = min(len(verdicts), 2)
     rows = -(-len(verdicts) // columns)

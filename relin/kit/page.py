@@ -29,9 +29,10 @@ from relin.outputs import to_csv
 from relin.scoring.columns import DETAILS, LINKS
 from relin.storage import digest
 from relin.study import Study
+from relin.verdicts.table import VERDICT_DETAILS
 
 #: The columns that a download leaves out.
-LISTS = [*DETAILS, "hits_by_layer", "bounds_by_layer", "guesses"]
+LISTS = [*DETAILS, *VERDICT_DETAILS]
 OUTCOMES = {
     "holds": "{}",
     "fails": "This claim does not hold for the data and models of this run: “{}”",

@@ -163,13 +163,51 @@ def test_each_pair_gets_its_own_value():
     assert ran.finding.outcome == "fails"
 
 
-def test_a_relations_page_names_its_hardest_pair():
+def test_a_relations_page_has_its_wrong_guess_and_each_rules_interval():
     relation = relin.Relation("r", one_to_one(30).pairs[::-1])
     vectors = planted([relation], [0.01])
     vectors["t17"] = -vectors["t17"]
     ran = run_notebook("explorer", source=relation, models=[vectors], exact_limit=-1, options=HERE)
-    hardest = ran.outputs[[output.plain for output in ran.outputs].index("The hardest pairs") + 1]
-    assert hardest.csv.splitlines()[1].startswith("h17 – t17,0")
+    text, row = "\n".join(output.plain for output in ran.outputs), ran.verdicts.iloc[0]
+    assert re.search(r"Wrong: h17 → \w+ \(not t17\)\.", text)
+    for rule, (low, high) in row["bounds"].items():
+        assert re.search(rf"hits, {rule} +{row[f'{rule}_hits']:.3f} \[{low:.2f}, {high:.2f}", text)
+
+
+def test_a_verdict_chooses_among_all_layers_unless_one_is_given(tiny):
+    relation = relin.load_relations("extension")["I01"].sample(20)
+    given = {"source": relation, "models": [tiny], "exact_limit": -1, "options": HERE}
+    chosen, last = (run_notebook("explorer", **given, **more) for more in ({}, {"layer": -1}))
+    by_layer, alone = (ran.verdicts["hits_by_layer"][0]["similarity"] for ran in (chosen, last))
+    assert list(by_layer) == [0, 1, 2] and list(alone.values()) == [by_layer[2]]
+    for ran, layers in [(chosen, ()), (last, [2])]:
+        expected = relin.diagnose(relation, tiny, layers=layers, control_seeds=2)
+        columns = ["verdict", "hits", "offset_hits", "linear_hits", "explained"]
+        pd.testing.assert_frame_equal(ran.verdicts[columns], expected[columns])
+    assert chosen.verdicts["explained"][0] != last.verdicts["explained"][0]
+    pd.testing.assert_series_equal(chosen.scores["value"], last.scores["value"])
+
+
+@pytest.mark.parametrize(
+    ("noises", "outcomes"), [([0, 0, 0, 0], ["holds", "fails"]), ([9, 9, 9, 9], ["fails"] * 2)]
+)
+def test_a_model_is_said_to_beat_the_controls_only_where_its_hits_do(noises, outcomes):
+    """Spelling finds none of these tails, so a good model beats it on word forms too."""
+    words = ["".join(w) for w in np.random.default_rng(0).choice(list("abcdefgh"), (60, 6))]
+    relations = grouped(*[list(zip(words[:30], words[30:], strict=True))] * 4)
+    ran = run_notebook(
+        "heldout", source=relations, models=[planted(relations, noises)], options=HERE
+    )
+    assert [claim.outcome for claim in ran.claims[1:]] == outcomes
+    assert list(ran.survivors["beat both"]) == [0 if noises[0] else 2] * 2
+
+
+def test_the_extensions_chapter_is_not_misled_by_a_folder_of_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ["extension", "extended-bats"]:
+        (tmp_path / name).mkdir()
+    ran = run_notebook("extension", models="random:4", relations="I01", skip="bats", options=HERE)
+    assert set(ran.scores["source"]) == {"extension"}
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import relin
-from helpers import OFFLINE, ROOT, lacking, run
-from relin.book.runs import read_runs
+from helpers import ROOT, lacking, run
 from tools.record_manual import EXAMPLE, rerun
 
 pytestmark = pytest.mark.slow
@@ -131,28 +130,3 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     (fork / "book/_toc.yml").write_text("{format: jb-book, root: api, parts: []}")
     run(installed, "book", "-m", "roberta", "-p", "source", "book/capitals.csv", cwd=fork)
     assert "spread" in (fork / "_build/html/generated/mine.html").read_text()
-
-
-@pytest.mark.parametrize(("release", "count"), [("0.1.0", 16), ("0.2.0", 19)])
-def test_a_project_of_each_release_still_builds(tmp_path, tiny, warm, release, count):
-    """Its notebooks are as that release's `relin init` made them, and every one is run."""
-    shutil.unpack_archive(ROOT / f"tests/book/project-{release}.zip", tmp_path)
-    small = ["-p", "options", "{sample: 20, control_seeds: 2, jobs: 1}"]
-    small += ["-p", "relations", "I01,D02,E02,E09,L06,L10"]
-    more = "-p seeds 1 -p sizes 20 -p noise_seeds 2 -p jobs 1 -p skip openai-community/gpt2"
-    more = more.split() if release == "0.2.0" else []
-    run("relin", "book", "-m", tiny, *small, *more, cwd=tmp_path, env=OFFLINE | warm)
-    pages = tmp_path / "_build/html/generated"
-    assert len(list(pages.glob("*.html"))) == count
-    assert "tiny" in (pages / "table1.html").read_text()
-    assert (
-        "hardest"
-        in (pages / {"0.1.0": "explorer.html"}.get(release, "explorer/E09.html")).read_text()
-    )
-
-    in_book = {each.notebook.path for each in read_runs(tmp_path, {})}
-    for path in set(tmp_path.glob("notebooks/*.ipynb")) - in_book:
-        run("relin", "run", path.stem, "-m", tiny, *small[:3], cwd=tmp_path, env=OFFLINE | warm)
-    run(
-        "relin", "run", "case_study", "-m", "random:8", *small[:3], cwd=tmp_path, env=OFFLINE | warm
-    )

@@ -29,7 +29,13 @@ def test_a_notebook_is_saved_clean_with_documented_parameters(path):
     cells = nbformat.read(path, 4).cells
     assert not any(cell.get("outputs") for cell in cells)
     assert all(parameter["help"] for parameter in Notebook(path).parameters.values())
-    assert None not in Notebook(path).defaults.values()
+    defaults = Notebook(path).defaults
+    assert defaults.pop("layer", None) is None and None not in defaults.values()
+
+
+@pytest.mark.parametrize(("text", "layer"), [("None", None), ("-1", -1), ("input", "input")])
+def test_a_layer_can_be_given_as_text(text, layer):
+    assert Notebook.find("explorer").typed({"layer": text}) == {"layer": layer}
 
 
 def test_plain_papermill_runs_one_from_any_folder(folder):

@@ -140,5 +140,5 @@ def test_the_manual_explains_every_column(project):
     manual = "".join((ROOT / f"book/{name}.md").read_text() for name in ["results", "diagnose"])
     for name in ["heldout-1-scores", "verdicts-1-scores"]:
         for column in pd.read_csv(project / f"book/generated/{name}.csv"):
-            stem = re.sub(r"^over_.*|_(low|high|sd|top1|rr)$", "", column) or "over_spelling_low"
-            assert f"`{stem}`" in manual, column
+            stem = re.sub(r"^over_.*|_(low|high|sd)$", "", column)
+            assert f"`{stem}`" in manual if stem else "`over_" in manual, column

@@ -231,7 +231,7 @@ def test_filters_and_order_survive_reload_and_back(site, tab):
     tab.locator("#explorer-table a", has_text="E09").click()
     expect(tab).to_have_url(site + "generated/explorer/E09.html")
     tab.reload()
-    for text in ["thing – colour in tiny:", "hardest pairs", "Paper’s error", "Data: extension"]:
+    for text in ["thing – colour in tiny:", "rule’s answers", "Paper’s error", "Data: extension"]:
         expect(tab.locator("article")).to_contain_text(text)
     tab.go_back()
     assert_unchanged()

@@ -66,10 +66,7 @@ def test_a_figures_own_size_is_kept_with_its_bands(verdicts, tmp_path):
     fig = draw_ladder(verdicts.head(1), "hits")
     row = verdicts.iloc[0]
     band = fig.axes[0].collections[1].get_paths()[0].vertices[:, 1]
-    assert [band.min(), band.max()] == pytest.approx(
-        [row["offset_hits_low"], row["offset_hits_high"]]
-    )
-    assert row["bounds_by_layer"]["auc"]["linear"][0] == (row["linear_low"], row["linear_high"])
+    assert [band.min(), band.max()] == pytest.approx(row["bounds"]["offset"])
     fig.set_size_inches(3, 2.5)
     page.figure(fig, "A figure.", "A figure.", save=tmp_path / "f.pdf")
     assert b"/MediaBox [ 0 0 216 180 ]" in (tmp_path / "f.pdf").read_bytes()

@@ -31,14 +31,14 @@ def test_verdicts(study):
     for table in (saved, "t.csv", "details.csv"):
         for part in ("frame", "fills"):
             assert verdict_grid(table)[part].to_dict() == verdict_grid(verdicts)[part].to_dict()
-        assert list(summarise(table)["value"]) == pytest.approx(list(summarise(verdicts)["value"]))
+        with pytest.raises(relin.RelinError, match="no column"):
+            summarise(table)
     assert list(palette.markers(saved)) == MODELS
-    with pytest.raises(relin.RelinError, match="which a CSV lacks"):
-        draw_ladder(pd.read_csv("details.csv"), "auc")
+    with pytest.raises(relin.RelinError, match="details=True"):
+        draw_ladder(pd.read_csv("details.csv"))
 
-    twice = pd.concat([saved, saved.assign(options="pooling=last", auc=1.0)])
+    twice = pd.concat([saved, saved.assign(options="pooling=last")])
     assert verdict_grid(twice)["frame"].shape == (2, 4)
-    assert list(summarise(twice)["value"][2:]) == [1, 1]
 
 
 @pytest.mark.parametrize("command", ["score", "sweep"])

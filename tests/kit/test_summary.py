@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import relin
-from helpers import OFFLINE, THREE, one_to_one, random_relation, random_vectors
-from relin.kit import Study, difference, summarise
+from helpers import OFFLINE, THREE, random_relation, random_vectors
+from relin.kit import Study, summarise
 from relin.options import as_list
 from relin.study import as_options
 
@@ -100,28 +100,5 @@ def test_controls_may_be_one_text_with_commas(method, where):
     given = {"controls": "noise,shuffled"}
     study = Study(RELATIONS[0], "random:4", options=HERE | (given if where == "options" else {}))
     table = getattr(study, method)(**(given if where == "argument" else {}))
-    assert table[["noise", "shuffled"]].notna().all(axis=None)
-
-
-def test_verdicts_can_be_averaged_and_compared():
-    relations = [one_to_one(30, "a"), relin.Relation("b", one_to_one(41).pairs), THREE]
-    vectors = random_vectors(relations[1], 8)
-    vectors |= {tail: vectors[head] + vectors[tail] for head, tail in relations[1].pairs}
-    verdicts = Study(relations, [vectors | random_vectors(THREE, 8), "random:8"]).diagnose(jobs=1)
-    good, noise = (rows.dropna(subset="auc") for _, rows in verdicts.groupby("model", sort=False))
-
-    each = summarise(noise, "relation")
-    np.testing.assert_allclose(
-        each[["value", "low", "high"]], noise[["auc", "low", "high"]], atol=1e-5
-    )
-    means = summarise(verdicts)
-    assert list(means["value"]) == pytest.approx([good["auc"].mean(), noise["auc"].mean()])
-    assert list(means["relations"]) == [2, 2]
-
-    found = difference(good, noise)
-    leads = good["auc"].to_numpy() - noise["auc"].to_numpy()
-    assert list(found["difference"]) == pytest.approx([*leads, leads.mean()])
-    assert (found["low"] > 0).all()
-    assert not difference(good, good)[["low", "high"]].any(axis=None)
-    with pytest.raises(relin.RelinError, match="details=True"):
-        difference(good.drop(columns="resamples"), noise)
+    ending = "_hits" if method == "diagnose" else ""
+    assert table[[f"noise{ending}", f"shuffled{ending}"]].notna().all(axis=None)
