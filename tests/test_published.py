@@ -52,7 +52,7 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
         (
             "verdicts",
             relin.diagnose(relations, model),
-            ["hits", "tokens_hits", "auc", "spelling", "tokens"],
+            ["hits", "tokens_hits", "spelling_hits", "similarity_hits", "explained"],
         ),
         ("lre", relin.lre(relations, model, layers=9, first_token=True), ["value"]),
     ]:

@@ -28,10 +28,6 @@ def test_a_ranker(saved):
     ranker = relin.Ranker.load(saved / "ranker.npz")
     assert ranker.form == "linear"
     assert_as_then(ranker.rank(ranker.relation.heads[0]), saved / "rank.csv", 1e-9)
-    with np.load(saved / "ranker.npz") as arrays:
-        vectors = dict(zip(ranker.relation.words, arrays["vectors"], strict=True))
-    fitted_now = relin.Ranker(ranker.relation, vectors, standardise=True, form="auc")
-    np.testing.assert_allclose(fitted_now.operator, ranker.operator, atol=1e-9)
 
 
 def test_a_linear_map(saved):

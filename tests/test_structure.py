@@ -42,7 +42,7 @@ def test_no_two_classes_share_a_name():
         node.name
         for module, tree in TREES.items()
         for node in tree.body
-        if isinstance(node, ast.ClassDef) and not module.startswith("relin.report")
+        if isinstance(node, ast.ClassDef)
     )
     assert [name for name, count in names.items() if count > 1] == []
 

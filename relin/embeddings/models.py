@@ -101,7 +101,7 @@ def load_layers(
         chosen = _chosen(listed(reading.layer), lambda: weights.traits.depth)
         return [Transformer(weights, reading, layer, chosen) for layer in chosen]
     if isinstance(base, static.Static) and base.depth:
-        layers = layers or [base.layer if base.has_chosen_layer else preset.layer]
+        layers = layers or listed(base.layer if base.has_chosen_layer else preset.layer)
         return [base.at(layer) for layer in _chosen(layers, lambda: base.depth)]
     if set(layers) - {-1, "-1"}:
         raise RelinError(f"Layers can be chosen for a transformer, not {label_of(base)}.")

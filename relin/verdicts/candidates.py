@@ -75,8 +75,8 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
 
 def _mismatch(embedder: Embedder) -> str:
     reason = "the model knows both words of none of the pairs"
-    if examples := getattr(embedder, "examples", list)():
-        return f"{reason}; its keys look like {', '.join(map(repr, examples))}"
+    if hasattr(embedder, "examples"):
+        return f"{reason}; its keys look like {', '.join(map(repr, embedder.examples()))}"
     return reason
 
 

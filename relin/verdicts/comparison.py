@@ -6,7 +6,7 @@ from scipy.special import stdtr, stdtrit
 
 from relin.errors import RelinError
 from relin.measures.heldout import Estimate
-from relin.verdicts.rules import REFITTING
+from relin.verdicts.rules import REFITTING_OF_LEAD
 
 COLUMNS = ["relation", "title", "group", "first_hits", "second_hits", "difference", "low", "high"]
 COLUMNS += ["p", "p_holm", "heads", "note"]
@@ -68,9 +68,10 @@ def _compared(one: pd.Series, other: pd.Series) -> dict[str, object]:
         row["note"] = f"on the {len(hits)} of {most} heads that both were asked"
 
     leads, pairs = hits["first"] - hits["second"], set(one["pairs"])
-    # A pair and its reverse are one piece of evidence, and heads train each other's rules.
+    # A pair and its reverse are one piece of evidence, and heads train each other's matrices.
     mutual = hits.index.isin({head for head, tail in pairs if (tail, head) in pairs})
-    weights = np.where(mutual, np.sqrt(2), 1) * _refitting(one) / len(leads)
+    is_plain = {one["verdict"], other["verdict"]} <= {"similarity", "offset"}
+    weights = np.where(mutual, np.sqrt(2), 1) * (1 if is_plain else REFITTING_OF_LEAD) / len(leads)
     lead = Estimate(leads.mean(), weights * (leads - leads.mean()).to_numpy())
     low, high = lead.bounds(least=-1, z=stdtrit(len(leads) - 1, 0.975))
     return row | {
@@ -82,11 +83,6 @@ def _compared(one: pd.Series, other: pd.Series) -> dict[str, object]:
         "p": 2 * stdtr(len(leads) - 1, -abs(lead.value) / lead.error),
         "heads": len(leads),
     }
-
-
-def _refitting(verdict: pd.Series) -> float:
-    """How much wider the error is, since heads with one tail vouch for each other."""
-    return float(np.interp(1 - verdict["unseen_share"], [0, 1], [1, REFITTING]))
 
 
 def _by_head(verdict: pd.Series) -> pd.Series:

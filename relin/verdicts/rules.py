@@ -30,9 +30,10 @@ STABLE = 0.7  #: below this stability, the sentence names the runner-up too
 RESAMPLES = 200
 
 #: Heads train each other's matrices, so their hits rise and fall together, and the spread among
-#: heads understates the error. This factor was set on planted matrices.
-REFITTING = 1.25
-LEARNERS = ("linear", "nonlinear")  #: the rules whose errors are widened by it
+#: heads understates the error. These factors widen that of a share, and that of a lead. Both were
+#: set on planted matrices.
+REFITTING, REFITTING_OF_LEAD = 1.3, 1.5
+LEARNERS = {"linear", "nonlinear"}  #: the rules that need them
 Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four rules (Bonferroni)
 ENOUGH_HEADS = 90  #: With fewer, a weak relation is often undetected.
 
@@ -64,12 +65,14 @@ class Evidence:
 
     def bounds(self, name: str, share: float) -> tuple[float, float]:
         """The 95% interval of a rule's hits, if they are this share."""
-        return wilson(share, len(self.mutual) / (1 + self.mutual.mean()) / _widening(name) ** 2)
+        heads = len(self.mutual) / (1 + self.mutual.mean())
+        return wilson(share, heads / REFITTING**2 if name in LEARNERS else heads)
 
     def lead(self, name: str, other: str) -> tuple[np.ndarray, np.ndarray]:
         """One rule's hits less another's, and the lower end of that lead's 95% interval."""
         lead, error = self._ratio(self.hits[name] - self.hits[other], np.ones(len(self.mutual)))
-        return lead, lead - Z95 * self._floored(error * _widening(name, other))
+        error *= REFITTING_OF_LEAD if LEARNERS & {name, other} else 1
+        return lead, lead - Z95 * self._floored(error)
 
     def explained(self) -> np.ndarray:
         """The share of the held-out steps' squared length that the mean step accounts for."""
@@ -90,7 +93,7 @@ class Evidence:
         # Halving the lead makes it a share of comparisons won, less chance.
         lead, error = self._ratio(self.leads[name], self.contests)
         errors = stdtrit(max(self.differing - 1, 1), ndtr(Z_FOUR_TRIES))  # Student's t
-        return lead / 2 > errors * self._floored(error * _widening(name))
+        return lead / 2 > errors * self._floored(error * (REFITTING if name in LEARNERS else 1))
 
     def _ratio(self, parts: np.ndarray, wholes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ratio of two sums over the heads, and its standard error."""
@@ -101,10 +104,6 @@ class Evidence:
 
     def _floored(self, error: np.ndarray) -> np.ndarray:
         return np.hypot(error, UNSEEN / len(self.mutual))
-
-
-def _widening(*names: str) -> float:
-    return REFITTING if set(names) & set(LEARNERS) else 1
 
 
 def weigh(

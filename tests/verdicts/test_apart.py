@@ -11,6 +11,7 @@ import pytest
 import torch
 import transformers
 from decoders import LIKES, PROMPT, WORDS, random_decoder
+from sklearn.linear_model import Ridge
 
 import relin
 from helpers import one_to_one, random_vectors
@@ -18,14 +19,15 @@ from notebook_runner import run_notebook
 from planted import SHAPES, planted
 from relin.cli import main
 from relin.kit import Study, draw_ladder
-from relin.measures.embedded import Embedded, unit
-from relin.measures.hits import Quiz, search, searched
+from relin.measures.embedded import unit
+from relin.measures.heldout import splits
 from relin.measures.ridge import Variant
-from relin.verdicts.reading import Sides, Vectors, read_all
+from relin.verdicts import ladder
+from relin.verdicts.spaces import Sides, read_spaces
 
 GPT2 = "openai-community/gpt2"
 AT_THE_END = {"head": {"template": "prompt", "pooling": "prompt_end"}, "tail": {"layer": "output"}}
-EMPTY = ["similarity", "offset", "similarity_hits", "offset_hits", "explained", "direction"]
+EMPTY = ["similarity_hits", "offset_hits", "explained"]
 
 
 def two_spaces(seed, widths=(32, 48), noise=0.3, size=100):
@@ -49,7 +51,7 @@ def test_a_planted_map_between_two_spaces_is_linear(widths):
     table = relin.diagnose(relation, heads, tail={"model": tails}, details=True)
     row = table.iloc[0]
     assert (row["verdict"], row["model"], row["unknown"]) == ("linear", "vectors → vectors", 0)
-    assert row["hits"] > 0.9 and row["auc"] > 0.95 and row["tokens_hits"] < 0.1
+    assert row["hits"] > 0.9 and row["tokens_hits"] < 0.1
     assert row[EMPTY].isna().all() and row["candidates"] == 100
     assert "nearest word" not in relin.describe(table)[0] and "nan" not in relin.describe(table)[0]
     assert len(draw_ladder(table, "hits").axes) == 1
@@ -83,35 +85,43 @@ def test_each_side_is_centred_and_scaled_by_itself():
     one = relin.diagnose(relation, (heads, x), tail={"model": (tails, y)})
     other = relin.diagnose(relation, moved[0], tail={"model": moved[1]})
     assert 0.2 < one["hits"][0] < 0.9
-    np.testing.assert_allclose(one[["hits", "auc"]], other[["hits", "auc"]], atol=1e-6)
+    np.testing.assert_allclose(
+        one[["hits", "nonlinear_hits", "stability"]],
+        other[["hits", "nonlinear_hits", "stability"]],
+        atol=1e-6,
+    )
 
 
-@pytest.mark.parametrize(("is_across", "width"), [(True, 7), (False, 9), (False, 90)])
-def test_the_search_meets_a_plain_ridge(is_across, width):
-    """Some heads are tails too. At the larger width the search works in a narrower basis."""
-    rng, tail_width = np.random.default_rng(0), max(width, 9)
-    pairs = np.array([(n, 15 + n) for n in range(20)] + [(n, 35 - n) for n in range(5)])
-    vectors, head_side = rng.normal(3, 2, (60, tail_width)), rng.normal(-1, 5, (36, width))
-    words = [f"w{n}" for n in range(60)]
-    data = Embedded(vectors, pairs, np.ones(60, bool), words, (), head_side, is_across)
-    ranks, quiz = search(data, 0, 5, False, words[36:]).columns["ranks"], Quiz(data, 5, 0)
+@pytest.mark.parametrize("is_across", [True, False])
+def test_the_hits_of_sides_apart_are_a_plain_ridges(is_across, monkeypatch):
+    """Some heads are tails too, and some have two tails."""
+    variants = (Variant(0.0 if is_across else 1.0, 1),)
+    for table in (ladder.RULES, ladder.RULES_ACROSS):
+        monkeypatch.setitem(table, "linear", variants)
+    rng, words = np.random.default_rng(0), [f"w{n:02}" for n in range(80)]
+    pairs = np.array([(n, 30 + n) for n in range(40)] + [(n, 69 - n) for n in range(5)])
+    as_tails = rng.normal(3, 2, (80, 9))
+    as_heads = rng.normal(-1, 1, (80, 9))
+    as_heads[:40] += as_tails[30:70] @ rng.standard_normal((9, 9)) if is_across else as_tails[30:70]
+    relation = relin.Relation("r", [(words[head], words[tail]) for head, tail in pairs])
+    if is_across:
+        model, sides = (words, as_heads), {"tail": {"model": (words, as_tails)}}
+    else:
+        model = words, np.stack([as_heads, as_tails], axis=1)
+        sides = {"head": {"layer": 0}, "tail": {"layer": 1}}
+    found = relin.diagnose(relation, model, **sides)["linear_hits"][0]
 
-    x = unit((head_side - head_side[:20].mean(0)) / head_side[:20].std(0))
-    y = unit((vectors - vectors[36:].mean(0)) / vectors[36:].std(0))
-    alpha = 0.0 if is_across else 1.0
-    variant = searched(is_across).index(Variant(alpha, 1))
-    for turn, held, training in quiz.folds:
-        seen = np.unique(training[:, 0])
-        targets = np.array([y[training[training[:, 0] == head, 1]].mean(0) for head in seen])
-        targets -= 0 if is_across else x[seen]
-        centred = x[seen] - x[seen].mean(0)
-        weight = np.linalg.solve(centred.T @ centred + np.eye(width), centred.T @ targets)
-        for head in held:
-            guess = (x[head] - x[seen].mean(0)) @ weight + targets.mean(0)
-            cosines = y @ (guess + (0 if is_across else x[head]))
-            right = pairs[pairs[:, 0] == head, 1]
-            wrong = np.delete(cosines, [*right, *(range(15) if is_across else [head])])
-            assert ranks[turn][variant][head] == 1 + (wrong > cosines[right].max()).sum()
+    x = unit((as_heads - as_heads[:40].mean(0)) / as_heads[:40].std(0))
+    y, right = unit((as_tails - as_tails.mean(0)) / as_tails.std(0)), []
+    for training, held in (split for turn in (0, 1) for split in splits(pairs, 5, turn)):
+        seen = np.unique(pairs[training, 0])
+        targets = np.array([y[pairs[training & (pairs[:, 0] == h), 1]].mean(0) for h in seen])
+        fit = Ridge(1).fit(x[seen], targets - (0 if is_across else x[seen]))
+        for head in set(pairs[held, 0]):
+            cosines = y @ (fit.predict(x[[head]])[0] + (0 if is_across else x[head]))
+            cosines[head] = cosines[head] if is_across else -np.inf
+            right.append(cosines.argmax() in pairs[pairs[:, 0] == head, 1])
+    assert 0.2 < found == pytest.approx(np.mean(right))
 
 
 @pytest.mark.parametrize("container", ["mapping", "pair", "npz"])
@@ -143,21 +153,23 @@ def test_a_head_at_one_layer_meets_a_tail_at_another(tmp_path):
 
 def test_a_prompts_last_state_and_the_unembedding_are_the_models_own(decoder):
     model = transformers.AutoModelForCausalLM.from_pretrained(decoder).requires_grad_(False)
-    (reading,) = read_all([decoder], {}, Sides(**AT_THE_END))
-    assert reading.layers == [0, 1, 2, 3] and not reading.two_spaces
-    data = Vectors(reading.each_layer()[2], reading.label).subject(LIKES).embedded()
+    (space,) = read_spaces([decoder], {}, Sides(**AT_THE_END))
+    assert space.layers == [0, 1, 2, 3] and not space.two_spaces
+    heads, tails = space.with_prompt(PROMPT).heads[2], space.tails[2]
     for head, tail in LIKES.pairs:
         ids = [WORDS.index(word) for word in f"<s> {PROMPT.format(head)}".split()]
         state = model(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, -1]
-        np.testing.assert_allclose(data.head_side[data.words.index(head)], state, atol=1e-4)
+        np.testing.assert_allclose(heads.embed([head])[0], state, atol=1e-4)
         row = model.lm_head.weight[WORDS.index(tail)]
-        np.testing.assert_array_equal(data.vectors[data.words.index(tail)], row)
+        np.testing.assert_array_equal(tails.embed([tail])[0], row)
     assert not torch.equal(model.lm_head.weight, model.transformer.wte.weight)
 
 
 def test_the_same_reading_in_python_a_command_and_a_notebook(decoder, tmp_path, capsys):
     expected = relin.diagnose(LIKES, decoder, **AT_THE_END)
-    assert "head: template=prompt, pooling=prompt_end; tail: layer=output" in expected["options"][0]
+    assert (
+        f"head: pooling=prompt_end, template={PROMPT}; tail: layer=output" in expected["options"][0]
+    )
     pd.DataFrame(LIKES.pairs, columns=["head", "tail"]).to_csv(tmp_path / "p.csv", index=False)
     flags = "--head-template prompt --head-pooling prompt_end --tail-layer output --csv - --jobs 1"
     command = ["diagnose", str(tmp_path / "p.csv"), "-m", str(decoder), "--prompt", PROMPT]
@@ -171,8 +183,8 @@ def test_the_same_reading_in_python_a_command_and_a_notebook(decoder, tmp_path, 
             LIKES, decoder, template=PROMPT, pooling="prompt_end", tail={"layer": "output"}
         ),
     ]:
-        np.testing.assert_allclose(table[["hits", "auc"]], expected[["hits", "auc"]])
-    assert expected["auc"][0] != relin.diagnose(LIKES, decoder)["auc"][0]
+        np.testing.assert_allclose(table[["hits", "explained"]], expected[["hits", "explained"]])
+    assert expected["explained"][0] != relin.diagnose(LIKES, decoder)["explained"][0]
 
 
 def test_two_sides_that_are_read_alike_are_not_apart(decoder):
@@ -247,9 +259,6 @@ def test_a_loaded_ranker_knows_its_options(decoder, tmp_path, options):
 @pytest.mark.slow
 def test_gpt2_moves_a_country_to_the_prompts_end_at_a_late_layer(bats, hub):
     hub(GPT2)
-    with pytest.warns(relin.RelinWarning, match="same vector"):
-        table = relin.diagnose(
-            relin.load_relations().select("E01"), GPT2, details=True, **AT_THE_END
-        )
+    table = relin.diagnose(relin.load_relations().select("E01"), GPT2, details=True, **AT_THE_END)
     hits = table["hits_by_layer"][0]["linear"]
     assert hits[8] < 0.3 and hits[10] > 0.55

@@ -20,15 +20,6 @@ def test_the_shipped_decoys():
         assert [list(decoy.pairs) for decoy in decoys.select(kind).values()] == lists
 
 
-def test_a_users_folder_of_that_name_is_still_read(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "decoys").mkdir()
-    (tmp_path / "decoys/mine.csv").write_text("head,tail\na,b\n")
-    with pytest.warns(relin.RelinWarning, match="from this folder"):
-        assert list(relin.load_relations("decoys")) == ["mine"]
-    assert "mine" not in relin.decoys()
-
-
 @pytest.mark.slow
 def test_decoys_that_others_made_get_no_rule(reference, hub):
     """The book checks relin's own, in all three models."""

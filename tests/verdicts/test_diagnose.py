@@ -1,5 +1,4 @@
 import io
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -10,16 +9,13 @@ import relin
 from helpers import THREE, one_to_one, random_vectors
 from planted import FORMS, SHAPES, curved_step, named, planted, planted_on
 from relin.cli import main
-from relin.verdicts.diagnosis import Diagnoser
-from relin.verdicts.evidence import HITS
-from relin.verdicts.reading import Reading
 
 PLURALS = relin.load_relations("extension")["I01"]
 SUFFIXED = relin.Relation("suffixed", [(head, f"{head}zorp") for head in PLURALS.heads])
 
 
 def verdicts_of(cases, vocabulary=None):
-    """Of planted relations. All get the same words, so that the controls are computed once."""
+    """Of planted relations, each under the same words."""
     found = []
     for relation, planted_vectors in cases:
         same = one_to_one(len(relation.pairs))
@@ -82,15 +78,12 @@ def test_a_weak_signal_seldom_gets_a_form_that_was_not_planted(form, noise, on_r
     [*((shape, 1, 100) for shape in SHAPES), ("one-to-one", 13, 40), ("one common tail", 13, 40)],
 )
 def test_noise_seldom_gets_a_verdict(shape, layers, seeds):
-    """The controls are the same for each seed, so they come from the cache."""
     relation = relin.Relation("r", SHAPES[shape](100 if layers == 1 else 50))
     found = []
     for seed in range(seeds):
-        noise = [
-            relin.load_embedder(random_vectors(relation, 32, [seed, n])) for n in range(layers)
-        ]
-        run = Diagnoser(relin.load_relations(relation), {"control_seeds": 1}, details=False)
-        found.append(run.rows(Reading(noise))[0]["verdict"])
+        rng = np.random.default_rng(seed)
+        noise = {word: rng.standard_normal((layers, 32)) for word in relation.words}
+        found.append(relin.diagnose(relation, noise, control_seeds=1)["verdict"][0])
     print(f"{shape}, {layers} layers: {Counter(found)}")
     assert np.mean(np.array(found) != "undetected") <= 0.05
 
@@ -101,22 +94,20 @@ def test_pairs_repeated_in_another_spelling_count_once(twins):
     vectors, respell = random_vectors(relation, 16), "{}'".format if "," in twins else str.upper
     repeated = [*relation.pairs, *(tuple(map(respell, pair)) for pair in relation.pairs)]
     copies = {respell(w): vector + 1e-3 * (twins == "nearly one") for w, vector in vectors.items()}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*gives the same vector")
-        row = relin.diagnose(relin.Relation("r", repeated), vectors | copies).iloc[0]
+    row = relin.diagnose(relin.Relation("r", repeated), vectors | copies).iloc[0]
     assert (row["verdict"], row["heads"]) == ("undetected", 40)
-    assert row["auc"] == relin.diagnose(relation, vectors)["auc"][0]
+    assert row["hits_high"] == relin.diagnose(relation, vectors)["hits_high"][0]
     assert "left out 40 of its pairs" in row["note"]
 
 
 def test_related_words_of_two_kinds_are_only_associated():
-    """A clear step and an AUC far above chance, but too much noise to find any one tail."""
+    """A clear step, but too much noise to find any one tail."""
     relation, vectors = planted("offset", noise=4)
     rng = np.random.default_rng(0)
     step = np.mean([vectors[tail] - vectors[head] for head, tail in relation.pairs], axis=0)
     crowd = {f"w{n}": step + 4 * rng.standard_normal(24) for n in range(3000)}
     table = relin.diagnose(relation, vectors | crowd)
-    assert table["verdict"][0] == "associated" and table["auc"][0] > 0.7
+    assert table["verdict"][0] == "associated" and table["hits"][0] < 0.15
     assert "no rule is shown to find one from the other" in relin.describe(table)[0]
 
 
@@ -163,10 +154,13 @@ def test_a_verdict_near_a_threshold_is_unstable():
     assert {row["runner_up"] for row in near} <= {"linear", "associated"}
 
 
-def test_a_table_of_release_0_2_is_still_described():
-    table = relin.diagnose(*planted("offset")).drop(columns=HITS)
-    (text,) = relin.describe(pd.read_csv(io.StringIO(relin.to_csv(table))))
-    assert "an offset. AUC " in text and "diagnose again" in text
+def test_a_stored_table_of_verdicts_is_still_described():
+    """That of the last release had more columns, and one before it had no hits."""
+    table = relin.diagnose(*planted("offset")).assign(auc=1.0, heads_needed=None)
+    stored = pd.read_csv(io.StringIO(relin.to_csv(table)))
+    assert list(relin.describe(stored)) == list(relin.describe(table))
+    with pytest.raises(relin.RelinError, match="Run diagnose again"):
+        relin.describe(stored.drop(columns="hits"))
 
 
 def test_shared_tails_do_not_lift_similarity_to_an_offset():
@@ -190,7 +184,7 @@ class RandomPieces:
 def test_what_the_tokens_give_away_gets_the_verdict_tokens():
     row = relin.diagnose(SUFFIXED, RandomPieces()).iloc[0]
     assert row["verdict"] == "tokens"
-    assert min(row["linear"], row["tokens"], row["spelling"]) > 0.9
+    assert min(row["linear_hits"], row["tokens_hits"], row["spelling_hits"]) > 0.3
 
 
 def test_spelling_and_tokens_are_controls_with_paired_intervals():
@@ -222,19 +216,21 @@ def test_a_transformers_tokens_are_its_tokenizers(tiny):
             assert relin.load_embedder(tiny, **options).tokens(["cat"]) == [expected]
 
 
-def test_the_reading_is_fair_unless_an_option_says_otherwise(tiny):
+def test_words_are_read_as_in_text_unless_an_option_says_otherwise(tiny):
     capitals = relin.load_relations("extension").select("E01").sample(20)
-    fair = relin.diagnose(capitals, tiny, details=True).iloc[0]
-    expected = relin.score(
-        capitals.as_written(), tiny, "heldout", layers="all", leading_space=True, controls=()
-    )
-    assert list(fair["by_layer"]["linear"]) == [0, 1, 2]
-    assert list(fair["by_layer"]["linear"].values()) == pytest.approx(list(expected["value"]))
-    assert (fair["options"], "as written" in fair["source"]) == ("leading_space=True", True)
-
-    own = relin.diagnose(capitals, tiny, layer=1, leading_space=False, as_written=False).iloc[0]
-    assert own["linear"] == pytest.approx(relin.score(capitals, tiny, "heldout", layer=1).value[0])
-    assert (own["layer"], own["options"]) == (1, "")
+    written = capitals.as_written()["E01"]
+    for options, relation, layers, label in [
+        ({}, written, [0, 1, 2], "leading_space=True"),
+        ({"layer": 1, "leading_space": False, "as_written": False}, capitals["E01"], [1], ""),
+    ]:
+        row = relin.diagnose(capitals, tiny, details=True, **options).iloc[0]
+        assert (list(row["hits_by_layer"]["linear"]), row["options"]) == (layers, label)
+        assert set(row["pairs"]) == set(relation.pairs)
+        reading = {"layer": row["layer"], "leading_space": not options}
+        plain = relin.load_embedder(tiny, **reading)
+        words = [*relation.words, *plain.vocabulary()]
+        again = relin.diagnose(relation, (words, plain.embed(words)), as_written=False)
+        assert again["similarity_hits"][0] == row["hits_by_layer"]["similarity"][row["layer"]]
 
 
 def test_a_small_relation_is_told_how_many_heads_it_needs():
@@ -277,7 +273,7 @@ def test_the_command_gives_words_a_table_and_a_figure(tmp_path, monkeypatch, cap
     row = pd.read_csv("t.csv").iloc[0]
     first, _, *lines = capsys.readouterr().out.splitlines()
     assert first.startswith("shift in v.txt: an offset. An offset finds the right word for ")
-    assert f"for {40 * row['hits']:.0f} of 40 new heads" in first
+    assert f"for {40 * row['hits']:g} of 40 new heads" in first
     expected = [[form, f"{row[f'{form}_hits']:.2f}"] for form in FORMS]
     assert [line.split()[:2] for line in lines[:4]] == expected
     assert "  Right: offset 0 h0 → offset 0 t0; " in "\n".join(lines)
@@ -297,7 +293,7 @@ def test_real_models_with_no_option(bats, hub, model):
     assert verdicts["E01"] in ("offset", "linear") and hits["E01"] > 0.5
     assert not verdicts[["L01", "L02"]].isin(FORMS).any()
     assert verdicts["suffixed"] == "tokens"
-    assert table.loc["E01", "linear"] > 0.85 > 0.65 > table.loc["E01", ["spelling", "tokens"]].max()
+    assert table.loc["E01", ["spelling_hits", "tokens_hits"]].max() < 0.25
 
 
 @pytest.mark.parametrize(

@@ -3,39 +3,46 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge as ScikitRidge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import KernelCenterer
 
 import relin
 from helpers import one_to_one, random_relation, random_vectors
 from planted import SHAPES, planted
-from relin.measures import hits
 from relin.measures.heldout import splits
-from relin.measures.hits import Quiz, Retrieval, search, searched
 from relin.measures.ridge import COSINE, Variant
-from relin.scoring.subjects import Lookup, Subject
+from relin.verdicts import ladder
 
 
-def embedded(relation, vectors, candidates=()):
-    return Subject(relation, Lookup(relin.load_embedder(vectors)), candidates).embedded()
+def stacked(layers):
+    return {word: np.stack([layer[word] for layer in layers]) for word in layers[0]}
+
+
+def curve(x, y, new, ridge, gamma):
+    centre = KernelCenterer().fit(rbf_kernel(x, gamma=gamma))
+    model = KernelRidge(alpha=ridge, kernel="precomputed")
+    model.fit(centre.transform(rbf_kernel(x, gamma=gamma)), y - y.mean(axis=0))
+    return y.mean(axis=0) + model.predict(centre.transform(rbf_kernel(new, x, gamma=gamma)))
 
 
 @pytest.mark.parametrize("dim", [6, 120])
-def test_ranks_and_the_blind_guess_equal_a_count(dim, monkeypatch):
-    """The wider vectors are searched in a narrower basis. Heads are tails too, in either case."""
-    monkeypatch.setattr(hits, "BLOCK", 5000)
-    extra = [("h1", "h1"), ("h2", "h3"), ("h4", "H5"), ("h6", "H6")]
+def test_ranks_answers_and_the_blind_guess_equal_a_count(dim, monkeypatch):
+    """Some heads are tails too, in either letter case."""
+    monkeypatch.setattr(ladder, "BLOCK", 5000)
+    extra = [("h1", "h1"), ("h2", "h3"), ("h4", "H5"), ("h6", "H6"), ("h7", "h8"), ("h8", "h7")]
     relation = relin.Relation("r", [*random_relation(2, 25, 9).pairs, *extra])
-    others = [f"w{n}" for n in range(60)]
-    rng = np.random.default_rng(0)
-    vectors = {word: rng.normal(0.5, size=dim) for word in [*relation.words, *others]}
-    vectors |= {"H5": vectors["h5"] + 0.01, "H6": vectors["h6"] + 0.01}
-    data = embedded(relation, vectors, others)
-    found = search(data, 0, 5, False, others[:30]).columns
-
-    unit = data.vectors - np.mean([vectors[word] for word in others[:30]], axis=0)
+    words = [*relation.words, *(f"w{n}" for n in range(60))]
+    unit = np.random.default_rng(0).standard_normal((len(words), dim))
+    for word in ["H5", "H6"]:
+        unit[words.index(word)] = unit[words.index(word.lower())] + 0.1
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    pairs = data.pairs[data.pairs[:, 0] != data.pairs[:, 1]]
+    pairs = np.array([(words.index(h), words.index(t)) for h, t in relation.pairs if h != t])
     heads, blind = sorted(set(pairs[:, 0])), []
+    task = ladder.retrieval_task(relation.pairs, relation.words, relation.words)
+    found = ladder.rank_tails(task, unit[heads].astype("f4"), unit.astype("f4"))
+
     for turn in (0, 1):
         for training, held in splits(pairs, 5, turn):
             seen = pairs[training]
@@ -46,6 +53,9 @@ def test_ranks_and_the_blind_guess_equal_a_count(dim, monkeypatch):
                 Variant(1.0, stretch=2): unit + 2 * (y - x).mean(axis=0),
                 Variant(0.0, 1): ScikitRidge(1).fit(x, y).predict(unit),
                 Variant(1.0, 1): unit + ScikitRidge(1).fit(x, y - x).predict(unit),
+                Variant(1.0, 3, stretch=2): unit + 2 * ScikitRidge(3).fit(x, y - x).predict(unit),
+                Variant(1.0, 0.3, 0.5): unit + curve(x, y - x, unit, 0.3, 0.5),
+                Variant(0.0, 0.1, 2): curve(x, y, unit, 0.1, 2),
             }
             for head in set(pairs[held, 0]):
                 right, row = set(pairs[pairs[:, 0] == head, 1]), heads.index(head)
@@ -55,29 +65,30 @@ def test_ranks_and_the_blind_guess_equal_a_count(dim, monkeypatch):
                     order = [
                         word
                         for word in np.argsort(-unit @ guesses[head])
-                        if word in right or data.words[word].lower() != data.words[head]
+                        if word in right or words[word].lower() != words[head]
                     ]
-                    rank = 1 + [word in right for word in order].index(True)
-                    assert found["ranks"][turn][searched(False).index(variant)][row] == rank
-                    assert turn or found["guesses"][searched(False).index(variant)][row] == order[0]
-    assert Quiz(data, 5, 0).blind().mean() == pytest.approx(np.mean(blind))
+                    place = turn, task.variants.index(variant), row
+                    assert found.ranks[place] == 1 + [word in right for word in order].index(True)
+                    assert found.answers[place] == order[0]
+    assert ladder.blind_guess(task).mean() == pytest.approx(np.mean(blind))
 
 
 def test_the_blind_guess_is_no_worse_than_chance():
     relation = relin.Relation("r", SHAPES["many-to-one"](100))
-    assert Quiz(embedded(relation, random_vectors(relation, 4)), 5, 0).blind().mean() == 0.25
+    assert relin.diagnose(relation, "random:4")["blind_hits"][0] == 0.25
 
 
 def test_explained_is_what_the_mean_step_takes_off_the_held_out_steps():
     relation, vectors = planted("offset", size=40)
-    data = embedded(relation, vectors)
-    unit = data.vectors - data.vectors.mean(axis=0)
+    pairs = np.array([list(map(relation.words.index, pair)) for pair in relation.pairs])
+    unit = np.array([vectors[word] for word in relation.words])
+    unit -= unit.mean(axis=0)
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    steps = unit[data.pairs[:, 1]] - unit[data.pairs[:, 0]]
+    steps = unit[pairs[:, 1]] - unit[pairs[:, 0]]
     left = sum(
         ((steps[held] - steps[training].mean(axis=0)) ** 2).sum()
         for turn in (0, 1)
-        for training, held in splits(data.pairs, 5, turn)
+        for training, held in splits(pairs, 5, turn)
     )
     explained = relin.diagnose(relation, vectors)["explained"][0]
     assert explained == pytest.approx(1 - left / 2 / (steps**2).sum(), abs=1e-4)
@@ -86,32 +97,46 @@ def test_explained_is_what_the_mean_step_takes_off_the_held_out_steps():
 def test_the_layer_that_holds_the_relation_is_chosen():
     relation, vectors = planted("linear", size=60, dim=8, noise=0.1)
     layers = [random_vectors(relation, 8), vectors, random_vectors(relation, 8, 1)]
-    searches = [search(embedded(relation, each), 0, 5, False, ()).columns for each in layers]
-    found = Retrieval(Quiz(embedded(relation, vectors), 5, 0), searches).rung("linear")
-    assert (found.layer, set(found.layers.flat)) == (1, {1})
-    assert found.hits.mean() == found.by_layer[1] > 0.9 > 0.1 > max(found.by_layer[::2])
+    row = relin.diagnose(relation, stacked(layers), details=True).iloc[0]
+    first, second, third = row["hits_by_layer"]["linear"].values()
+    assert row["layer"] == 1 and row["linear_hits"] == second > 0.9 > 0.1 > max(first, third)
 
 
 def test_choosing_a_layer_earns_little_on_noise():
-    """With four tails, chance is 0.25. The best layer on the test heads is far above that."""
+    """With four tails, chance is at most 0.25. The best layer on the test heads is far above."""
     relation, chosen, best = relin.Relation("r", SHAPES["many-to-one"](60)), [], []
     for seed in range(8):
-        layers = [embedded(relation, random_vectors(relation, 32, [seed, n])) for n in range(13)]
-        searches = [search(layer, seed, 5, False, ()).columns for layer in layers]
-        found = Retrieval(Quiz(layers[0], 5, seed), searches).rung("linear")
-        chosen.append(found.hits.mean()), best.append(max(found.by_layer))
+        noise = stacked([random_vectors(relation, 32, [seed, n]) for n in range(13)])
+        row = relin.diagnose(relation, noise, seed=seed, details=True, control_seeds=1).iloc[0]
+        chosen.append(row["linear_hits"]), best.append(max(row["hits_by_layer"]["linear"].values()))
     assert np.mean(chosen) < 0.3 < np.mean(best)
 
 
 def test_a_pairs_reverse_has_no_say_in_its_layer():
     """Each layer holds one pair of twins, and none holds another, so nothing can be foreseen."""
-    relation, searches = relin.Relation("r", SHAPES["symmetric"](20)), []
+    relation, layers = relin.Relation("r", SHAPES["symmetric"](20)), []
     for layer in range(10):
-        vectors = dict(zip(relation.heads, np.eye(20), strict=True))
+        layers.append(vectors := dict(zip(relation.heads, np.eye(20), strict=True)))
         vectors[f"w{2 * layer}"] = vectors[f"w{2 * layer}"] + vectors[f"w{2 * layer + 1}"]
-        searches.append(search(embedded(relation, vectors), 0, 5, False, ()).columns)
-    found = Retrieval(Quiz(embedded(relation, vectors), 5, 0), searches).rung("similarity")
-    assert min(found.by_layer) == pytest.approx(0.1) and found.hits.mean() == 0
+    row = relin.diagnose(relation, stacked(layers), details=True).iloc[0]
+    assert min(row["hits_by_layer"]["similarity"].values()) == pytest.approx(0.1)
+    assert row["similarity_hits"] == 0
+
+
+def test_late_layers_give_one_verdict_whether_or_not_each_is_searched_in_full(
+    tmp_path, monkeypatch
+):
+    from decoders import LIKES, random_decoder
+
+    random_decoder(tmp_path)
+    monkeypatch.setattr("relin.verdicts.candidates.BACKGROUND", 2)
+    monkeypatch.setattr("relin.verdicts.candidates.NEIGHBOURS", 0)
+    parts = [relin.Relation(str(n), LIKES.pairs[n : n + 12]) for n in range(0, 18, 2)]
+    lazy, full = (relin.diagnose(parts, tmp_path, details=True, by_layer=b) for b in (False, True))
+    same = lazy.columns.drop(["hits_by_layer", "bounds_by_layer"])
+    pd.testing.assert_frame_equal(lazy[same], full[same])
+    is_late = full["layer"] > 1.5
+    assert full["candidates"][is_late].min() > 2 * full["candidates"][~is_late].max()
 
 
 def with_decoys_for_tails():
@@ -167,7 +192,11 @@ def test_every_heads_guess_adds_up_to_the_hits():
     row = relin.diagnose(relation, vectors, details=True).iloc[0]
     guesses = pd.DataFrame(row["guesses"])
     assert list(zip(guesses["head"], guesses["tail"], strict=True)) == list(relation.pairs[:-1])
-    assert list(guesses["right"]) == list(guesses["guess"] == guesses["tail"])
+    assert (
+        list(guesses["right"])
+        == list(guesses["hits"] == 1)
+        == list(guesses["guess"] == guesses["tail"])
+    )
     assert 0.3 < guesses["hits"].mean() == pytest.approx(row["hits"]) and row["hits"] < 0.95
     assert list(guesses["unseen"]) == [True] * 38 + [False] * 20
     assert row["unseen_hits"] == pytest.approx(guesses["hits"][:38].mean())
@@ -175,17 +204,22 @@ def test_every_heads_guess_adds_up_to_the_hits():
 
 
 @pytest.mark.slow
-def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub):
-    """Ten neighbours would give these synonyms 0.07 too much at the last layer."""
-    model, synonyms = "openai-community/gpt2", relin.load_relations().select("L08")
-    asked = {"layers": [1, 6, 12], "control_seeds": 1, "details": True}
+@pytest.mark.parametrize(
+    ("model", "names", "layers"),
+    [("openai-community/gpt2", ["L08"], [1, 6, 12]), ("roberta", ["D08", "L08"], [9, 11])],
+)
+def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub, model, names, layers):
+    """Ten neighbours would give up to 0.07 too much at the late layers."""
+    relations = relin.load_relations().select(names)
+    asked = {"layers": layers, "control_seeds": 1, "details": True}
     few, whole = (
-        relin.diagnose(synonyms, model, candidates=more, **asked).iloc[0]
+        relin.diagnose(relations, model, candidates=more, **asked)
         for more in ([], hub(model).vocabulary())
     )
-    assert few["candidates"] < whole["candidates"] / 2
-    for rung in ["similarity", "offset", "linear"]:
-        assert few["hits_by_layer"][rung] == pytest.approx(whole["hits_by_layer"][rung], abs=0.03)
+    assert (few["candidates"] < 0.7 * whole["candidates"]).all()
+    for own, expected in zip(few["hits_by_layer"], whole["hits_by_layer"], strict=True):
+        for rule in ["similarity", "offset", "linear"]:
+            assert own[rule] == pytest.approx(expected[rule], abs=0.03)
 
 
 @pytest.mark.slow

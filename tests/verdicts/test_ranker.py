@@ -32,12 +32,12 @@ def test_it_fits_the_rule_that_the_verdict_names(form, tmp_path):
 
 def test_a_form_can_be_chosen_and_a_curve_has_no_operator():
     relation, vectors = planted("nonlinear")
-    with pytest.warns(relin.RelinWarning, match="is a curve"):
-        operator = relin.Ranker(relation, vectors).operator
-    np.testing.assert_allclose(operator, relin.Ranker(relation, vectors, form="linear").operator)
+    with pytest.raises(relin.RelinError, match="is a curve.*form='linear'"):
+        _ = relin.Ranker(relation, vectors).operator
+    assert relin.Ranker(relation, vectors, form="linear").operator.shape == (24, 48)
     offset = relin.Ranker(relation, vectors, form="offset")
     np.testing.assert_allclose(offset.operator[:, :24], np.eye(24), atol=1e-9)
-    with pytest.raises(relin.RelinError, match="too few heads"):
+    with pytest.raises(relin.RelinError, match="2 heads are too few"):
         relin.Ranker(THREE, "random:4", form="offset")
     with pytest.raises(relin.RelinError, match="lists no vocabulary"):
         relin.Ranker(THREE, "random:4").nearest("a")
@@ -97,6 +97,5 @@ def test_it_takes_many_heads_and_never_answers_with_one():
         alone = ranker.rank(head, candidates)
         pd.testing.assert_frame_equal(rows[["tail", "distance"]].reset_index(drop=True), alone)
         assert head not in set(alone["tail"].str.lower())
-    assert ranker.rank(heads[1], candidates, keep_head=True)["tail"][0] == heads[1]
     by_vector = ranker.nearest(np.array([vectors[head] for head in heads]), 1)
     assert by_vector[["head", "tail"]].values.tolist() == [list(each) for each in enumerate(heads)]
