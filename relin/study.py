@@ -100,9 +100,10 @@ def named(
     words that a model does not know, and if that changes the control, the model has its own.
     """
     models = labels(rows.assign(model=rows["model"].replace(names)))
-    series, widths = models, rows["dim"].astype(str) + "-d"
+    series = models
     for control in controls:
         own = models + f", {control.title}"
+        widths = rows["dim"].astype(str) + "-d"
         shared = {"words": control.title, "width": f"{control.title}, " + widths}
         is_drawn = rows["control"] == control.name
         series = series.mask(is_drawn, shared.get(control.reads, own))

@@ -87,11 +87,12 @@ def _check_outputs(runs: list[Run], project: Path) -> None:
 
 def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
     """By file name, the parts of the manual that follow from the code."""
+    reading = [*Grid.declared("layers"), *(each for each in Reading.declared() if each.flag_names)]
     parts = {
         "usage.txt": usage,
         "parameters.txt": parameter_tables(project),
         "options.txt": option_table(NOTEBOOK_OPTIONS, flags=False),
-        "options-reading.txt": option_table([*Grid.declared("layers"), *Reading.declared()]),
+        "options-reading.txt": option_table(reading),
         "options-loading.txt": option_table(Loading.declared()),
         "options-lre.txt": option_table(options_of(lre)),
         "links.txt": render.repository_links(),

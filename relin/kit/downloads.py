@@ -50,7 +50,9 @@ def controls_in_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """The models' rows of `Study.sweep`, each with the mean and spread of its controls' draws."""
     if not {"control", "relation", "measure", "value", "source"} <= set(rows):
         return rows
-    return beside_controls(restored(rows), lead=None).drop(columns="is_control", errors="ignore")
+    table = beside_controls(restored(rows))
+    leads = table.filter(regex="^over_").columns  # empty, since a download has no resamples
+    return table.drop(columns=["is_control", *leads], errors="ignore")
 
 
 def _number(text: str) -> float:
