@@ -123,7 +123,7 @@ def test_a_pairs_reverse_has_no_say_in_its_layer():
     assert row["similarity_hits"] == 0
 
 
-def test_late_layers_give_one_verdict_whether_or_not_each_is_searched_in_full(
+def test_the_verdict_is_the_same_whether_each_late_layer_is_searched_in_full(
     tmp_path, monkeypatch
 ):
     from decoders import LIKES, random_decoder
