@@ -61,11 +61,10 @@ def test_no_child_outlives_a_killed_parent():
 
 
 @pytest.mark.slow
-def test_what_goes_wrong_on_a_cluster_is_an_error(monkeypatch):
-    import dask
+def test_what_goes_wrong_on_a_cluster_is_an_error():
+    from distributed.config import dask  # with the defaults of distributed
 
     lock = threading.Lock()
-    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 2)
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), cluster_of(1) as cluster:
         workers = Workers(scheduler=cluster.scheduler_address)
         assert os.getpid() not in in_parallel(os.getpid, [()] * 3, workers)
@@ -75,9 +74,21 @@ def test_what_goes_wrong_on_a_cluster_is_an_error(monkeypatch):
             list(in_parallel(lambda n: lock.locked(), FOUR, workers))
         with pytest.raises(WorkersLost, match="KilledWorker"):
             list(in_parallel(os._exit, [(1,)], workers))
-        threading.Timer(3, cluster.close).start()
-        monkeypatch.setattr(parallel, "WORKER_SECONDS", 10)
+
+
+@pytest.mark.slow
+def test_a_lost_or_absent_scheduler_is_an_error(monkeypatch):
+    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 2)
+    program = (
+        "import time; from distributed import LocalCluster\n"
+        "cluster = LocalCluster(1, threads_per_worker=1, processes=False, protocol='tcp', "
+        "host='127.0.0.1', dashboard_address=None)\n"
+        "print(cluster.scheduler_address, flush=True); time.sleep(100)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as cluster:
+        workers = Workers(scheduler=cluster.stdout.readline().decode().strip())
+        threading.Timer(3, cluster.kill).start()
         with pytest.raises(WorkersLost, match="rerun to resume"):
-            list(in_parallel(time.sleep, [(60,)], workers))
+            list(in_parallel(time.sleep, [(60,)] * 4, workers))
     with pytest.raises(relin.RelinError, match="No Dask scheduler answers"):
         list(in_parallel(abs, FOUR, workers))

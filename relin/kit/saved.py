@@ -8,7 +8,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from relin.errors import RelinError
-from relin.scoring.tables import DETAILS, labels
+from relin.scoring.columns import DETAILS
+from relin.scoring.tables import labels
 from relin.study import relation_name
 from relin.verdicts.evidence import VERDICT_DETAILS
 
