@@ -11,7 +11,7 @@ from relin.errors import RelinError
 from relin.scoring.columns import DETAILS
 from relin.scoring.tables import labels
 from relin.study import relation_name
-from relin.verdicts.evidence import VERDICT_DETAILS
+from relin.verdicts.table import VERDICT_DETAILS
 
 Results: TypeAlias = pd.DataFrame | str | os.PathLike
 TEXTS = ["relation", "title", "group", "model", "options", "control", "note", "series", "name"]
