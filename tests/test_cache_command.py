@@ -76,7 +76,7 @@ def test_what_relin_did_not_write_stays(filled, tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("x")
     age(old, 2)
-    (filled / "vectors" / HEX).symlink_to(elsewhere)
+    (filled / "vectors" / HEX[::-1]).symlink_to(elsewhere)
     (link := filled / f"scores/{HEX}.json").symlink_to(mine[0])
     assert main(["cache", "trim", "--max-size", "0"]) == 0
     assert files_in(filled) | files_in(elsewhere) == {*mine, link}
@@ -84,6 +84,7 @@ def test_what_relin_did_not_write_stays(filled, tmp_path):
 
 def test_a_job_whose_cache_is_trimmed_at_every_step_gives_the_same(tiny, cache, monkeypatch):
     expected = relin.diagnose(one_to_one(12), tiny, control_seeds=1)
+    kept.trim()
     read, removed = VectorCache.read, []
 
     def trim_and_read(*arguments):

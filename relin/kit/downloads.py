@@ -50,7 +50,7 @@ def controls_in_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """The models' rows of `Study.sweep`, each with the mean and spread of its controls' draws."""
     if not {"control", "relation", "measure", "value", "source"} <= set(rows):
         return rows
-    return beside_controls(restored(rows), lead=None).drop(columns="is_control", errors="ignore")
+    return beside_controls(restored(rows), lead=False).drop(columns="is_control", errors="ignore")
 
 
 def _number(text: str) -> float:

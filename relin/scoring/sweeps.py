@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -187,7 +186,8 @@ def score(
         >>> table[["measure", "value", "noise"]].values.tolist()
         [['error', 0.0, 0.0]]
     """
-    options = among(locals(), SCORING) | {"seeds": [OneSeed(seed=seed).seed]}
+    options = among(locals(), SCORING)
+    options.update(seeds=[OneSeed(seed=seed).seed])
     if dry_run:
         return _dry_run(relations, models, options)
     rows, failures = scored_rows(
@@ -246,7 +246,8 @@ def compare(
         >>> print(row["low"] < 0 < row["high"])
         True
     """
-    options = among(locals(), SCORING) | {"seeds": [OneSeed(seed=seed).seed], "controls": ()}
+    options = among(locals(), SCORING)
+    options.update(seeds=[OneSeed(seed=seed).seed], controls=())
     chosen, *others = measures_of(measure)
     if others or not chosen.holds_out:
         raise RelinError(f"Expected a held-out measure, such as heldout, got {measure!r:.80}.")
@@ -348,8 +349,9 @@ def scored_rows(
             for own, subject in zip(found, common, strict=True):
                 own[name] = subject, subject
 
-    scores = []
-    for wanted, own_measures in [([None, *controls], chosen), (extra, held_out)]:
+    scores: list[Score] = []
+    parts: list[tuple[Sequence, list]] = [([None, *controls], chosen), (extra, held_out)]
+    for wanted, own_measures in parts:
         for (lookup, own_seeds), own in zip(runs, found, strict=True):
             # A control that is not paired is drawn once for a model, however many seeds that has.
             unpaired_seeds = range(grid.control_seeds if seeds[0] in own_seeds else 0)
@@ -359,8 +361,12 @@ def scored_rows(
                 if control is None or (own and _is_possible(control, lookup))
                 for seed in (own_seeds if control is None or control.paired else unpaired_seeds)
             ]
-            for (plain, widened), draw, measure in product(own.values(), draws, own_measures):
-                scores.append(Score(widened if measure.ranks_candidates else plain, *draw, measure))
+            scores += [
+                Score(widened if measure.ranks_candidates else plain, control, seed, measure)
+                for plain, widened in own.values()
+                for control, seed in draws
+                for measure in own_measures
+            ]
 
     rows = []
     for each, result in zip(scores, compute(scores, settings, workers), strict=True):

@@ -88,11 +88,11 @@ def paired_lead(own: Record, draws: list[Record]) -> tuple[float, float]:
     return interval(np.subtract(own["resamples"], np.mean(theirs, axis=0)))
 
 
-def beside_controls(rows: pd.DataFrame) -> pd.DataFrame:
+def beside_controls(rows: pd.DataFrame, lead: bool = True) -> pd.DataFrame:
     """Return the models' rows, each with its controls' draws folded into columns.
 
-    A control gets its mean and its standard deviation. A paired one also gets the interval of the
-    model's lead over it.
+    A control gets its mean and its standard deviation. With `lead`, a paired one also gets the
+    interval of the model's lead over it.
     """
     if "ties" not in rows:  # then each control's row belongs to the model that it names
         rows = rows.assign(ties=labels(rows).map(digest), paired=False)
@@ -108,7 +108,7 @@ def beside_controls(rows: pd.DataFrame) -> pd.DataFrame:
             name: np.array([own.mean() for own in values]),
             f"{name}_sd": np.array([own.std() for own in values]),
         }
-        if control["paired"].all():
+        if lead and control["paired"].all():
             bounds = np.reshape(list(map(paired_lead, models, draws)), (-1, 2))
             columns[f"over_{name}_low"], columns[f"over_{name}_high"] = bounds.T
         for column, numbers in columns.items():

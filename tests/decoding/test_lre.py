@@ -1,6 +1,7 @@
 """The table, on a decoder that has learnt a relation."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -152,8 +153,8 @@ def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache,
         relin.lre(both, trained)
     table = relin.lre(both, trained)
     assert calls == ["likes", "fewer", "fewer"]
-    for path in [*cache.glob("decoding/*/*"), *cache.glob("scores/*/*")]:
-        path.write_bytes(path.read_bytes().replace(b"true", b"false")[:2000])
+    for path in [*cache.glob("decoding/*/*/*"), *cache.glob("scores/*/*/*")]:
+        path.write_bytes(path.read_bytes().replace(pickle.NEWTRUE, pickle.NEWFALSE))
     pd.testing.assert_frame_equal(relin.lre(both, trained), table)
     monkeypatch.delattr(
         decoder.Decoder, "mean_tangent"

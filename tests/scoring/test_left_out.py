@@ -89,3 +89,12 @@ def test_a_candidate_that_the_model_reads_as_a_word_of_the_relation_steals_no_an
     )
     assert beside[["value", "candidates"]].equals(alone[["value", "candidates"]])
     assert (alone["value"] > 0).all()
+
+
+@pytest.mark.slow
+def test_an_uncased_transformers_unknown_and_repeated_pairs_are_left_out(hub):
+    model = hub("sentence-transformers/all-MiniLM-L6-v2", pooling="mean")
+    pairs = relin.load_relations("extension")["E01"].pairs[:20]
+    more = [(pairs[0][0].upper(), pairs[0][1].upper()), ("\N{SNOWMAN}", "winter")]
+    (note,) = relin.score(relin.Relation("r", [*pairs, *more]), model, "offset")["note"]
+    assert note == "2 of 22 pairs left out (1 with an unknown word, 1 repeating another)"
