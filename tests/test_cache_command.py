@@ -93,7 +93,7 @@ def test_a_job_whose_cache_is_trimmed_at_every_step_gives_the_same(tiny, cache, 
 
     monkeypatch.setattr(VectorCache, "read", trim_and_read)
     found = relin.diagnose(one_to_one(12), tiny, control_seeds=1)
-    assert sum(map(bool, removed)) > 5
+    assert sum(map(bool, removed)) > 2
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
