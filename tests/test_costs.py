@@ -18,7 +18,6 @@ from relin.cli import main
 from relin.decoding import maps
 from relin.embeddings import load_layers, vocabulary
 from relin.embeddings.network import Network
-from relin.embeddings.shards import VectorCache
 
 pytestmark = pytest.mark.filterwarnings("ignore::relin.RelinWarning")
 
@@ -47,9 +46,8 @@ def test_long_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsy
     relin.diagnose(one_to_one(12), tiny, layer=1)
     assert "of memory" not in capsys.readouterr().err
     monkeypatch.setattr(costs, "LONG_SECONDS", 0)
-    monkeypatch.setattr("relin.verdicts.diagnosis.Diagnoser.rows", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        relin.diagnose(one_to_one(12), tiny, layer=1)
+    monkeypatch.setattr("relin.verdicts.diagnosis.judge", lambda *_: 1 / 0)
+    relin.diagnose(one_to_one(12), tiny, layer=1)
     assert "of memory" not in capsys.readouterr().err  # since it is a repeat
     with pytest.raises(ZeroDivisionError):
         relin.diagnose(one_to_one(12), tiny)
@@ -102,10 +100,10 @@ def test_a_model_in_memory_leaves_no_file_behind(tiny, cache, tmp_path, monkeypa
     model = [c.from_pretrained(tiny) for c in (transformers.AutoModel, transformers.AutoTokenizer)]
     layers = load_layers(tuple(model), ["all"])
     layers[0].embed(["cat"])
-    assert list(tmp_path.rglob("*.vectors")) and not cached("vectors")
+    assert list(tmp_path.rglob("*.npy")) and not cached("vectors")
     del layers
     gc.collect()
-    assert not list(tmp_path.rglob("*.vectors"))
+    assert not list(tmp_path.rglob("*.npy"))
 
 
 @pytest.mark.parametrize("kind", ["roberta", "modernbert", "gpt2", "llama"])
@@ -128,7 +126,7 @@ def test_no_block_above_the_highest_layer_is_run(kind, tmp_path, cache, monkeypa
     np.testing.assert_allclose(found[1], expected.mean(axis=0), atol=1e-5)
 
 
-def test_each_word_is_run_once_and_the_last_layers_candidates_only_kept_there(
+def test_each_word_is_run_once_and_the_late_layers_candidates_only_kept_there(
     tmp_path, cache, monkeypatch
 ):
     random_decoder(tmp_path / "m")
@@ -143,11 +141,11 @@ def test_each_word_is_run_once_and_the_last_layers_candidates_only_kept_there(
 
     monkeypatch.setattr(Network, "run", recorded)
     one, other = relin.Relation("a", LIKES.pairs[:12]), relin.Relation("b", LIKES.pairs[6:18])
-    relin.diagnose([one, other], tmp_path / "m", control_seeds=1)
+    relin.diagnose([one, other], tmp_path / "m", control_seeds=1, details=True)
     layers = dict(asked)
     assert len(layers) == len(asked)
     assert {layers[word] for word in one.words + other.words} == {4}
-    assert sum(count == 1 for count in layers.values()) > 10
+    assert sum(count == 2 for count in layers.values()) > 10
 
 
 @pytest.mark.parametrize("is_transformer", [False, True])
@@ -162,21 +160,10 @@ def test_neighbours_found_part_by_part_are_the_nearest(is_transformer, tmp_path,
     vectors = vectors - vectors.mean(axis=0)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     expected = [[words[n] for n in np.argsort(-vectors @ each)[:9]] for each in vectors[:8]]
-    assert list(vocabulary.Vocabulary(model).neighbours(words[:8], 9).values()) == expected
+    assert list(vocabulary.Vocabulary(model, 9).neighbours(words[:8]).values()) == expected
 
 
-def test_held_vectors_give_the_verdict_of_those_that_are_read_again(tiny, tmp_path, monkeypatch):
-    relation, tables, reads = relin.load_relations("extension")["E01"].sample(20), [], []
-    read = VectorCache.read
-    monkeypatch.setattr(VectorCache, "read", lambda *given: reads.append(room) or read(*given))
-    for room in [0, 2**27]:
-        monkeypatch.setenv("RELIN_CACHE", str(tmp_path / str(room)))
-        monkeypatch.setattr("relin.verdicts.diagnosis.HELD_CANDIDATES", room)
-        tables.append(relin.diagnose(relation, tiny))
-    assert tables[0].equals(tables[1]) and reads.count(2**27) < reads.count(0)
-
-
-def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):
+def test_a_word_is_searched_for_once_in_each_file(cache, tmp_path, monkeypatch):
     words = [f"w{n}" for n in range(50)]
     vectors = np.random.default_rng(0).standard_normal((50, 6))
     searched, search = [], vocabulary._nearest
@@ -185,16 +172,16 @@ def test_a_word_is_searched_for_once_in_each_table(cache, monkeypatch):
         searched.append(len(queries))
         return search(queries, *rest)
 
-    def neighbours(table, texts):
-        return vocabulary.Vocabulary(relin.load_embedder((words, table))).neighbours(texts, 4)
+    def neighbours(texts):
+        return vocabulary.Vocabulary(relin.load_embedder(tmp_path / "v.npz"), 4).neighbours(texts)
 
     monkeypatch.setattr(vocabulary, "_nearest", counted)
-    first, second = neighbours(vectors, words[:5]), neighbours(vectors, words[7:2:-1])
-    assert neighbours(vectors, words[:8]) == first | second and searched == [5, 3]
+    np.savez(tmp_path / "v.npz", words=words, vectors=vectors)
+    first, second = neighbours(words[:5]), neighbours(words[7:2:-1])
+    assert neighbours(words[:8]) == first | second and searched == [5, 3]
     assert all(own[0] == word for word, own in second.items())
-    changed = vectors.copy()
-    changed[[40, 41]] = vectors[[41, 40]]  # which leaves the centre, and the first words' vectors
-    neighbours(changed, words[:8])
+    np.savez(tmp_path / "v.npz", words=words, vectors=vectors[[*range(48), 49, 48]])
+    neighbours(words[:8])
     assert searched == [5, 3, 8]
 
 

@@ -44,15 +44,16 @@ def test_a_parsed_table(tmp_path, cache, file):
         np.testing.assert_array_equal(relin.load_embedder(tmp_path / "v.txt").embed(words), vectors)
 
 
-def test_a_transformers_shard(tiny, cache):
+@pytest.mark.parametrize("suffix", [".npy", ".json"])
+def test_a_transformers_shard(tiny, cache, suffix):
     words = [f"w{n:03}" for n in range(100)]
     embedder = relin.load_embedder(tiny)
     expected = embedder.embed(words)
-    (shard,) = cache.rglob("*.vectors")
-    for _ in flips(shard):
-        embedder.weights._caches.clear()  # so that the shard's header is read again
+    shard = set(cache.glob("vectors/*/*/*"))
+    for _ in flips(*(path for path in shard if path.suffix == suffix)):
+        embedder.weights._caches.clear()  # so that the shard's index is read again
         np.testing.assert_allclose(embedder.with_template("{}").embed(words), expected, atol=2e-6)
-        for other in set(shard.parent.glob("*.vectors")) - {shard}:
+        for other in set(cache.glob("vectors/*/*/*")) - shard:
             other.unlink()
 
 

@@ -29,7 +29,7 @@ from relin.verdicts import table
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
 from relin.verdicts.ladder import choose_by_fold, retrieval_task
 from relin.verdicts.rules import name_verdict, weigh
-from relin.verdicts.search import Question, Search, late_layers, texts_of
+from relin.verdicts.search import Search, TaskWithCandidates, late_layers, texts_of
 from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
 from relin.verdicts.table import Row, Verdict
 
@@ -70,7 +70,7 @@ class Diagnosis(Options):
 
 
 @dataclass(frozen=True)
-class Trial:
+class VerdictSettings:
     """How each relation is tested, in whatever model."""
 
     search: Search
@@ -151,13 +151,13 @@ def diagnose(
         'undetected'
     """
     given = dict(locals())
-    asked, settings = Diagnosis.of(given), Settings.of(given)
-    trial = Trial(
-        Search(settings.standardise, Workers.of(given), every_layer=details and by_layer),
+    asked, fitting = Diagnosis.of(given), Settings.of(given)
+    settings = VerdictSettings(
+        Search(fitting.standardise, Workers.of(given), every_layer=details and by_layer),
         controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN),
         checked_texts(candidates),
         asked.control_seeds,
-        settings.folds,
+        fitting.folds,
         OneSeed.of(given).seed,
     )
     source = load_relations(relations)
@@ -169,7 +169,7 @@ def diagnose(
 
     rows, failures, expected = list[Row](), list[str](), list[Cost]()
     for label, space in spaces:
-        run = ModelRun(source, space.redrawn(trial.seed), trial, listed(prompt))
+        run = ModelRun(source, space.redrawn(settings.seed), settings, listed(prompt))
         expected.append(run.cost(label))
         if not DryRun.of(given).dry_run:
             costs.announce(expected[-1:], REMEDY, dry_run=False)
@@ -179,16 +179,16 @@ def diagnose(
             space.release()
     if dry_run:
         return costs.announce(expected, REMEDY, dry_run=True)
-    origin = {"settings": as_text(settings.changed()), "seed": trial.seed}
-    verdicts = table.of_rows(rows, source, origin, trial.controls, details)
+    origin = {"settings": as_text(fitting.changed()), "seed": settings.seed}
+    verdicts = table.of_rows(rows, source, origin, settings.controls, details)
     if failures:
         raise SweepError(failures, verdicts)
     return verdicts
 
 
 def pose(
-    relation: Relation, space: Space, vocabulary: Vocabulary, trial: Trial
-) -> tuple[Row, Question | None]:
+    relation: Relation, space: Space, vocabulary: Vocabulary, settings: VerdictSettings
+) -> tuple[Row, TaskWithCandidates | None]:
     """Find a relation's words in a model, and deal its heads into folds.
 
     It returns what the table says of those words, and the question unless there is none to ask.
@@ -206,27 +206,29 @@ def pose(
             asked.pairs,
             own,
             identities_of(embedder, own),
-            folds=trial.folds,
-            seed=trial.seed,
+            folds=settings.folds,
+            seed=settings.seed,
             two_spaces=space.two_spaces,
         )
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
     words = None if has_sentences(list(tails)) else vocabulary
-    return row, Question(task, find_candidates(own, embedder, words, trial.candidates))
+    return row, TaskWithCandidates(task, find_candidates(own, embedder, words, settings.candidates))
 
 
-def judge(questions: Sequence[Question], space: Space, trial: Trial) -> list[Verdict]:
+def judge(
+    questions: Sequence[TaskWithCandidates], space: Space, settings: VerdictSettings
+) -> list[Verdict]:
     """Search the model and its controls, and give each relation its verdict."""
-    in_model, in_controls = trial.search.in_model(questions, space), {}
-    for control in trial.controls:
+    in_model, in_controls = settings.search.in_model(questions, space), {}
+    for control in settings.controls:
         if control.reads == "untrained" and not space.untrained():
             warn(f"The control {control.name} is not run: relin cannot rebuild {space.label}.")
             continue
-        count = trial.control_seeds if control.seeded else 1
-        draws = range(trial.seed * count, (trial.seed + 1) * count)
+        count = settings.control_seeds if control.seeded else 1
+        draws = range(settings.seed * count, (settings.seed + 1) * count)
         in_controls[control.name] = [
-            trial.search.in_control(questions, space, control, draw) for draw in draws
+            settings.search.in_control(questions, space, control, draw) for draw in draws
         ]
 
     verdicts = []
@@ -235,7 +237,7 @@ def judge(questions: Sequence[Question], space: Space, trial: Trial) -> list[Ver
         hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
         controls = {name: [draw[n] for draw in draws] for name, draws in in_controls.items()}
         evidence = weigh(task, ranks, hits, controls)
-        verdicts.append(Verdict(*name_verdict(evidence, trial.seed), evidence, hits, layers))
+        verdicts.append(Verdict(*name_verdict(evidence, settings.seed), evidence, hits, layers))
     return verdicts
 
 
@@ -243,13 +245,19 @@ class ModelRun:
     """The verdicts of one model. Each is cached once it is reached, so a killed run resumes."""
 
     def __init__(
-        self, relations: RelationSet, space: Space, trial: Trial, prompts: Sequence[str | None]
+        self,
+        relations: RelationSet,
+        space: Space,
+        settings: VerdictSettings,
+        prompts: Sequence[str | None],
     ) -> None:
-        self.trial, self._space = trial, space
+        self.settings, self._space = settings, space
         self.failures: list[tuple[str, str]] = []  #: each a relation's name, and the cause
         self._cases = list(self._each_case(relations, prompts))
         self._rows: dict[int, Row] = {}  #: by case, as far as each is known
-        self._questions: dict[int, Question] = {}  #: by case, those that are left to judge
+        self._questions: dict[
+            int, TaskWithCandidates
+        ] = {}  #: by case, those that are left to judge
         for n in range(len(self._cases)):
             if (key := self._key(n)) and (row := recall("scores", key, space.label.owner)):
                 self._rows[n] = row
@@ -259,12 +267,12 @@ class ModelRun:
     def cost(self, label: str) -> Cost:
         """What the vectors will take. The fitting is quick beside them."""
         seconds = disk = 0.0
-        has_twin = any(control.reads == "untrained" for control in self.trial.controls)
+        has_twin = any(control.reads == "untrained" for control in self.settings.controls)
         texts: dict[Any, tuple[Any, dict[str, None]]] = {}
         for batch in self._batches():
             questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
             readers = [(space, 0, False)]
-            if (late := late_layers(space)) and self.trial.search.is_eager(space):
+            if (late := late_layers(space)) and self.settings.search.is_eager(space):
                 readers.append((space.keeping(late), late[0], True))
             for reader, position, many in readers:
                 sides = reader.heads[position], reader.tails[position]
@@ -312,7 +320,7 @@ class ModelRun:
 
     def _key(self, case: int) -> list[Any] | None:
         relation, space = self._cases[case]
-        parts = [space.key, self.trial.key]
+        parts = [space.key, self.settings.key]
         return [*parts, relation.pairs] if all(parts) else None
 
     def _pose(self, cases: list[int]) -> None:
@@ -323,7 +331,7 @@ class ModelRun:
             vocabulary.neighbours([w for own in sides if not has_sentences(own) for w in own])
         for n in cases:
             try:
-                self._rows[n], question = pose(*self._cases[n], vocabulary, self.trial)
+                self._rows[n], question = pose(*self._cases[n], vocabulary, self.settings)
             except TextRefused as error:
                 self.failures.append((self._cases[n][0].name, str(error)))
             else:
@@ -337,7 +345,7 @@ class ModelRun:
     def _judge(self, batch: list[int]) -> None:
         questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
         try:
-            verdicts = judge(questions, space, self.trial)
+            verdicts = judge(questions, space, self.settings)
         except TextRefused as error:
             if len(batch) == 1:
                 self.failures.append((self._cases[batch[0]][0].name, str(error)))
@@ -346,6 +354,6 @@ class ModelRun:
             return
         for n, question, verdict in zip(batch, questions, verdicts, strict=True):
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
-            self._rows[n] |= table.details(question, verdict, space.layers, self.trial.search)
+            self._rows[n] |= table.details(question, verdict, space.layers, self.settings.search)
             if key := self._key(n):
                 remember("scores", key, self._rows[n], space.label.owner)

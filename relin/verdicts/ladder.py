@@ -47,7 +47,7 @@ RULES_ACROSS = {
 }
 
 
-class Fold(NamedTuple):
+class HeadFold(NamedTuple):
     """Some held-out heads, and what is left to train on. Heads are positions in the task's."""
 
     round: int
@@ -71,7 +71,7 @@ class RetrievalTask:
     main_tails: np.ndarray  #: (heads,) each head's first tail, as a position in `words`
     mutual: np.ndarray  #: (heads,) True where one of a head's pairs also holds in reverse
     reused: np.ndarray  #: the positions in `words` of tails that are heads too
-    folds: list[Fold]
+    folds: list[HeadFold]
     rules: dict[str, tuple[Variant, ...]]
 
     @property
@@ -151,14 +151,14 @@ def _numbered(items: Sequence[Hashable]) -> np.ndarray:
 
 def _fold(
     round: int, held: np.ndarray, right: np.ndarray, as_word: np.ndarray, reused: np.ndarray
-) -> Fold:
+) -> HeadFold:
     """Hold some heads out of training, both as heads and as tails."""
     training, lost = right.copy(), np.flatnonzero(np.isin(reused, as_word[held]))
     training[held] = training[:, reused[lost]] = False
     if len(seen := np.flatnonzero(training.any(axis=1))) < MIN_TRAINING_HEADS:
         raise Undefined("too few pairs are left for training once a fold's heads are removed")
     tails, counts = np.flatnonzero(training.any(axis=0)), training[seen].sum(axis=1)
-    return Fold(round, held, seen, tails, counts, lost)
+    return HeadFold(round, held, seen, tails, counts, lost)
 
 
 class Ranks(NamedTuple):
@@ -214,7 +214,7 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
 
 
 def _training_tails(
-    task: RetrievalTask, fold: Fold, sums: np.ndarray, reused: np.ndarray
+    task: RetrievalTask, fold: HeadFold, sums: np.ndarray, reused: np.ndarray
 ) -> np.ndarray:
     """Each training head's mean tail, from the sums of all its tails less the held-out heads."""
     tails = sums[fold.seen]
@@ -225,7 +225,7 @@ def _training_tails(
     return tails
 
 
-def _weights(task: RetrievalTask, fold: Fold, kernels: dict) -> dict[tuple, np.ndarray]:
+def _weights(task: RetrievalTask, fold: HeadFold, kernels: dict) -> dict[tuple, np.ndarray]:
     """By (γ, ridge): a ridge fit with a free bias, as (held, seen) weights on training targets."""
     weights, count = {}, len(fold.seen)
     for gamma, kernel in kernels.items():
@@ -278,12 +278,12 @@ def _marked(
     return ranks, np.where(ranks == 1, nearest, scores.argmax(axis=2))
 
 
-def rivals(task: RetrievalTask, fold: Fold) -> np.ndarray:
+def rivals(task: RetrievalTask, fold: HeadFold) -> np.ndarray:
     """(held, held): True where the second head's main tail is a wrong answer for the first."""
     return ~task.barred[np.ix_(fold.held, task.main_tails[fold.held])]
 
 
-def _leads(task: RetrievalTask, fold: Fold, to_main: np.ndarray) -> np.ndarray:
+def _leads(task: RetrievalTask, fold: HeadFold, to_main: np.ndarray) -> np.ndarray:
     """(variants, held), from each head's score for each head's main tail."""
     lead = to_main.diagonal(axis1=1, axis2=2)[:, None] - to_main
     wins = ((lead > TIE).astype(np.int8) - (lead < -TIE)) * rivals(task, fold)
@@ -291,7 +291,7 @@ def _leads(task: RetrievalTask, fold: Fold, to_main: np.ndarray) -> np.ndarray:
 
 
 def _steps(
-    task: RetrievalTask, fold: Fold, heads: np.ndarray, sums: np.ndarray, mean: np.ndarray
+    task: RetrievalTask, fold: HeadFold, heads: np.ndarray, sums: np.ndarray, mean: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     own = heads[fold.held]
     tails = sums[fold.held] / task.right[fold.held].sum(axis=1, keepdims=True)

@@ -33,9 +33,9 @@ from relin.relations.relation import prompt_of
 from relin.scoring.controls import controls_of
 from relin.storage import read_arrays
 from relin.verdicts.candidates import asked_pairs, vocabulary_of
-from relin.verdicts.diagnosis import Diagnosis, Trial, judge, pose
+from relin.verdicts.diagnosis import Diagnosis, VerdictSettings, judge, pose
 from relin.verdicts.rules import FORMS
-from relin.verdicts.search import Question, Search, scalings
+from relin.verdicts.search import Search, TaskWithCandidates, scalings
 from relin.verdicts.spaces import Sides, Space, read_spaces
 from relin.verdicts.table import Verdict
 
@@ -172,10 +172,10 @@ class Ranker:
         self._two_spaces = space.two_spaces
         self._curve: Variant | None = None
 
-        trial = Trial(Search(standardise, Workers()), controls_of("tokens"), seed=seed)
-        row, question = pose(relation, space, vocabulary_of(space), trial)
+        settings = VerdictSettings(Search(standardise, Workers()), controls_of("tokens"), seed=seed)
+        row, question = pose(relation, space, vocabulary_of(space), settings)
         if question:
-            (verdict,) = judge([question], space, trial)
+            (verdict,) = judge([question], space, settings)
             variant = self._as_judged(question, verdict, space, form, standardise)
         elif form or space.is_apart or len(space.layers) > 1:
             raise RelinError(
@@ -191,7 +191,7 @@ class Ranker:
 
     def _as_judged(
         self,
-        question: Question,
+        question: TaskWithCandidates,
         verdict: Verdict,
         space: Space,
         form: str | None,

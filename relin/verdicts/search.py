@@ -24,14 +24,14 @@ OTHER_SPACE = 2**48  #: is added to a control's seed for heads in a space of the
 BY_WORD = (CONTROLS["spelling"], CONTROLS["tokens"], CONTROLS["noise"])
 
 
-class Question(NamedTuple):
+class TaskWithCandidates(NamedTuple):
     """A relation as it is put to a model."""
 
     task: RetrievalTask
     candidates: Candidates
 
 
-class Layer(NamedTuple):
+class SearchedLayer(NamedTuple):
     """One relation's search in one layer."""
 
     candidates: list[str]
@@ -47,7 +47,9 @@ class Search:
     #: Whether every layer's own hits are wanted, and not only those of the layers that are chosen.
     every_layer: bool = False
 
-    def in_model(self, questions: Sequence[Question], space: Space) -> list[list[Layer]]:
+    def in_model(
+        self, questions: Sequence[TaskWithCandidates], space: Space
+    ) -> list[list[SearchedLayer]]:
         """Search each layer for each relation.
 
         Most of a transformer's work would go to the further candidates of its late layers. These
@@ -74,7 +76,7 @@ class Search:
         return self.every_layer or len(late_layers(space)) == len(space.layers)
 
     def in_control(
-        self, questions: Sequence[Question], space: Space, control: Control, draw: int
+        self, questions: Sequence[TaskWithCandidates], space: Space, control: Control, draw: int
     ) -> list[Hits]:
         """Search one draw of a control, which may use any rule. It gets the first layer's words."""
         if control.reads == "untrained":
@@ -95,8 +97,12 @@ class Search:
         return [richest(q.task, [own[0]]) for q, own in zip(questions, found, strict=True)]
 
     def _in_layers(
-        self, questions: Sequence[Question], space: Space, positions: Sequence[int], many: bool
-    ) -> list[dict[int, Layer]]:
+        self,
+        questions: Sequence[TaskWithCandidates],
+        space: Space,
+        positions: Sequence[int],
+        many: bool,
+    ) -> list[dict[int, SearchedLayer]]:
         """For each relation, by position, its search in these layers."""
         if not questions or not positions:
             return [{} for _ in questions]
@@ -125,7 +131,7 @@ class Search:
         ranks = list(progress.bar(done, "Searching", count, leave=False, delay=2))
         return [
             {
-                position: Layer(own, each)
+                position: SearchedLayer(own, each)
                 for position, each in zip(positions, ranks[n :: len(lists)], strict=True)
             }
             for n, own in enumerate(lists)
@@ -138,7 +144,7 @@ def late_layers(space: Space) -> list[int]:
 
 
 def texts_of(
-    questions: Sequence[Question], space: Space, many: bool
+    questions: Sequence[TaskWithCandidates], space: Space, many: bool
 ) -> tuple[list[str], list[str]]:
     """All that the heads' side must read, and all that the tails' side must."""
     heads = list(dict.fromkeys(chain(*(each.task.heads for each in questions))))
@@ -159,7 +165,7 @@ def scalings(
     return Scaling.of(heads, True) if is_apart else of_tails, of_tails
 
 
-def richest(task: RetrievalTask, layers: Sequence[Layer]) -> Hits:
+def richest(task: RetrievalTask, layers: Sequence[SearchedLayer]) -> Hits:
     """The hits of the rule that may use any variant."""
     return choose_by_fold(task, [layer.ranks for layer in layers], "nonlinear")
 
@@ -192,7 +198,7 @@ def _rows(rows: Mapping[str, int], texts: Sequence[str]) -> np.ndarray:
     return np.array([rows[text] for text in texts])
 
 
-def _chosen_layers(task: RetrievalTask, layers: Mapping[int, Layer]) -> set[int]:
+def _chosen_layers(task: RetrievalTask, layers: Mapping[int, SearchedLayer]) -> set[int]:
     """The positions that some rule takes, for a fold or for all the heads."""
     ranks = [layer.ranks for layer in layers.values()]
     found = [choose_by_fold(task, ranks, rule) for rule in task.rules]

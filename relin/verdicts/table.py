@@ -11,7 +11,7 @@ from relin.relations import RelationSet
 from relin.scoring.controls import Control
 from relin.verdicts.ladder import Hits, unseen_tails
 from relin.verdicts.rules import FORMS, Evidence
-from relin.verdicts.search import Layer, Question, Search
+from relin.verdicts.search import Search, SearchedLayer, TaskWithCandidates
 from relin.verdicts.spaces import Space
 
 Row = dict[str, Any]
@@ -34,7 +34,7 @@ class Verdict:
     resampled: dict[str, float]  #: the share of resamples of the heads that give each verdict
     evidence: Evidence
     hits: dict[str, Hits]  #: by rule
-    layers: Sequence[Layer]
+    layers: Sequence[SearchedLayer]
 
     @property
     def rule(self) -> str:
@@ -44,7 +44,7 @@ class Verdict:
         return max(self.hits, key=lambda rule: self.hits[rule].right.sum())
 
 
-def verdict_columns(question: Question, verdict: Verdict, layers: Sequence[Any]) -> Row:
+def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
     """Return the verdict, its layer and its hits as one row."""
     evidence, rule = verdict.evidence, verdict.rule
     found, unseen = verdict.hits[rule], unseen_tails(question.task)
@@ -67,7 +67,9 @@ def verdict_columns(question: Question, verdict: Verdict, layers: Sequence[Any])
     }
 
 
-def details(question: Question, verdict: Verdict, layers: Sequence[Any], search: Search) -> Row:
+def details(
+    question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any], search: Search
+) -> Row:
     """Return the columns that hold lists and mappings."""
     task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
     row = {
@@ -83,7 +85,7 @@ def details(question: Question, verdict: Verdict, layers: Sequence[Any], search:
     }
 
 
-def _guesses(question: Question, verdict: Verdict) -> list[Row]:
+def _guesses(question: TaskWithCandidates, verdict: Verdict) -> list[Row]:
     """Each head's answer, in the relation's order. If any round got it wrong, it is that one."""
     task, found = question.task, verdict.hits[verdict.rule]
     unseen, guesses = unseen_tails(task), []

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import tokenizers
 import transformers
 from decoders import LIKES, PROMPT, random_decoder
 from scipy.stats import ortho_group
@@ -106,16 +107,17 @@ def test_each_prompt_gets_a_row_with_its_text(tmp_path, capsys):
     assert main(command) == 1 and "--template prompt" in capsys.readouterr().err
 
 
-def test_nearest_says_what_it_searched(tiny):
+def test_nearest_says_what_it_searched(tmp_path):
+    random_decoder(tmp_path)
     with pytest.warns(relin.RelinWarning, match="words of one token"):
-        relin.Ranker(CAPITALS, tiny, layer=1).nearest("Paris")
+        relin.Ranker(LIKES, tmp_path, layer=1).nearest("h1")
 
 
 def test_the_counts_agree_with_the_examples():
     """Some heads are found in one split into folds, and not in the other."""
     halves = 0
     for seed in range(12):
-        table = relin.diagnose(*planted("offset", seed, 50, noise=0.7), details=True)
+        table = relin.diagnose(*planted("offset", seed, 50, noise=1.2), details=True)
         found = float(re.search(r"([\d.]+) of 50 new", relin.describe(table)[0])[1])
         guesses = pd.DataFrame(table["guesses"][0])
         assert found == guesses["hits"].sum() and (found == 50) == guesses["right"].all()
@@ -201,11 +203,14 @@ def test_in_the_unembedding_a_tail_is_its_first_token_that_says_something(tmp_pa
     folder = tiny_model(tmp_path, "gpt2")
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     model.save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.backend_tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.save_pretrained(folder)
     letters = "abcdefghijklабвгдежзийкл"
     relation = relin.Relation("r", [(f"Z{n}", f"{letter}xy") for n, letter in enumerate(letters)])
     row = relin.diagnose(relation, folder, layer=1, tail={"layer": "output"}).iloc[0]
     assert row["heads_asked"] == 24 and row["verdict"] != "too few"
-    last_byte = transformers.AutoTokenizer.from_pretrained(folder)("б").input_ids[-1]
+    last_byte = tokenizer("б").input_ids[-1]
     tails = relin.load_embedder(folder, layer="output", leading_space=True)
     np.testing.assert_array_equal(tails.embed(["бxy"])[0], model.lm_head.weight[last_byte].detach())
     years = relin.Relation("r", [(f"Z{n}", f"19{n}") for n in range(24)])

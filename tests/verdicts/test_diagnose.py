@@ -148,7 +148,7 @@ def test_the_sentence_gives_the_hits_and_its_doubts():
 
 
 def test_a_verdict_near_a_threshold_is_unstable():
-    tables = [relin.diagnose(*planted("linear", size=40, noise=noise)) for noise in (0.1, 1.3, 1.4)]
+    tables = [relin.diagnose(*planted("linear", size=40, noise=noise)) for noise in (0.1, 1.1, 1.2)]
     clear, *near = (table.iloc[0] for table in tables)
     assert clear["stability"] > 0.95 > 0.85 > min(row["stability"] for row in near)
     assert {row["runner_up"] for row in near} <= {"linear", "associated"}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from decoders import LIKES, random_decoder
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge as ScikitRidge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -123,11 +124,7 @@ def test_a_pairs_reverse_has_no_say_in_its_layer():
     assert row["similarity_hits"] == 0
 
 
-def test_the_verdict_is_the_same_whether_each_late_layer_is_searched_in_full(
-    tmp_path, monkeypatch
-):
-    from decoders import LIKES, random_decoder
-
+def test_the_verdict_is_the_same_whether_each_late_layer_is_searched_in_full(tmp_path, monkeypatch):
     random_decoder(tmp_path)
     monkeypatch.setattr("relin.verdicts.candidates.BACKGROUND", 2)
     monkeypatch.setattr("relin.verdicts.candidates.NEIGHBOURS", 0)
@@ -135,8 +132,8 @@ def test_the_verdict_is_the_same_whether_each_late_layer_is_searched_in_full(
     lazy, full = (relin.diagnose(parts, tmp_path, details=True, by_layer=b) for b in (False, True))
     same = lazy.columns.drop(["hits_by_layer", "bounds_by_layer"])
     pd.testing.assert_frame_equal(lazy[same], full[same])
-    is_late = full["layer"] > 1.5
-    assert full["candidates"][is_late].min() > 2 * full["candidates"][~is_late].max()
+    early, late = (relin.diagnose(parts[0], tmp_path, layer=n)["candidates"][0] for n in (1, 2))
+    assert late > 2 * early
 
 
 def with_decoys_for_tails():
