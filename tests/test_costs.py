@@ -58,6 +58,7 @@ def test_long_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsy
 def test_the_flag_prints_the_cost_and_writes_no_table(command, knowing, tmp_path, capsys):
     pd.DataFrame(LIKES.pairs, columns=["head", "tail"]).to_csv(tmp_path / "p.csv", index=False)
     given = [tmp_path / "p.csv", "-m", knowing, "--prompt", PROMPT, "--csv", tmp_path / "out.csv"]
+    given += ["--template", "prompt"] * (command == "diagnose")
     assert main([*command.split(), *map(str, given), "--dry-run"]) == 0
     assert "of memory and" in capsys.readouterr().out and not (tmp_path / "out.csv").exists()
 

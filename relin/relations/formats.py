@@ -21,10 +21,11 @@ from relin.relations.layout import (
     Layout,
     Place,
     Row,
+    check_first_line,
     names_sides,
     prompts_among,
     refuse_identifiers,
-    settle_first_row,
+    require_first_pair,
 )
 from relin.relations.relation import Relation, tidy
 
@@ -116,7 +117,10 @@ def _read_bats(document: Document, guesses: Guesses) -> list[Relation]:
         # It may be a spreadsheet's export with a header.
         rows = [Row(line, [head, "/".join(tails)]) for line, head, tails in bats.entries(text)]
         if rows and all(row.filled for row in rows):  # or else the malformed line is named below
-            settle_first_row(rows, Columns(0, 1, None, None), place, guesses)
+            if "\t" in text and "/" not in text:  # nothing shows that it is no table
+                require_first_pair(rows, Columns(0, 1, None, None), place)
+            else:
+                check_first_line(rows[0], place, guesses)
     found = bats.parse(text, place.name, place.where, keep_underscores=options.keep_underscores)
     return [bats.annotated_if_bats(found)]
 

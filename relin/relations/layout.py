@@ -28,30 +28,22 @@ SECTIONS = ("relation", "type", "category", "section")  #: They name such a ques
 PREDICATES = ("predicate", "property", "rel", "relationship", "p", "r")
 #: Other columns of a table, which may well hold their own name.
 TABLE_WORDS = ("relation", "group", "prompt", "note", "notes")
-#: Words that name a column far more often than they are a head or a tail.
-TERMS = set(
-    "abbreviation adjective adverb antonym comparative demonym derivation entity gerund gloss "  # noqa: SIM905
-    "holonym hypernym hyponym infinitive inflected inflection lemma meronym negation noun "
-    "paraphrase participle plural preterite singular superlative synonym translation verb".split()
+#: Words that often name a column. A row of these alone may be a header.
+LABELS = set(
+    "abbreviation active adjective adult adverb after animal answer antonym artist author baby "  # noqa: SIM905
+    "base before book brand capital category cause child chinese city class code col color "
+    "colour column company comparative concept continent country cue currency de definition "
+    "demonym derivation derived effect element en english entity es female feminine field first "
+    "food form fr french from fruit gender german gerund gloss habitat head holonym home "
+    "hypernym hyponym infinitive inflected inflection input insect instrument italian item job "
+    "key kind label landmark language left lemma location male masculine meaning member meronym "
+    "name nation nationality negation noun number object occupation opposite original output "
+    "paraphrase parent part participle passive past person place player plural present "
+    "preterite product profession question region relation response right root russian second "
+    "sentence singular sound source spanish species sport state stem subject superlative symbol "
+    "synonym tail target tense term text thing title to tool translation type use value verb "
+    "whole word year young".split()
 )
-#: Words that name a column as often as they are one. A first row of these alone is ambiguous.
-LABELS = TERMS | set(
-    "active adult after animal answer artist author baby base before book brand capital category "  # noqa: SIM905
-    "cause child chinese city class code col color colour column company concept continent "
-    "country cue currency de definition derived effect element en english es female feminine "
-    "field first food form fr french from fruit gender german habitat head home input insect "
-    "instrument italian item job key kind label landmark language left location male masculine "
-    "meaning member name nation nationality number object occupation opposite original output "
-    "parent part passive past person place player present product profession question region "
-    "relation response right root russian second sentence sound source spanish species sport state "
-    "stem subject symbol tail target tense term text thing title to tool type use value whole "
-    "word year young".split()
-)
-#: Marks that can set a header apart from the words below it: a capital, a digit, an underscore,
-#: a space, being one character, and a script other than Latin.
-MARKS = [lambda text: text[:1].isupper()] + [
-    re.compile(mark).search for mark in (r"\d", "_", " ", "^.$", r"[\u0370-\u1dff\u3000-\ud7ff]")
-]
 IDENTIFIER = re.compile(
     r"<?(https?|ftp|urn):\S*|/\w+/\w\S+"  # an address, or a path as in ConceptNet and Freebase
     r"|[A-Za-z]+:[^\s:]\S+|[QP]\d+|[A-Z]+_?\d{5,}"  # dbr:Paris, Wikidata's Q90, UMLS's C0018681
@@ -162,7 +154,8 @@ class Layout(Options):
     )
     header: bool | None = option(
         None,
-        "Whether a table's first row names its columns. By default its words decide.",
+        "Whether a table's first row names its columns. By default relin asks, unless it knows "
+        "the names.",
         kind=bool,
     )
     separator: str | None = option(
@@ -277,47 +270,22 @@ def _is_labels(row: Row, place: Place) -> bool:
     return bool(words) and all({word, word.removesuffix("s")} & labels for word in words)
 
 
-def settle_first_row(rows: list[Row], found: Columns, place: Place, guesses: Guesses) -> None:
-    """Take a first row with no known names for a pair, or ask if it is unlike those below it."""
+def require_first_pair(rows: list[Row], found: Columns, place: Place) -> None:
+    """Ask whether a table's first row is its header, unless a word of it recurs in its column."""
     first, *others = rows
-    if found.relation is not None:
-        names = Counter(row.field(found.relation) for row in rows)
-        if names[first.field(found.relation)] > 1:
-            return
-        if 1 not in [names[row.field(found.relation)] for row in others] and others:
-            raise _header_or_pair(first, place)
-    pair = [first.field(column) for column in (found.head, found.tail)]
-    sides = [{row.field(column) for row in others} for column in (found.head, found.tail)]
-    if (
-        (_is_labels(Row(first.line, pair), place) and pair[1] != f"{pair[0]}s")
-        or len(first.filled) > len(_usually_filled(rows))
-        or any(_heads_numbers(first, others, column) for column in first.filled)
-        or any(_stands_out(word, pair, side) for word, side in zip(pair, sides, strict=True))
-    ):
+    columns = [column for column in (found.head, found.tail, found.relation) if column is not None]
+    if not any(first.field(column) == row.field(column) for row in others for column in columns):
+        raise _header_or_pair(first, place)
+
+
+def check_first_line(first: Row, place: Place, guesses: Guesses) -> None:
+    """Take the first line of a word list, which has no header, for a pair unless it has labels."""
+    if _is_labels(first, place) and first.fields[1] != f"{first.fields[0]}s":
         raise _header_or_pair(first, place)
     guesses.add(
         "no header",
-        f"{place.at(first.line)}: read {first} as a pair. Pass --header if it names the columns, "
-        "or --no-header to confirm.",
-    )
-
-
-def _heads_numbers(first: Row, others: list[Row], column: int) -> bool:
-    """Whether the first row has a word above a column of numbers."""
-    below = [row.field(column) for row in others]
-    return any(below) and are_numbers(below) and not are_numbers([first.field(column)])
-
-
-def _stands_out(word: str, pair: list[str], below: set[str]) -> bool:
-    """Whether a word of the first pair is a term, or is written unlike all the words below it."""
-    if not below or word in below:
-        return False
-    if TERMS & {part.removesuffix("s") for part in re.findall(r"[^\W\d_]+", word.casefold())}:
-        return len(word.split()) < 3  # or else it is a sentence
-    return any(
-        (all(map(has, pair)) and not any(map(has, below)))
-        or (len(below) > 1 and not any(map(has, pair)) and all(map(has, below)))
-        for has in MARKS
+        f"{place.at(first.line)}: read {first} as a pair, since a word list has no header. Pass "
+        "--header if it names the columns, or --no-header to confirm.",
     )
 
 

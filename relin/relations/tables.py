@@ -26,7 +26,7 @@ from relin.relations.layout import (
     find_header,
     prompt_columns,
     prompts_among,
-    settle_first_row,
+    require_first_pair,
     without_repeats,
 )
 from relin.relations.relation import Relation, tidy, tidy_cell
@@ -72,7 +72,7 @@ def from_rows(rows: list[Row], place: Place, layout: Layout, guesses: Guesses) -
             "title", f"{place.at(rows[0].line)}: {rows[0]} has one cell; it is read as a title."
         )
     elif layout.header is None:
-        settle_first_row(body, found, place, guesses)
+        require_first_pair(body, found, place)
     return collect(None, body, found, place, layout, guesses)
 
 

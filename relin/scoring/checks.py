@@ -28,7 +28,7 @@ def warn_of_vectors(models: Sequence[Sequence[RelationInModel]], standardise: bo
         troubles = {
             "unknown": _unknown(lookup, found),
             "twins": _twins(lookup, found),
-            "dominance": "" if standardise else _dominance(lookup, found),
+            "dominance": "" if standardise else _dominant(lookup, found),
             "copy": _copy(label, earlier),
         }
         for kind, message in troubles.items():
@@ -64,11 +64,16 @@ def _twins(lookup: Lookup, found: Sequence[RelationInModel]) -> str:
     return f"{lookup.label} gives the same vector to {_some(twins)}." if twins else ""
 
 
-def _dominance(lookup: Lookup, found: Sequence[RelationInModel]) -> str:
+def _dominant(lookup: Lookup, found: Sequence[RelationInModel]) -> str:
     words = sorted({each.words[row] for each in found for row in np.flatnonzero(each.known)})
+    return dominance(lookup.label, words, lookup.rows(words)) if words else ""
+
+
+def dominance(label: Label, words: Sequence[str], vectors: np.ndarray) -> str:
+    """What to say if a few dimensions or words dominate these vectors, or else nothing."""
     if len(words) < ENOUGH:
         return ""
-    vectors = lookup.rows(words).astype(float)
+    vectors = vectors.astype(float)
     variances, lengths = np.sort(vectors.var(axis=0)), np.linalg.norm(vectors, axis=1)
     few, total, median = variances[-FEW_DIMENSIONS:].sum(), variances.sum(), np.median(lengths)
     if len(variances) >= ENOUGH and few > MOST_VARIANCE * total:
@@ -80,12 +85,13 @@ def _dominance(lookup: Lookup, found: Sequence[RelationInModel]) -> str:
     else:
         return ""
     return (
-        f"In {lookup.label} {cause}, which can hide a relation. To weigh all dimensions alike, "
+        f"In {label} {cause}, which can hide a relation. To weigh all dimensions alike, "
         "pass --standardise (standardise=True in Python)."
     )
 
 
 def _copy(label: Label, earlier: Label) -> str:
+    """What to say of two models that gave the same vectors."""
     if earlier.model == label.model:
         return ""
     return (

@@ -11,7 +11,7 @@ from relin import costs
 from relin.costs import Cost, DryRun
 from relin.embeddings import Model
 from relin.embeddings.checkpoint import DeviceMap
-from relin.embeddings.embedder import checked_texts, identities_of
+from relin.embeddings.embedder import checked_texts, identities_of, vectors_of
 from relin.embeddings.models import READING
 from relin.embeddings.reading import Layer
 from relin.embeddings.vocabulary import Vocabulary
@@ -23,6 +23,7 @@ from relin.parallel import Workers
 from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.relation import MAX_HEADS, prompt_of
 from relin.relations.sources import AS_WRITTEN
+from relin.scoring.checks import dominance
 from relin.scoring.controls import Control, Controls, controls_of
 from relin.storage import code_digest, recall, remember, versions
 from relin.verdicts import table
@@ -35,7 +36,8 @@ from relin.verdicts.table import Row, Verdict
 
 MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads, and more would add little.
 BATCH = 20  #: So many relations share each reading of a layer, and are then cached.
-REMEDY = "Ask for fewer layers (--layer), relations (--relation) or heads (--sample)."
+SEARCH_BYTES = 2**16  #: roughly, at a 7B model's width, what one search holds for each candidate
+REMEDY = "Ask for fewer layers (--layer), relations (--relation), heads (--sample) or jobs."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +183,7 @@ def diagnose(
         return costs.announce(expected, REMEDY, dry_run=True)
     origin = {"settings": as_text(fitting.changed()), "seed": settings.seed}
     verdicts = table.of_rows(rows, source, origin, settings.controls, details)
+    table.warn_of_copies(verdicts)
     if failures:
         raise SweepError(failures, verdicts)
     return verdicts
@@ -285,7 +288,9 @@ class ModelRun:
             except TextRefused:  # the run reports it, for its own relation alone
                 continue
             seconds, disk = seconds + own_seconds * (1 + has_twin), disk + own_disk * (1 + has_twin)
-        memory = costs.used_memory() + min(disk, costs.BATCH_BYTES)
+        largest = max((len(own.candidates.many) for own in self._questions.values()), default=0)
+        searches = self.settings.search.workers.count * SEARCH_BYTES * largest
+        memory = costs.used_memory() + min(disk, costs.BATCH_BYTES) + searches
         note = "Fitting takes more time, and so does a late layer if it is chosen."
         return Cost(label, seconds, memory, disk, note)
 
@@ -352,6 +357,11 @@ class ModelRun:
             for n in batch if len(batch) > 1 else []:  # one relation must not lose the others
                 self._judge([n])
             return
+        if len(space.layers) == 1 and not space.is_apart and not self.settings.search.standardise:
+            # With a choice of layers, one that a few dimensions dominate is not chosen.
+            words = questions[0].task.words
+            if message := dominance(space.label, words, vectors_of(space.tails[0], words)):
+                warn(message)
         for n, question, verdict in zip(batch, questions, verdicts, strict=True):
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
             self._rows[n] |= table.details(question, verdict, space.layers, self.settings.search)

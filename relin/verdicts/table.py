@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relin.errors import warn
 from relin.relations import RelationSet
 from relin.scoring.controls import Control
 from relin.verdicts.ladder import Hits, unseen_tails
@@ -136,3 +137,14 @@ def of_rows(
     table = pd.DataFrame([row | origin for row in rows], columns=columns, dtype=object)
     # A layer is a number, "input" or None, which no narrower type holds.
     return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
+
+
+def warn_of_copies(verdicts: pd.DataFrame) -> None:
+    """Warn of two models whose steps agree to the last digit, as two names for one model's do."""
+    named = verdicts[verdicts["revision"] != ""].dropna(subset="explained")
+    groups = named.groupby(["relation", "explained"])["model"].unique()
+    for first, second, *_ in dict.fromkeys(tuple(models) for models in groups if len(models) > 1):
+        warn(
+            f"{second} gives the same vectors as {first}, so their rows are one result and not "
+            "two. Are they two names for the same weights?"
+        )

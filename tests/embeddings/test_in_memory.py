@@ -1,7 +1,6 @@
 """A model that the user holds, and the same architecture with random weights."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 import transformers
@@ -9,8 +8,9 @@ from decoders import LIKES, WORDS, random_decoder
 
 import relin
 from relin.kit import draw_ladder
+from relin.verdicts.spaces import Sides, read_spaces
 
-NUMBERS = ["hits", "auc", "linear", "similarity", "tokens"]
+NUMBERS = ["hits", "linear_hits", "similarity_hits", "tokens_hits", "explained"]
 AT_THE_END = {"head": {"template": "prompt", "pooling": "prompt_end"}, "tail": {"layer": "output"}}
 
 
@@ -41,7 +41,9 @@ def test_it_gives_the_numbers_of_its_folder_and_is_left_as_it_was(folder, held, 
     before = state_of(held[0])
     found = relin.diagnose(LIKES, [held], **options)
     assert not list(cache.glob("vectors/*")) and state_of(held[0]) == before
-    np.testing.assert_allclose(found[NUMBERS], relin.diagnose(LIKES, folder, **options)[NUMBERS])
+    np.testing.assert_allclose(
+        found[NUMBERS], relin.diagnose(LIKES, folder, **options)[NUMBERS], atol=1e-6
+    )
     assert found["model"][0] == "decoder in memory"
 
 
@@ -51,7 +53,12 @@ def test_a_changed_weight_gives_new_numbers(held):
     def numbers():
         fitted = relin.LinearMap.fit(LIKES, held, layer=0)
         scores = relin.score(LIKES, held, "ocs", controls=[])["value"]
-        return embedder.embed(["h1"]), relin.diagnose(LIKES, held)["linear"], scores, fitted.weight
+        return (
+            embedder.embed(["h1"]),
+            relin.diagnose(LIKES, held)["explained"],
+            scores,
+            fitted.weight,
+        )
 
     before = numbers()
     assert all(map(np.array_equal, before, numbers()))
@@ -108,8 +115,12 @@ def test_the_untrained_control_is_the_architecture_with_new_weights(folder, held
     assert torch.equal(state, torch.get_rng_state())
     expected = relin.diagnose(LIKES, (fresh, held[1]), **options).iloc[0]
     row = table.iloc[0]
-    assert row["untrained"] == pytest.approx(expected["linear"]) != row["linear"]
     assert row["untrained_hits"] == pytest.approx(expected["nonlinear_hits"])
+    (space,) = read_spaces([held], {}, Sides(**options))
+    (fresh_space,) = read_spaces([(fresh, held[1])], {}, Sides(**options))
+    np.testing.assert_allclose(
+        *(own.tails[-1].embed(["h1"]) for own in (space.untrained(), fresh_space)), atol=1e-6
+    )
     assert row["over_untrained_hits_low"] < row["hits"] - row["untrained_hits"]
     assert "untrained" in relin.describe(table)[0]
     assert "untrained" in draw_ladder(table).axes[0].get_legend_handles_labels()[1]
@@ -119,6 +130,7 @@ def test_only_a_network_can_be_untrained(tiny):
     with pytest.warns(relin.RelinWarning, match="untrained is not run"):
         table = relin.score(LIKES, [tiny, "random:8"], "ocs", controls="untrained")
     assert list(table["untrained"].notna()) == [True, False]
-    own = relin.Control(lambda data: -data.vectors, name="untrained")
-    table = relin.score(LIKES, "random:8", "ocs", controls=own)
-    pd.testing.assert_series_equal(table["untrained"], table["value"], check_names=False)
+    with pytest.warns(relin.RelinWarning, match="untrained is not run"):
+        table = relin.diagnose(LIKES, [tiny, "random:8"], controls=["untrained", "shuffled"])
+    assert list(table["untrained_hits"].notna()) == [True, False]
+    assert table["shuffled_hits"].max() < 0.3

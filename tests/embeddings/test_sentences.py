@@ -115,8 +115,10 @@ def test_a_static_model(tiny, tmp_path):
     relation = relin.load_relations("extension")["I01"]
     vectors = SentenceTransformer(str(tmp_path)).encode(list(relation.words))
     found, expected = (relin.diagnose(relation, m) for m in [tmp_path, (relation.words, vectors)])
-    np.testing.assert_allclose(found[["hits", "auc"]], expected[["hits", "auc"]], atol=0.02)
-    assert found["tokens"][0] > 0.9 > expected["tokens"][0]
+    np.testing.assert_allclose(
+        found[["hits", "explained"]], expected[["hits", "explained"]], atol=0.02
+    )
+    assert found["tokens_hits"][0] > 0.3 > expected["tokens_hits"][0]
 
 
 def test_a_sentence_model_with_an_adapter(model, tmp_path):

@@ -26,8 +26,9 @@ def folder(tmp_path):
 
 def test_a_folder_of_headerless_files_warns_once(tmp_path):
     for number in range(27):
-        name, text = ("csv", "bee,hive\n") if number % 2 else ("txt", "bee\thive\n")
-        (tmp_path / f"r{number:02}.{name}").write_text(text)
+        (tmp_path / f"r{number:02}.txt").write_text(
+            "bee hive\n" if number % 2 else "bee\tcomb/hive"
+        )
     with pytest.warns(relin.RelinWarning, match="r00.txt, line 1.*--no-header.*26 more") as caught:
         assert len(relin.load_relations(tmp_path)) == 27
     assert len(caught) == 1

@@ -210,20 +210,18 @@ def test_an_unknown_header_above_triples_is_asked_about(save):
     assert read(path, relation_column=2, header=True) == BY_RELATION
 
 
-@pytest.mark.parametrize(
-    "pairs",
-    [
-        HOMES,
-        (("Peru", "Lima"), ("Costa Rica", "San José"), ("Chile", "Santiago")),
-        (("ice cream", "milk"), *HOMES),
-        (("year", "years"), ("cat", "cats")),
-        (("cat", "animal"), ("oak", "tree")),
-        (("run", "verb"), ("cat", "noun"), ("eat", "verb")),
-    ],
-)
-def test_plain_pairs_need_no_header(save, pairs):
-    with pytest.warns(relin.RelinWarning, match="as a pair"):
-        assert read(save(pairs)) == {"r": pairs}
+@pytest.mark.parametrize("name", ["r.csv", "r.txt"])
+def test_a_header_of_ordinary_words_is_not_taken_for_a_pair(save, name):
+    pairs = (("Flu", "Fever"), ("Measles", "Rash"), ("Asthma", "Wheeze"))
+    path = save([("Disease", "Symptom"), *pairs], name)
+    refusal(path, "line 1.*--header or --no-header")
+    assert read(path, header=True) == {"r": pairs}
+    assert read(save(pairs, name), header=False) == {"r": pairs}
+
+
+def test_a_first_row_whose_word_recurs_is_a_pair(save):
+    pairs = (("run", "verb"), ("cat", "noun"), ("eat", "verb"))
+    assert read(save(pairs)) == {"r": pairs}
 
 
 def test_a_broken_first_pair_is_no_title(save):

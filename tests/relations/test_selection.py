@@ -136,8 +136,8 @@ def test_known_names_decide_in_any_order(load, names):
 
 
 def test_such_names_can_still_be_a_pair(load):
-    with pytest.warns(relin.RelinWarning, match="as a pair"):
-        assert ("input", "output") in load("r.csv", "hot,cold\ninput,output\nwet,dry")["r"]
+    found = load("r.csv", "hot,cold\ninput,output\nwet,dry", header=False)
+    assert ("input", "output") in found["r"]
 
 
 def test_a_comma_in_one_word_makes_no_table(load):

@@ -52,9 +52,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, variant, separato
         assert load(VARIANTS[variant].replace(",", separator))["pairs"].pairs == PAIRS
 
 
-def test_without_a_header_the_first_row_is_a_pair_and_that_is_said(load):
-    with pytest.warns(relin.RelinWarning, match="read 'null, nan' as a pair"):
-        assert load(BODY)["pairs"].pairs == PAIRS
+def test_without_a_header_the_first_row_is_asked_about(load):
+    with pytest.raises(relin.RelinError, match="'null, nan' could name the columns"):
+        load("null,nan\nbee,hive\n")
     with warnings.catch_warnings(action="error"):
         assert load(BODY, header=False)["pairs"].pairs == PAIRS
 
