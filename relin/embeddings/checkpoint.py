@@ -8,13 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from relin.embeddings.architectures import WITH_OWN_EMBEDDING, was_moved
-from relin.embeddings.hub import (
-    ALIASES,
-    WHOLE_WEIGHTS,
-    Folder,
-    Repository,
-    read_settings,
-)
+from relin.embeddings.hub import ALIASES, WHOLE_WEIGHTS, Folder, Repository, read_settings
 from relin.errors import RelinError
 from relin.options import Options, listed, option
 from relin.storage import Owner, code_digest, remembered
@@ -140,9 +134,6 @@ class Checkpoint:
         if self.is_sentence_model:
             self.subfolder, kind = _first_module(self.origin.path / "modules.json")
             self.is_static = kind.endswith(STATIC_MODULES)
-            # Its loader, like the tokenizer's, would go on without a file that fails to arrive.
-            self.origin.has("config_sentence_transformers.json")
-            self.has("sentence_bert_config.json")
         self.has_adapter = self.has("adapter_config.json")
         if self.has_adapter:
             self.base = self._base_of_adapter()

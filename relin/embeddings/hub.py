@@ -1,26 +1,19 @@
 """Where a model's files are: in a folder, or in one commit on the Hugging Face hub.
 
-Each has an exact revision. An outage of the hub is told from a wrong name.
+huggingface_hub resolves a revision, keeps the commit's list of files, and falls back to what it has
+downloaded. This module tells an outage from a wrong name, and does not wait for a hub that is down.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from relin import progress
 from relin.errors import RelinError, Unavailable, suggest
-from relin.storage import (
-    CONNECT_SECONDS,
-    digest,
-    file_digest,
-    recall,
-    remember,
-)
+from relin.storage import CONNECT_SECONDS, digest, file_digest
 
 #: The paper's transformers, pinned so that their short names always mean the same weights.
 ALIASES = {
@@ -31,6 +24,14 @@ ALIASES = {
 ENTRY_FILES = ("config.json", "adapter_config.json", "modules.json")
 INDEX_FILES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 WHOLE_WEIGHTS = ("model.safetensors", "pytorch_model.bin", *INDEX_FILES)
+#: Small files that change a vector. A loader would go on without one that fails to arrive, so they
+#: are downloaded first.
+SETTINGS = [
+    *ENTRY_FILES,
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.json", "vocab.txt", "merges.txt", "tekken.json", "chat_template.jinja"),
+    *("config_sentence_transformers.json", "sentence_bert_config.json", "[0-9]*_*/*.json"),
+]
 #: Logs and results, which no loader reads. They may change in a model's folder while it is used.
 NOT_LOADED = (".log", ".out", ".err", ".csv", ".md", ".ipynb", ".png", ".pdf")
 
@@ -85,12 +86,6 @@ class Folder:
         return paths + _shards(self.path)
 
 
-def has_weights(folder: Path) -> bool:
-    """Whether there are weights of any kind, with every shard that their index names."""
-    some = any(folder.rglob("*.safetensors")) or any(folder.rglob("*.bin"))
-    return some and all(shard.is_file() for shard in _shards(folder))
-
-
 def read_settings(path: Path, kind: type = dict) -> Any:
     """One of a model's JSON files, which holds a value of this kind."""
     try:
@@ -115,50 +110,30 @@ class Repository:
     """One commit of a hub model. While the hub is down, what was downloaded is used."""
 
     def __init__(self, name: str, revision: str | None) -> None:
-        from huggingface_hub import errors
-
         self.location = name
-        try:
-            self.path = self._snapshot(revision)
-        except errors.RevisionNotFoundError:
-            raise RelinError(f"The model {name!r} has no revision {revision!r}.") from None
-        except Exception as error:
-            if is_outage(error):
-                raise unavailable(name, "the Hugging Face hub stopped answering") from None
-            if isinstance(error, errors.HFValidationError) or _status(error):
-                raise _unknown(name, revision) from None
-            raise
+        with _explained(name, revision):
+            self.path = _snapshot(name, revision)
         self.revision = self.path.name
+        self._files = _listed_files(name, self.revision)
+        if not any(map(self.has, ENTRY_FILES)):
+            raise _unknown(name, revision)
 
     def has(self, file: str) -> bool:
         """Whether the commit has this file, which is then downloaded."""
-        from huggingface_hub import try_to_load_from_cache
+        from huggingface_hub import hf_hub_download
 
-        cached = try_to_load_from_cache(self.location, file, revision=self.revision)
-        if cached is not None:  # a path, or the library's note that there is no such file
-            return isinstance(cached, str)
-        key = [self.location, self.revision, file]
-        if recall("absent", key):
-            return False
-        if self._outage:
-            if (self.path / ".gitattributes").exists():  # it comes with a whole download
-                return False
+        if (self.path / file).is_file():
+            return True
+        if self._files is None and not (self.path / ".gitattributes").exists():  # a whole download
             raise Unavailable(
                 f"relin cannot tell whether {self.location} has {file}, which would change its "
-                f"vectors: {self._outage}. Run once while the hub answers. If you know that it has "
-                f"no such file, give its folder as the model: {self.path}"
+                "vectors. Run once while the Hugging Face hub answers. If you know that it has no "
+                f"such file, give its folder as the model: {self.path}"
             )
-        try:
-            self._download(file, self.revision)
-        except Exception as error:
-            if _status(error) == HTTPStatus.NOT_FOUND:
-                remember("absent", key, True)
-                return False
-            if is_outage(error):
-                raise unavailable(self.location, f"its {file} did not arrive") from None
-            if _status(error):
-                raise _unknown(self.location, self.revision) from None
-            raise
+        if file not in (self._files or ()):
+            return False
+        with _explained(self.location, self.revision):
+            hf_hub_download(self.location, file, **self.arguments())
         return True
 
     def arguments(self) -> dict[str, Any]:
@@ -166,59 +141,79 @@ class Repository:
         return {"revision": self.revision, "local_files_only": bool(_outage(self.location))}
 
     def awaits_weights(self) -> bool:
-        """Whether the hub has, or may have, weights that are not here.
+        """Whether the hub has weights that are not here.
 
         transformers takes a file that fails to arrive for one that does not exist.
         """
-        if has_weights(self.path):
-            return False
-        answers = (_ask(self.location, file, self.revision) for file in WHOLE_WEIGHTS)
-        return any(s is None or s == HTTPStatus.OK or _is_temporary(s) for s in answers)
+        is_listed = any(file in WHOLE_WEIGHTS for file in self._files or ())
+        return is_listed and not _has_weights(self.path)
 
-    @cached_property
-    def _outage(self) -> str | None:
-        return _outage(self.location)
 
-    def _snapshot(self, revision: str | None) -> Path:
-        """The commit's folder in the hub's cache."""
-        cached = self._entry(revision, offline=True)
-        pinned = re.fullmatch(r"[0-9a-f]{40}", revision or "")
-        if cached and has_weights(cached) and (pinned or self._outage):
-            return cached
-        if self._outage:
-            partly = ", and only a part of the model is here" if cached else ""
-            raise unavailable(self.location, self._outage + partly)
-        if found := self._entry(revision, offline=False):
-            return found
-        raise _unknown(self.location, revision)
+def _snapshot(name: str, revision: str | None) -> Path:
+    """Return the commit's folder in the hub's cache, with all its `SETTINGS` in it."""
+    from huggingface_hub import errors, snapshot_download
 
-    def _entry(self, revision: str | None, offline: bool) -> Path | None:
-        from huggingface_hub import errors
+    def download(offline: bool) -> Path:
+        options: dict[str, Any] = {"allow_patterns": SETTINGS, "local_files_only": offline}
+        return Path(snapshot_download(name, revision=revision, **options))
 
-        for file in ENTRY_FILES:
-            try:
-                return self._download(file, revision, offline).parent
-            except errors.EntryNotFoundError as error:  # a mirror's plain 404 is one too
-                if not offline and _status(error) != HTTPStatus.NOT_FOUND:
-                    raise
-        return None
+    downloaded = None
+    with suppress(errors.LocalEntryNotFoundError):
+        if _has_weights(folder := download(offline=True)):
+            downloaded = folder
+    is_commit = re.fullmatch(r"[0-9a-f]{40}", revision or "")
+    if downloaded and is_commit and _listed_files(name, downloaded.name):
+        return downloaded  # a commit cannot change, so the hub is not asked
+    if not (outage := _outage(name)):
+        return download(offline=False)
+    if downloaded:
+        return downloaded
+    raise unavailable(name, f"{outage}, and the whole model is not here")
 
-    def _download(self, file: str, revision: str | None, offline: bool = False) -> Path:
-        from huggingface_hub import hf_hub_download
 
-        with _quiet():
-            path = hf_hub_download(self.location, file, revision=revision, local_files_only=offline)
-        return Path(path)
+def _listed_files(name: str, commit: str) -> set[str] | None:
+    """Return the names of a commit's files, if the hub's cache has their list."""
+    from huggingface_hub import errors, get_cached_repo_tree
+
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return {file.path for file in get_cached_repo_tree(name, revision=commit)}
+    return None
+
+
+def _has_weights(folder: Path) -> bool:
+    """Whether there are weights of any kind, with every shard that their index names."""
+    some = any(folder.rglob("*.safetensors")) or any(folder.rglob("*.bin"))
+    return some and all(shard.is_file() for shard in _shards(folder))
+
+
+@contextmanager
+def _explained(name: str, revision: str | None) -> Iterator[None]:
+    """Download small files with no progress bar, and tell an outage from a wrong name."""
+    from huggingface_hub import errors, utils
+
+    try:
+        with utils.disable_progress_bars():
+            yield
+    except errors.RevisionNotFoundError:
+        raise RelinError(f"The model {name!r} has no revision {revision!r}.") from None
+    except Exception as error:
+        if is_outage(error):
+            raise unavailable(name, "some of its files did not arrive") from None
+        if isinstance(error, errors.HFValidationError) or _status(error):
+            raise _unknown(name, revision) from None
+        raise
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether a download failed for a reason that may pass, and not for a wrong name."""
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
     if status := _status(error):
-        return _is_temporary(status)
+        busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
     # The HTTP client's package differs between versions of huggingface_hub.
     return any(
-        type(cause).__module__.startswith("httpx")
-        or type(cause).__name__ == "LocalEntryNotFoundError"
+        isinstance(cause, LocalEntryNotFoundError) or type(cause).__module__.startswith("httpx")
         for cause in _causes(error)
     )
 
@@ -231,30 +226,17 @@ def unavailable(name: str, reason: str) -> Unavailable:
 
 
 def _outage(name: str) -> str | None:
-    """What is wrong with the hub, if anything."""
-    status = _ask(name, "config.json")
-    if status is None:
-        return "the Hugging Face hub cannot be reached"
-    if _is_temporary(status):
-        return f"the Hugging Face hub is busy or down (HTTP {status})"
-    return None
-
-
-def _ask(name: str, file: str, revision: str | None = None) -> int | None:
-    """The hub's HTTP status for a file, asked once. A download would retry for half a minute."""
+    """Say what is wrong with the hub, if anything. It is asked once, where a download retries."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    url = hf_hub_url(name, file, revision=revision)
     try:
-        get_hf_file_metadata(url, timeout=CONNECT_SECONDS)
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=CONNECT_SECONDS)
     except Exception as error:  # the classes of a failed connection vary with the HTTP client
-        return _status(error)
-    return HTTPStatus.OK
-
-
-def _is_temporary(status: int) -> bool:
-    busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        if not (status := _status(error)):
+            return "the Hugging Face hub cannot be reached"
+        if is_outage(error):
+            return f"the Hugging Face hub is busy or down (HTTP {status})"
+    return None
 
 
 def _unknown(name: str, revision: str | None) -> RelinError:
@@ -283,18 +265,3 @@ def _status(error: BaseException) -> int | None:
         if status := getattr(getattr(cause, "response", None), "status_code", None):
             return status
     return None
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep the hub's progress bars out of a redirected log."""
-    from huggingface_hub import utils
-
-    hide = not progress.watched() and not utils.are_progress_bars_disabled()
-    if hide:
-        utils.disable_progress_bars()
-    try:
-        yield
-    finally:
-        if hide:
-            utils.enable_progress_bars()

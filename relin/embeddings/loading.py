@@ -128,7 +128,6 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     if checkpoint.has_adapter and checkpoint.has("tokenizer_config.json"):
         origin = checkpoint.origin
     with from_origin(checkpoint, origin) as where, sound_vocabulary(checkpoint):
-        origin.has("tokenizer.json")  # so that one that fails to arrive is noticed
         tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
         mend_tokenizer(tokenizer, checkpoint, origin, where)

@@ -266,7 +266,6 @@ class SentenceModel:
         options, device = loading.weight_options(checkpoint), loading.chosen_device(checkpoint)
         origin = checkpoint.origin
         with loading.from_origin(checkpoint, origin) as where, loading.sound_vocabulary(checkpoint):
-            checkpoint.has("tokenizer.json")  # so that one that fails to arrive is noticed
             self.model = SentenceTransformer(
                 checkpoint.location,
                 device=None if device is None else str(device),

@@ -1,6 +1,7 @@
 """Downloads, against a local stand-in for the Hugging Face hub."""
 
 import hashlib
+import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +10,7 @@ import numpy as np
 import peft
 import pytest
 import transformers
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from tiny_models import edit_json, mistral
 
 import relin
@@ -25,12 +26,9 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
     def do_HEAD(self):
-        name, _, rest = self.path[1:].partition("/resolve/")
-        status, body = 404, b""
-        if name in self.server.models:
-            file = self.server.models[name] / rest.partition("/")[2]
-            if file.is_file():
-                status, body = 200, file.read_bytes()
+        body = self.content(self.path.partition("?")[0])
+        status, body = (404, b"") if body is None else (200, body)
+        self.server.asked.append(self.path)
         for ending, fault in self.server.faults.items():
             if self.path.endswith(ending):
                 status, body = fault, b""
@@ -41,6 +39,22 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         return body
 
+    def content(self, path):
+        """A file, the list of a model's files, or its commit. None if there is no such thing."""
+        organisation, model, *rest = path.removeprefix("/api/models")[1:].split("/")
+        if not (folder := self.server.models.get(name := f"{organisation}/{model}")):
+            return None
+        if rest[1:2] not in ([], ["main"], [COMMIT]):
+            return None
+        if rest[:1] == ["resolve"]:
+            file = folder.joinpath(*rest[2:])
+            return file.read_bytes() if file.is_file() else None
+        files = [
+            {"type": "file", "path": file.name, "size": file.stat().st_size, "oid": COMMIT}
+            for file in folder.iterdir()
+        ]
+        return json.dumps(files if rest[:1] == ["tree"] else {"id": name, "sha": COMMIT}).encode()
+
     def log_message(self, *_):
         pass
 
@@ -48,7 +62,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tiny, tmp_path, cache, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.models, server.faults = {"org/tiny": tiny}, {}
+        server.models, server.faults, server.asked = {"org/tiny": tiny}, {}, []
         server.url = f"http://127.0.0.1:{server.server_port}"
         # The library reads HF_ENDPOINT and HF_HUB_CACHE once, when it is imported.
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
@@ -69,7 +83,7 @@ def cat(model):
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [("", 429), ("", 503), ("modules.json", 429), ("safetensors", 503), ("tokenizer.json", 429)],
+    [("", 429), ("", 503), ("revision/main", 429), ("safetensors", 503), ("tokenizer.json", 429)],
 )
 def test_an_outage_is_unavailable(server, status, ending):
     server.faults = {ending: status}
@@ -86,8 +100,9 @@ def test_an_outage_on_the_command_line(server, tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def test_a_model_that_has_no_weights_is_no_outage(server):
-    server.faults = {"safetensors": 404}
+def test_a_model_that_has_no_weights_is_no_outage(server, tiny, tmp_path):
+    server.models["org/tiny"] = shutil.copytree(tiny, tmp_path / "bare")
+    (tmp_path / "bare/model.safetensors").unlink()
     with pytest.raises(relin.RelinError, match="Cannot load the model"):
         cat("org/tiny")
 
@@ -98,17 +113,32 @@ def test_a_wrong_name_is_no_outage(server):
     assert not isinstance(caught.value, relin.Unavailable)
 
 
+def test_a_wrong_revision_is_no_outage(server):
+    cat("org/tiny")
+    with pytest.raises(relin.RelinError, match="at revision 'mian'"):
+        relin.load_embedder("org/tiny", revision="mian")
+
+
+def test_a_downloaded_commit_asks_the_hub_nothing(server):
+    cat("org/tiny")
+    server.asked.clear()
+    relin.load_embedder("org/tiny", revision=COMMIT).embed(["cat"])
+    assert not server.asked
+
+
 @pytest.mark.filterwarnings("error::relin.errors.RelinWarning")
-def test_a_downloaded_model_works_in_an_outage(server, tiny):
+def test_a_downloaded_model_works_in_an_outage(server, tiny, cache):
     online = relin.load_embedder("org/tiny")
     online.embed(["dog"])
-    server.faults = {"": 503}
+    shutil.rmtree(cache)  # the hub's own cache is enough
+    server.faults, server.asked = {"": 503}, []
     assert relin.load_embedder("org/tiny").label == online.label
+    assert len(server.asked) == 1  # it is not asked again and again
     assert online.label.revision == COMMIT
     np.testing.assert_array_equal(cat("org/tiny"), cat(tiny))
 
 
-@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json"])
+@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json", "tokenizer_config.json"])
 def test_a_half_downloaded_model_is_unavailable_until_the_hub_is_back(server, tmp_path, file):
     relin.load_embedder("org/tiny").embed(["dog"])
     next(tmp_path.glob(f"hub/*/snapshots/*/{file}")).unlink()
@@ -119,10 +149,10 @@ def test_a_half_downloaded_model_is_unavailable_until_the_hub_is_back(server, tm
     assert cat("org/tiny").shape == (1, 16)
 
 
-def test_a_model_that_may_lack_its_modules_is_unavailable(server, cache):
+def test_a_model_that_may_lack_its_modules_is_unavailable(server):
     """transformers downloads a sentence-transformers model without them."""
-    cat("org/tiny")
-    shutil.rmtree(cache)
+    for file in server.models["org/tiny"].iterdir():
+        hf_hub_download("org/tiny", file.name)
     server.faults = {"": 503}
     with pytest.raises(relin.Unavailable, match="whether org/tiny has modules.json") as caught:
         cat("org/tiny")
