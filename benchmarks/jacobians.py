@@ -68,7 +68,7 @@ def measure(way: str, device: str) -> Result:
 
     torch.set_num_threads(1)
     decoder = LanguageModel.named(MODEL, device=device).decoder
-    model, ((ids, position),) = decoder.stack.model, decoder.tokenize(FRAME.template, [HEAD])
+    model, ((ids, position),) = decoder.whole, decoder.prompt_tokens(FRAME.template, [HEAD])
     ways: dict[str, Callable[[], Any]] = {
         "one pass": lambda: decoder.mean_tangent([(FRAME.template, HEAD)], LAYERS).jacobians,
         "by layer": lambda: np.array([by_layer(model, ids, position, n) for n in LAYERS]),

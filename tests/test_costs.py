@@ -112,7 +112,7 @@ def test_a_model_in_memory_leaves_no_file_behind(tiny, cache, tmp_path, monkeypa
 def test_no_block_above_the_highest_layer_is_run(kind, tmp_path, cache, monkeypatch):
     embedder = relin.load_embedder(folder := tiny_model(tmp_path / "m", kind), layer=1)
     embedder.embed(["warm"])
-    first, second = embedder.weights.network._blocks
+    first, second = embedder.weights.network.blocks
     rows = {first: [], second: []}
     for block in rows:
 
@@ -217,7 +217,7 @@ def test_a_device_map_gives_the_same_maps_and_scores(knowing, tmp_path, monkeypa
     monkeypatch.setenv("RELIN_CACHE", str(tmp_path / "other"))
     pd.testing.assert_frame_equal(relin.lre(LIKES, knowing, device_map=placed), expected)
     fitted = relin.LinearMap.fit(LIKES, knowing, layer=0, device_map=placed)
-    assert any(weight.is_meta for weight in fitted._model.decoder.stack.model.parameters())
+    assert any(weight.is_meta for weight in fitted._model.decoder.whole.parameters())
     np.testing.assert_allclose(fitted.weight, Plain(knowing).affine(EXAMPLES, 0)[0], atol=1e-4)
 
 

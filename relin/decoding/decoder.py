@@ -4,33 +4,31 @@ A `template` is a prompt with its examples, and with one {} for the head.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
-)
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from relin import progress
-from relin.decoding.surgery import Stack, not_a_decoder, overflows
 from relin.embeddings import architectures, loading
+from relin.embeddings.architectures import Hook, Traits
 from relin.embeddings.checkpoint import Checkpoint
-from relin.embeddings.prefixes import Prefix
-from relin.embeddings.reading import Reading, TextReader, batches
+from relin.embeddings.network import TEST_PREFIX, Network, alike
+from relin.embeddings.prefixes import Prefix, configured
+from relin.embeddings.reading import LEAD, Reading, batches
 from relin.errors import RelinError
 
 LOGITS_PER_BATCH = 2**24
 #: Rows of the Jacobian × tokens × width in one chunk of the pass, which bounds its memory.
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**23
-#: Spaces and a part of a character, which start a number or a Chinese word and tell nothing of it.
-LEAD, LONGEST_LEAD = re.compile(" *\ufffd*"), 4
+#: The most tokens in a lead: the spaces and the part of a character that start a number or a
+#: Chinese word, and tell nothing of it.
+LONGEST_LEAD = 4
 #: After a tail, these make it the start of another word or number.
 GOES_ON = re.compile(r"[\w\ufffd]|[-'’.,]\w")
 
@@ -60,33 +58,26 @@ class Prompted(NamedTuple):
         return as_array(torch.stack([states[place] for states, place in pairs]))
 
 
-class Decoder:
-    """A loaded decoder with its tokenizer."""
+class Decoder(Network):
+    """A network with the head that predicts the next token.
+
+    Whatever follows the last block (a norm, a projection, the unembedding, a cap on the logits) is
+    run by the model itself. So its last layer is z, which has not yet been through that norm.
+    """
+
+    width: int  #: of z
+    _block_output: Any = None  #: an example of what a block returns, which a skipped one imitates
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
-        model, missing = loading.load_model(checkpoint, _causal_class, attn_implementation="eager")
-        if model.get_output_embeddings() is None:
+        super().__init__(checkpoint)
+        if loading.was_saved_headless(self.whole, checkpoint):
             raise RelinError(
-                f"{checkpoint.name} predicts no token. Expected it with its unembedding, as "
-                "AutoModelForCausalLM loads it."
+                f"{self.name} predicts no token: it was saved as "
+                f"{self.whole.config.architectures[0]}. Expected it with its unembedding."
             )
-        self.tokenizer = loading.load_tokenizer(checkpoint)
-        with loading.running(checkpoint):
-            self.stack = Stack(model, checkpoint.name)
-        loading.refuse_missing(missing, model, checkpoint)
-        if loading.was_saved_headless(model, checkpoint):
-            raise RelinError(
-                f"{checkpoint.name} predicts no token: it was saved as "
-                f"{model.config.architectures[0]}. Expected it with its unembedding."
-            )
-        loading.refuse_rounded_attention(model.base_model, checkpoint)
-        limit = architectures.max_tokens(model, self.tokenizer)
-        self.reader = TextReader(self.tokenizer, checkpoint.name, limit)
-        self.reader.start_decoder(model.config)
         self.reader.closing = []  # the answer comes next, and not the end of the text
 
-    def tokenize(self, template: str, heads: Sequence[str]) -> list[tuple[list[int], int]]:
+    def prompt_tokens(self, template: str, heads: Sequence[str]) -> list[tuple[list[int], int]]:
         """The tokens of each head's prompt, and the position of the head's last one."""
         texts = self.reader.read(heads, Reading(template=template))
         return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
@@ -108,13 +99,13 @@ class Decoder:
         self, prompts: Sequence[tuple[str, str]], layers: Sequence[int], lead: bool = False
     ) -> Tangent:
         """The mean over some templates, each with its head. The sum stays on the model's device."""
-        width, states, finals, biases = self.stack.width, [], [], []
+        width, states, finals, biases = self.width, [], [], []
         with loading.running(self.checkpoint):
-            total = torch.zeros(len(layers), width, width, device=self.stack.device)
+            total = torch.zeros(len(layers), width, width, device=self.device)
         for template, head in progress.bar(prompts, "Jacobians", leave=False, delay=1):
             ids, position = self.example(template, head, lead)
             with loading.running(self.checkpoint):
-                backward = Backward(self.stack, ids, position, layers)
+                backward = Backward(self, ids, position, layers)
                 biases.append(as_array(backward.final - backward.add_to(total)))
             states.append(as_array(backward.states))
             finals.append(as_array(backward.final))
@@ -125,7 +116,7 @@ class Decoder:
 
     def example(self, template: str, head: str, lead: bool) -> tuple[list[int], int]:
         """The tokens at whose end a Jacobian is taken, and the position of the head's last one."""
-        ((ids, position),) = self.tokenize(template, [head])
+        ((ids, position),) = self.prompt_tokens(template, [head])
         return ids + (self.read(template, [head], [], lead).leads[0] if lead else []), position
 
     @torch.no_grad()
@@ -137,30 +128,29 @@ class Decoder:
         With `lead`, any space or part of a character with which the model starts its answer is
         added to the prompt.
         """
-        whole, positions = zip(*self.tokenize(template, heads), strict=True)
+        whole, positions = zip(*self.prompt_tokens(template, heads), strict=True)
         hidden: dict[int, dict[int, torch.Tensor]] = {layer: {} for layer in layers}
 
         def keep(layer: int, rows: list[int], states: torch.Tensor) -> torch.Tensor:
             hidden[layer].update(zip(rows, states, strict=True))
             return states
 
-        final = np.empty((len(heads), self.stack.width), dtype=np.float32)
+        final = np.empty((len(heads), self.width), dtype=np.float32)
         leads: list[list[int]] = [[] for _ in heads]
-        with loading.running(self.checkpoint):
-            longest = max(map(len, whole)) + lead * LONGEST_LEAD
-            prefix = self.stack.prefix(commonprefix(whole)[: min(positions)], longest)
+        longest = max(map(len, whole)) + lead * LONGEST_LEAD
+        prefix = self.shared_prefix(commonprefix(whole)[: min(positions)], longest)
         rest, waiting = [ids[prefix.length :] for ids in whole], list(range(len(heads)))
         while waiting:
             with loading.running(self.checkpoint):
                 for batch, ids in self._batches([rest[row] for row in waiting]):
                     rows = [waiting[n] for n in batch]
                     hooks = {layer: partial(keep, layer, rows) for layer in layers}
-                    final[rows] = as_array(self.stack.run(ids, prefix, hooks)[:, -1])
+                    final[rows] = as_array(self.final_states(ids, prefix, hooks)[:, -1])
             self._require_finite(final)
             tokens = self.answers(final[waiting]).tolist() if lead else []
             asked, waiting = waiting, []
             for row, token in zip(asked, tokens, strict=False):
-                has_room = prefix.length + len(rest[row]) < self.reader.max_tokens
+                has_room = prefix.length + len(rest[row]) < self.max_tokens
                 if has_room and self._is_lead(whole[row], [*leads[row], token]):
                     leads[row].append(token)
                     rest[row].append(token)
@@ -191,16 +181,16 @@ class Decoder:
                 new[row] += [] if is_last else [token]
                 text = self._text_after(ids[: len(ids) - len(lead)], lead + new[row]).lstrip(" ")
                 longest = max(len(tail.encode()) for tail in tails[row]) + LONGEST_LEAD
-                is_last |= length >= self.reader.max_tokens or len(new[row]) > longest
+                is_last |= length >= self.max_tokens or len(new[row]) > longest
                 match, is_open = _tail_in(text + "\n" * is_last, wanted[row])
                 found[row] = wanted[row][match] if match else None
                 if is_last or not is_open:
                     del new[row]
-            final = np.empty((len(new), self.stack.width), dtype=np.float32)
+            final = np.empty((len(new), self.width), dtype=np.float32)
             texts = [reading.ids[row] + tokens for row, tokens in new.items()]
             with loading.running(self.checkpoint):
                 for rows, batch in self._batches(texts):
-                    final[rows] = as_array(self.stack.continued(batch, reading.prefix)[:, -1])
+                    final[rows] = as_array(self._continued(batch, reading.prefix)[:, -1])
             self._require_finite(final)
         return found
 
@@ -210,13 +200,15 @@ class Decoder:
     ) -> np.ndarray:
         """z for each of these rows of the reading, once its s is replaced by a row of `states`."""
         final = np.empty_like(states, dtype=np.float32)
+        skipped = layer if reading.prefix.length and self._skipping_keeps_states else 0
         with loading.running(self.checkpoint):
             for rows, ids in self._batches([reading.ids[head] for head in heads]):
                 hidden = torch.stack([reading.hidden[layer][heads[row]] for row in rows])
                 places = [reading.places[heads[row]] for row in rows]
                 hidden[range(len(rows)), places] = torch.from_numpy(states[rows]).to(hidden)
                 hooks = {layer: partial(_replace, hidden)}
-                final[rows] = as_array(self.stack.run(ids, reading.prefix, hooks, layer)[:, -1])
+                edited = self.final_states(ids, reading.prefix, hooks, skipped)
+                final[rows] = as_array(edited[:, -1])
         self._require_finite(final)
         return final
 
@@ -242,7 +234,7 @@ class Decoder:
     @torch.no_grad()
     def generate(self, template: str, head: str, layer: int, step: np.ndarray, count: int) -> str:
         """The likeliest token at each turn after a head's prompt, once `step` is added to s."""
-        ((ids, position),) = self.tokenize(template, [head])
+        ((ids, position),) = self.prompt_tokens(template, [head])
 
         def moved(hidden: torch.Tensor) -> torch.Tensor:
             hidden = hidden.clone()
@@ -250,15 +242,117 @@ class Decoder:
             return hidden
 
         new: list[int] = []
-        while len(new) < min(count, self.reader.max_tokens - len(ids)):
+        while len(new) < min(count, self.max_tokens - len(ids)):
             with loading.running(self.checkpoint):
-                text = torch.tensor([ids + new], device=self.stack.device)
-                final = as_array(self.stack.run(text, Prefix(), {layer: moved})[:, -1])
+                text = torch.tensor([ids + new], device=self.device)
+                final = as_array(self.final_states(text, Prefix(), {layer: moved})[:, -1])
             self._require_finite(final)
             if (token := int(self.answers(final)[0])) == self.tokenizer.eos_token_id:
                 break
             new.append(token)
         return self._text_after(ids, new)
+
+    def shared_prefix(self, ids: Sequence[int], longest: int) -> Prefix:
+        """Run the start of some texts once. It is empty if the model must read them whole."""
+        return self._prefix(ids if longest <= self.window and self.shares_prefix else [])
+
+    def final_states(
+        self, ids: torch.Tensor, prefix: Prefix, hooks: Mapping[int, Hook] = {}, skipped: int = 0
+    ) -> torch.Tensor:
+        """The states after the last block, of tokens that follow the prefix.
+
+        If the first blocks are `skipped`, a hook must supply the states that enter the next.
+        """
+        final: list[torch.Tensor] = []
+
+        def keep(states: torch.Tensor) -> torch.Tensor:
+            final.append(states)
+            return states
+
+        with (
+            architectures.after(self.blocks[-1], keep),
+            architectures.skipping(self.blocks[:skipped], self._block_output),
+            nullcontext() if prefix.length else self._unfused_attention(),
+        ):
+            self._forward(ids, prefix, hooks, use_cache=False)
+        return final[0]
+
+    def _load(self) -> tuple[Any, list[str]]:
+        choose = architectures.decoder_class
+        model, missing = loading.load_model(self.checkpoint, choose, attn_implementation="eager")
+        if model.get_output_embeddings() is None:
+            raise RelinError(
+                f"{self.name} predicts no token. Expected it with its unembedding, as "
+                "AutoModelForCausalLM loads it."
+            )
+        return model, missing
+
+    def _probe(self) -> Traits:
+        """Also make sure that z alone decides the next token, and note the form of z."""
+        traits, ids, outputs = super()._probe(), self._test_texts(), list[Any]()
+        if not traits.causal:
+            raise architectures.not_a_decoder(self.name)
+        with (
+            self.blocks[-1].register_forward_hook(lambda _, __, output: outputs.append(output)),
+            self._unfused_attention(),
+        ):
+            logits = self.whole(input_ids=ids, use_cache=False).logits
+        self._block_output = outputs[0]
+        final = self.final_states(ids, Prefix())
+        self.width = final.shape[-1]
+        if not alike(self._logits_of(final[1]), logits[1]):
+            raise RelinError(
+                f"relin cannot read the blocks of {self.name!r}. Expected the last block's state "
+                "alone to decide the next token."
+            )
+        return traits
+
+    def _states(self, ids: torch.Tensor, prefix: Prefix, every: bool = True) -> list[Any]:
+        """Return the states that maps are made of: those that enter each block, and then z."""
+        found = []
+
+        def keep(states: torch.Tensor) -> torch.Tensor:
+            found.append(states)
+            return states
+
+        hooks = dict.fromkeys(range(len(self.blocks)), keep) if every else {}
+        final = self.final_states(ids, prefix, hooks)
+        return [*found, final]
+
+    @cached_property
+    def _skipping_keeps_states(self) -> bool:
+        def resumed(ids: torch.Tensor, prefix: Prefix) -> dict[int, torch.Tensor]:
+            last = len(self.blocks) - 1
+            entering = self._states(ids, prefix)[last]
+            return {-1: self.final_states(ids, prefix, {last: lambda _: entering}, skipped=last)}
+
+        return self._keeps_states(resumed, TEST_PREFIX)
+
+    @contextmanager
+    def _unfused_attention(self) -> Iterator[None]:
+        """Attend in a way that has a batched backward pass. Torch's plain one is in float32."""
+        kind = architectures.unfused_attention(self.whole)
+        with (
+            configured(self.whole.config, "_attn_implementation", kind),
+            sdpa_kernel(SDPBackend.MATH),
+        ):
+            yield
+
+    def _continued(self, ids: torch.Tensor, prefix: Prefix) -> torch.Tensor:
+        """As `final_states`, for texts that may have outgrown the window of a shared prefix."""
+        if prefix.ids is None or prefix.length + ids.shape[1] <= self.window:
+            return self.final_states(ids, prefix)
+        return self.final_states(torch.cat([prefix.ids.expand(len(ids), -1), ids], dim=1), Prefix())
+
+    def _logits_of(self, final: torch.Tensor) -> torch.Tensor:
+        """The next token's logits, from (n, d) states after the last block."""
+        ids = torch.zeros(len(final), 1, dtype=torch.long, device=self.device)
+        # After any hook of the user's, which has already had its effect on `final`.
+        with (
+            architectures.skipping(self.blocks, self._block_output),
+            architectures.after(self.blocks[-1], lambda states: final[:, None].to(states)),
+        ):
+            return self.whole(input_ids=ids, use_cache=False).logits[:, 0]
 
     def _spelled(self, words: Collection[str]) -> tuple[list[int], dict[str, list[int]]]:
         """The tokens of some text, and those of each word where it follows that text."""
@@ -277,16 +371,16 @@ class Decoder:
     def _logits(self, final: np.ndarray) -> Iterator[torch.Tensor]:
         for part in torch.from_numpy(final).split(LOGITS_PER_BATCH // len(self.tokenizer)):
             with torch.no_grad(), loading.running(self.checkpoint):
-                logits = self.stack.logits(part)
+                logits = self._logits_of(part)
             yield logits
 
     def _batches(self, texts: list[list[int]]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        for rows in batches(range(len(texts)), lambda row: len(texts[row]), self.stack.device):
-            yield rows, torch.tensor([texts[row] for row in rows], device=self.stack.device)
+        for rows in batches(range(len(texts)), lambda row: len(texts[row]), self.device):
+            yield rows, torch.tensor([texts[row] for row in rows], device=self.device)
 
     def _require_finite(self, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
-            raise overflows(self.checkpoint.name, self.checkpoint.loading.dtype)
+            raise self.checkpoint.not_finite()
 
 
 def _tail_in(text: str, tails: Collection[str]) -> tuple[str | None, bool]:
@@ -305,17 +399,6 @@ def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return new
 
 
-def _causal_class(config: Any, name: str) -> Any:
-    if getattr(config, "is_encoder_decoder", False):
-        raise not_a_decoder(name)
-    has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-    if not has_own_class and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-        return AutoModelForImageTextToText  # a decoder beside an encoder of images
-    if not has_own_class and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise not_a_decoder(name)
-    return AutoModelForCausalLM
-
-
 class Backward:
     """One text's forward pass, from which backward passes give rows of all layers' Jacobians.
 
@@ -323,10 +406,10 @@ class Backward:
     """
 
     def __init__(
-        self, stack: Stack, ids: Sequence[int], position: int, layers: Sequence[int]
+        self, decoder: Decoder, ids: Sequence[int], position: int, layers: Sequence[int]
     ) -> None:
-        prefix = stack.prefix(ids[:position], len(ids))
-        rest = torch.tensor([ids[prefix.length :]], device=stack.device)
+        prefix = decoder.shared_prefix(ids[:position], len(ids))
+        rest = torch.tensor([ids[prefix.length :]], device=decoder.device)
         place = position - prefix.length
         states, nudges = {}, {}
 
@@ -340,12 +423,12 @@ class Backward:
 
         with torch.enable_grad():
             hooks = {layer: partial(nudge, layer) for layer in layers}
-            self._output = stack.run(rest, prefix, hooks)[0, -1]
-        self._nudges, self._device = [nudges[layer] for layer in layers], stack.device
+            self._output = decoder.final_states(rest, prefix, hooks)[0, -1]
+        self._nudges, self._device = [nudges[layer] for layer in layers], decoder.device
         self.final = self._own(self._output.detach())  #: z
         self.states = torch.stack([self._own(states[layer]) for layer in layers])  #: s
         self.tokens = rest.shape[1]  #: how many each row is taken back through
-        budget = CPU_CHUNK if stack.device.type == "cpu" else GPU_CHUNK
+        budget = CPU_CHUNK if decoder.device.type == "cpu" else GPU_CHUNK
         self.chunk = max(1, budget // (self.tokens * len(self.final)))  #: the rows of one pass
 
     def rows(self, numbers: torch.Tensor) -> list[torch.Tensor]:

@@ -94,8 +94,8 @@ def _spread(count: int) -> list[int]:
 
 def _tokens(model: LanguageModel, frame: Frame, head: str) -> int:
     """How many tokens a row of the Jacobian is taken back through."""
-    ((ids, position),) = model.decoder.tokenize(frame.without(head).template, [head])
-    return len(ids) - position * model.decoder.stack.has_shortcuts
+    ((ids, position),) = model.decoder.prompt_tokens(frame.without(head).template, [head])
+    return len(ids) - position * model.decoder.shares_prefix
 
 
 def _timed(model: LanguageModel, task: Pending) -> tuple[float, float]:
@@ -105,10 +105,10 @@ def _timed(model: LanguageModel, task: Pending) -> tuple[float, float]:
     from relin.decoding.decoder import Backward, as_array
     from relin.embeddings.loading import running
 
-    decoder, width, device = model.decoder, model.shape[1], model.decoder.stack.device
+    decoder, width, device = model.decoder, model.shape[1], model.decoder.device
     ids, position = decoder.example(task.frame.template, task.heads[0], lead=False)
     with running(model.checkpoint):
-        backward = Backward(decoder.stack, ids, position, task.layers)
+        backward = Backward(decoder, ids, position, task.layers)
         backward.rows(torch.arange(1))  # the first pass starts much up
         counts = (min(-(-rows // backward.tokens), backward.chunk, width) for rows in TIMED_ROWS)
         row = pace_of(lambda count: as_array(backward.rows(torch.arange(count))[0]), counts)

@@ -175,7 +175,7 @@ class LinearMap:
             own, wanted = model.decoder.read(
                 self._frame.template, heads, [], self._frame.lead
             ).final
-            affine, device = Affine(self.weight, self.bias), model.decoder.stack.device
+            affine, device = Affine(self.weight, self.bias), model.decoder.device
             return affine.steps(wanted - own, self.rank, device).tolist()
 
         return np.array(self._remembered(model, ["vector", heads], compute), dtype=np.float32)
@@ -317,7 +317,7 @@ class LinearMap:
         )
         finals, states = reading.final[:count], reading.states(self.layer)[:count]
         if targets:
-            steps = affine.steps(reading.final[count:] - finals, self.rank, decoder.stack.device)
+            steps = affine.steps(reading.final[count:] - finals, self.rank, decoder.device)
             others = decoder.resume(reading, self.layer, range(count), states + steps)
         else:
             others = affine.predict(states, self.beta)

@@ -185,9 +185,7 @@ class LanguageModel:
     @cached_property
     def shape(self) -> list[int]:
         """The number of blocks, and their width."""
-        return self.remembered(
-            "shape", lambda: [len(self.decoder.stack.blocks), self.decoder.stack.width]
-        )
+        return self.remembered("shape", lambda: [len(self.decoder.blocks), self.decoder.width])
 
     def layers(self, asked: Sequence[int | str]) -> list[int]:
         """Indices into the hidden states, from 0 and in order."""

@@ -352,7 +352,7 @@ def try_maps(experiment: Experiment) -> Trial:
         trial["faithfulness"][str(layer)] = _matches(predicted, answers[known])
         if len(targets):
             changes = reading.final[targets] - reading.final[edited]
-            rank, device = settings.rank, decoder.stack.device
+            rank, device = settings.rank, decoder.device
             steps = {name: each.steps(changes, rank, device) for name, each in maps.items()}
             after = _edits(decoder, reading, layer, edited, targets, steps, directions)
             trial["causality"][str(layer)] = _matches(after, answers[targets])

@@ -1,7 +1,9 @@
 """Every quirk of an architecture. Any model that is not named here is run in the one plain way."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from relin.errors import RelinError
@@ -29,10 +31,12 @@ MOVED = {
     "phimoe": ("microsoft", "PhiMoE"),
     "stablelm": ("stabilityai", "StableLm"),
 }
+#: Settings that limit how far back a token sees, which a shared prefix does not do.
+WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
 #: In the name of a class that has the head that predicts tokens.
 PREDICTING = re.compile(r"For\w*LM$|LMHead|DoubleHeads|Generation|PreTraining")
 
-#: Given the states (texts, tokens, d) that enter a block, it returns those that the block gets.
+#: Given the states (texts, tokens, d) that enter or leave a block, it returns those to go on with.
 Hook = Callable[[Any], Any]
 
 
@@ -100,6 +104,28 @@ def predicting_class(config: Any, name: str, causal: bool) -> Any:
     raise no_unembedding(name)
 
 
+def decoder_class(config: Any, name: str) -> Any:
+    """The class that predicts the next token."""
+    import transformers
+
+    if getattr(config, "is_encoder_decoder", False):
+        raise not_a_decoder(name)
+    if "AutoModelForCausalLM" in own_models(config):
+        return transformers.AutoModelForCausalLM
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText  # a decoder beside an encoder of images
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise not_a_decoder(name)
+    return transformers.AutoModelForCausalLM
+
+
+def not_a_decoder(name: str) -> RelinError:
+    return RelinError(
+        f"{name!r} is not a decoder. Expected a causal language model, which predicts the next "
+        "token, such as openai-community/gpt2. For any other model, use `relin score`."
+    )
+
+
 def is_tied(model: Any) -> bool:
     """Whether the unembedding is the table of token vectors."""
     unembedding = getattr(model.get_output_embeddings(), "weight", None)
@@ -160,6 +186,24 @@ def max_tokens(model: Any, tokenizer: Any) -> int:
     return min(limit, tokenizer.model_max_length) if limit > 0 else tokenizer.model_max_length
 
 
+def window(config: Any) -> float:
+    """The most tokens that a text with a shared prefix may have."""
+    config = config.get_text_config()
+    if "longrope" in str(getattr(config, "rope_parameters", "")):
+        return 0  # it scales all positions by the length of the whole text
+    return min((getattr(config, key, None) or math.inf) for key in WINDOWS)
+
+
+def unfused_attention(model: Any) -> str:
+    """The kind of attention to take Jacobians through. The fused kinds have no batched backward.
+
+    The eager code keeps its scores in the model's precision, and only it can cap them.
+    """
+    is_capped = getattr(model.config.get_text_config(), "attn_logit_softcapping", None)
+    is_half = model.dtype.itemsize < 4
+    return "sdpa" if is_half and model._supports_sdpa and not is_capped else "eager"
+
+
 def hidden_states(output: Any, model: Any, ids: Any) -> list[Any]:
     """The states that enter each block, and then the last block's after the final norm."""
     states = list(output.hidden_states or [])[:-1]
@@ -197,6 +241,37 @@ def before(block: Any, hook: Hook) -> Any:
         return arguments, keywords | {"hidden_states": hook(keywords["hidden_states"])}
 
     return block.register_forward_pre_hook(apply, with_kwargs=True)
+
+
+def after(block: Any, hook: Hook) -> Any:
+    """Hook the states that leave a block, whether they come alone or first in a tuple."""
+
+    def apply(_: Any, __: Any, output: Any) -> Any:
+        return (hook(output[0]), *output[1:]) if isinstance(output, tuple | list) else hook(output)
+
+    return block.register_forward_hook(apply)
+
+
+@contextmanager
+def skipping(blocks: Sequence[Any], example: Any) -> Iterator[None]:
+    """Make blocks pass their states on unchanged, in the form of an `example` of their output."""
+
+    def unchanged(hidden_states: Any, *_: Any, **__: Any) -> Any:
+        if isinstance(example, tuple | list):
+            return (hidden_states, *(None for _ in example[1:]))
+        return hidden_states
+
+    # A device map, or a user, may have given a block a `forward` of its own.
+    skipped = {block: vars(block).get("forward") for block in blocks}
+    for block in skipped:
+        block.forward = unchanged
+    try:
+        yield
+    finally:
+        for block, own in skipped.items():
+            del block.forward
+            if own:
+                block.forward = own
 
 
 def _is_encoder_decoder(model: Any) -> bool:

@@ -1,6 +1,11 @@
-"""Run a transformer and pool its states, or run a sentence-transformers model by that library."""
+"""Load a transformer, find out what kind it is, and run it. Decoder maps build on the same class.
 
-from collections.abc import Iterator, Sequence
+Two shortcuts save time: stopping at the highest layer that is wanted, and in a decoder running the
+tokens that texts start with only once. Each is tried on test texts, and a model whose states it
+changes is run without it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from os.path import commonprefix
@@ -12,11 +17,11 @@ from tokenizers import Tokenizer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from relin.embeddings import architectures, loading
-from relin.embeddings.architectures import Traits
+from relin.embeddings.architectures import Hook, Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.hub import read_settings
 from relin.embeddings.in_memory import has_hooks
-from relin.embeddings.prefixes import ROUNDING, Prefix, alike, configured, window
+from relin.embeddings.prefixes import Prefix, configured
 from relin.embeddings.reading import (
     TABLES,
     Layer,
@@ -29,9 +34,14 @@ from relin.embeddings.reading import (
 )
 from relin.errors import RelinError
 
+ROUNDING = 1e-4  #: A smaller relative change in a float32 state is rounding.
+TEST_TOKENS, TEST_PREFIX = 8, 4  #: The two test texts have so many tokens, and share so many.
 WORTH_SHARING = 10  #: A prefix is shared by texts of up to this many times its length.
 SENTENCE_SETTINGS = "config_sentence_transformers.json"
 STATES_PER_BATCH = 2**26  #: numbers in all the layers that are read
+
+#: From tokens and the prefix that they follow, to the states of some layers.
+Shortcut = Callable[[torch.Tensor, Prefix], Mapping[int, torch.Tensor]]
 
 
 class _FarEnough(Exception):
@@ -39,17 +49,21 @@ class _FarEnough(Exception):
 
 
 class Network:
+    """A loaded transformer with its tokenizer. Layer n is the state that enters block n."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.name = checkpoint, checkpoint.name
-        whole, missing = loading.load_model(checkpoint, architectures.model_class)
-        loading.refuse_missing(missing, whole, checkpoint)
+        #: All that was loaded, which may have a head or read images too. `model` reads the text.
+        self.whole, missing = self._load()
         self.tokenizer = loading.load_tokenizer(checkpoint)
-        with loading.running(checkpoint):
-            self.model, self._own_embedding, self._padded = architectures.text_side(whole)
-            self.device = architectures.device_of(whole)
+        with loading.running(checkpoint), torch.no_grad():
+            self.model, self._own_embedding, self._padded = architectures.text_side(self.whole)
+            self.device = architectures.device_of(self.whole)
             self.max_tokens = architectures.max_tokens(self.model, self.tokenizer)
-            loading.refuse_rounded_attention(self.model, checkpoint)
+            self.window = architectures.window(self.model.config)
             self.traits = self._probe()
+            loading.refuse_missing(missing, self.whole, checkpoint)
+            loading.refuse_rounded_attention(self.model, checkpoint)
             self.reader = TextReader(self.tokenizer, self.name, self.max_tokens)
         if self.traits.causal:
             self.reader.start_decoder(self.model.config)
@@ -57,6 +71,16 @@ class Network:
     @property
     def depth(self) -> int:
         return self.traits.depth
+
+    @cached_property
+    def blocks(self) -> list[Any]:
+        return list(architectures.find_blocks(self.model, self.name))
+
+    @property
+    def shares_prefix(self) -> bool:
+        """Whether the tokens that texts start with can be run once."""
+        can_share = self.traits.causal and self.window > 0
+        return can_share and not has_hooks(self.model) and self._sharing_keeps_states
 
     def run(
         self, texts: Sequence[str], reading: Reading, layers: Sequence[Layer]
@@ -72,9 +96,7 @@ class Network:
         tokens, prefix = self.tokenize(texts, reading), Prefix()
         if set(layers) - set(TABLES):
             shared, tokens = self._shortened(tokens, reading.pooler)
-            if shared:
-                with loading.running(self.checkpoint):
-                    prefix = Prefix.of(self.model, torch.tensor([shared], device=self.device))
+            prefix = self._prefix(shared)
         width = getattr(self.model.config.get_text_config(), "hidden_size", 1)
         most = STATES_PER_BATCH // (width * len(layers))
         for batch in batches(tokens, lambda item: len(item.ids), self.device, most):
@@ -90,109 +112,127 @@ class Network:
         _, tokens = self._shortened(self.tokenize(texts, reading), reading.pooler)
         return [len(item.ids) for item in tokens]
 
-    def _has_shortcuts(self) -> bool:
-        can_share = self.traits.causal and window(self.model.config) > 0
-        return can_share and not has_hooks(self.model) and self._prefix_keeps_states
+    def _load(self) -> tuple[Any, list[str]]:
+        """Return the model, and the names of the weights that its checkpoint lacks."""
+        return loading.load_model(self.checkpoint, architectures.model_class)
+
+    def _forward(
+        self, ids: torch.Tensor, prefix: Prefix, hooks: Mapping[int, Hook] = {}, **options: Any
+    ) -> Any:
+        """Run tokens that follow a prefix. A layer's hook gets its states, and may change them."""
+        with ExitStack() as undo:
+            for layer, hook in hooks.items():
+                undo.enter_context(architectures.before(self.blocks[layer], hook))
+            if prefix.length:
+                return prefix.run(self.model, ids, **options)
+            mask = torch.ones_like(ids)
+            if self._padded:
+                gap = (0, self.max_tokens - ids.shape[1])
+                ids = torch.nn.functional.pad(ids, gap, value=self.tokenizer.pad_token_id)
+                sees_padding = "attention_mask" not in self.tokenizer.model_input_names
+                mask = torch.nn.functional.pad(mask, gap, value=int(sees_padding))
+            with configured(self.model.config, "use_cache", False):
+                return self.model(input_ids=ids, attention_mask=mask, **options)
+
+    def _prefix(self, ids: Sequence[int]) -> Prefix:
+        """Run the tokens that some texts start with, if there are any."""
+        if not ids:
+            return Prefix()
+        with loading.running(self.checkpoint):
+            return Prefix.of(self.model, torch.tensor([ids], device=self.device))
+
+    def _states(self, ids: torch.Tensor, prefix: Prefix, every: bool = True) -> list[Any]:
+        """Return the states of every layer, or only those of the last."""
+        output = self._forward(ids, prefix, output_hidden_states=every)
+        return architectures.hidden_states(output, self.model, ids)
+
+    def _states_at(self, ids: torch.Tensor, prefix: Prefix, layers: set[int]) -> Any:
+        """The states of at least these layers. If it can be helped, no block above them is run."""
+        places = {layer: layer % self.depth for layer in layers}
+        needs_all = max(places.values()) == self.depth - 1
+        if needs_all or has_hooks(self.model) or not self._stopping_keeps_states:
+            return self._states(ids, prefix, every=layers != {-1})
+        entering = self._entering(ids, prefix, set(places.values()))
+        return {layer: entering[place] for layer, place in places.items()}
+
+    def _entering(self, ids: torch.Tensor, prefix: Prefix, layers: set[int]) -> dict[int, Any]:
+        """The states that enter some blocks. The pass ends before the last of those."""
+        found = {}
+
+        def keep(layer: int, states: torch.Tensor) -> torch.Tensor:
+            found[layer] = states
+            if layer == max(layers):
+                raise _FarEnough
+            return states
+
+        with suppress(_FarEnough):
+            hooks = {layer: partial(keep, layer) for layer in layers}
+            self._forward(ids, prefix, hooks, output_hidden_states=False)
+        return found
+
+    def _test_texts(self) -> torch.Tensor:
+        """Two texts that start alike."""
+        size = min(len(self.tokenizer), getattr(self.model.config, "vocab_size", None) or 10**9)
+        ids = torch.linspace(size // 4, 3 * size // 4, 2 * TEST_TOKENS).long().view(2, -1)
+        ids[1, :TEST_PREFIX] = ids[0, :TEST_PREFIX]
+        return ids.to(self.device)
+
+    def _probe(self) -> Traits:
+        """Tell a decoder from an encoder by running the test texts. No setting does."""
+        ids = self._test_texts()
+        states = self._states(ids, Prefix())
+        last = self._of_tokens(states[-1], ids, -1)
+        if not last.isfinite().all():
+            raise self.checkpoint.not_finite()
+        rounding = ROUNDING
+        if any(getattr(module, "is_causal", False) for module in self.model.modules()):
+            rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)  # in half precision
+        one, other = last[:, TEST_PREFIX - 1]
+        return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
+
+    def _keeps_states(self, shortcut: Shortcut, shared: int = 0) -> bool:
+        """Whether a shortcut gives the test texts' plain states, after a prefix of this length."""
+        ids = self._test_texts()
+        with loading.running(self.checkpoint), torch.no_grad():
+            plain = self._states(ids, Prefix())
+            try:
+                found = shortcut(ids[:, shared:], self._prefix(ids[0, :shared].tolist()))
+                return all(alike(found[layer], plain[layer][:, shared:]) for layer in found)
+            except Exception:  # a model that is built otherwise fails in its own way
+                return False
 
     @cached_property
-    def _prefix_keeps_states(self) -> bool:
-        ids = self._test_texts()
-        with torch.inference_mode(), loading.running(self.checkpoint):
-            whole = self._states(ids, every=True)
-            try:
-                prefix = Prefix.of(self.model, ids[:1, :2])
-                rest = self._states(ids[:, 2:], True, prefix)
-                same = all(alike(a, b[:, 2:]) for a, b in zip(rest, whole, strict=True))
-            except Exception:  # a model with its own kind of attention fails in its own way
-                return False
-        return same and len(prefix.seen) == self.depth - 1
+    def _stopping_keeps_states(self) -> bool:
+        def stopped(ids: torch.Tensor, prefix: Prefix) -> dict[int, torch.Tensor]:
+            entering = self._entering(ids, prefix, set(range(len(self.blocks))))
+            if len(entering) != self.depth - 1:
+                raise ValueError("its blocks are not its layers")
+            return entering
+
+        return self._keeps_states(stopped)
+
+    @cached_property
+    def _sharing_keeps_states(self) -> bool:
+        def after_prefix(ids: torch.Tensor, prefix: Prefix) -> dict[int, torch.Tensor]:
+            if len(prefix.seen) != self.depth - 1:
+                raise ValueError("some block does not attend to the prefix")
+            return dict(enumerate(self._states(ids, prefix)))
+
+        return self._keeps_states(after_prefix, TEST_PREFIX)
 
     def _shortened(self, texts: list[Tokens], pooling: Pooling) -> tuple[list[int], list[Tokens]]:
         """In a decoder, a start that the texts share, and each from there to its pooled tokens."""
-        if not pooling.pool or not self._has_shortcuts():
+        if not pooling.pool or not self.shares_prefix:
             return [], texts
         ends = [len(item.ids) - item.pooled[::-1].index(True) for item in texts]
         firsts = [item.pooled.index(True) for item in texts]
         unread = min(ends) - 1 if pooling.reads == "template" else min(firsts)
         shared = commonprefix([item.ids[:unread] for item in texts])
-        if max(ends) > min(window(self.model.config), WORTH_SHARING * len(shared)):
+        if max(ends) > min(self.window, WORTH_SHARING * len(shared)):
             shared = []
         kept = [slice(len(shared), end) for end in ends]
         pairs = zip(texts, kept, strict=True)
         return list(shared), [Tokens(t.text, t.ids[own], t.pooled[own]) for t, own in pairs]
-
-    def _test_texts(self) -> torch.Tensor:
-        """Two texts with the same first two tokens."""
-        size = min(len(self.tokenizer), getattr(self.model.config, "vocab_size", None) or 10**9)
-        ids = torch.linspace(size // 4, 3 * size // 4, 12, device=self.device).long().view(2, 6)
-        ids[1, :2] = ids[0, :2]
-        return ids
-
-    @torch.inference_mode()
-    def _probe(self) -> Traits:
-        """Tell a decoder from an encoder by running two texts that start alike. No setting does."""
-        ids = self._test_texts()
-        states = self._states(ids, every=True)
-        one, other = self._of_tokens(states[-1], ids, -1)[:, 1]
-        if not one.isfinite().all() or not other.isfinite().all():
-            raise self.checkpoint.not_finite()
-        rounding = ROUNDING
-        if any(getattr(module, "is_causal", False) for module in self.model.modules()):
-            rounding = max(ROUNDING, 2 * torch.finfo(states[-1].dtype).eps)  # in half precision
-        return Traits(len(states), bool((one - other).norm() <= rounding * one.norm()))
-
-    def _states(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> list[Any]:
-        return architectures.hidden_states(self._forward(ids, every, prefix), self.model, ids)
-
-    def _states_at(self, ids: torch.Tensor, layers: set[int], prefix: Prefix) -> Any:
-        """The states of at least these layers. If it can be helped, no block above them is run."""
-        places = {layer: layer % self.depth for layer in layers}
-        if max(places.values()) == self.depth - 1 or has_hooks(self.model) or not self._blocks:
-            return self._states(ids, layers != {-1}, prefix)
-        entering = self._entering(ids, self._blocks, set(places.values()), prefix)
-        return {layer: entering[place] for layer, place in places.items()}
-
-    def _entering(
-        self, ids: torch.Tensor, blocks: Any, places: set[int], prefix: Prefix | None = None
-    ) -> dict[int, torch.Tensor]:
-        """The states that enter some blocks. The pass ends before the last of those."""
-        found = {}
-
-        def keep(place: int, states: torch.Tensor) -> torch.Tensor:
-            found[place] = states
-            if place == max(places):
-                raise _FarEnough
-            return states
-
-        with ExitStack() as hooks, suppress(_FarEnough):
-            for place in places:
-                hooks.enter_context(architectures.before(blocks[place], partial(keep, place)))
-            self._forward(ids, False, prefix)
-        return found
-
-    @cached_property
-    def _blocks(self) -> Any:
-        """The model's blocks, if on a test text the states that enter them are its layers."""
-        ids = self._test_texts()
-        with suppress(Exception):  # a model that is built otherwise fails in its own way
-            blocks = architectures.find_blocks(self.model, self.name)
-            entering = self._entering(ids, blocks, set(range(len(blocks))))
-            pairs = zip(entering.values(), self._states(ids, every=True)[:-1], strict=True)
-            if all(one.shape == other.shape and alike(one, other) for one, other in pairs):
-                return blocks
-        return None
-
-    def _forward(self, ids: torch.Tensor, every: bool, prefix: Prefix | None = None) -> Any:
-        if prefix and prefix.length:
-            return prefix.run(self.model, ids, output_hidden_states=every)
-        mask = torch.ones_like(ids)
-        if self._padded:
-            gap = (0, self.max_tokens - ids.shape[1])
-            ids = torch.nn.functional.pad(ids, gap, value=self.tokenizer.pad_token_id)
-            sees_padding = "attention_mask" not in self.tokenizer.model_input_names
-            mask = torch.nn.functional.pad(mask, gap, value=int(sees_padding))
-        with configured(self.model.config, "use_cache", False):
-            return self.model(input_ids=ids, attention_mask=mask, output_hidden_states=every)
 
     @torch.inference_mode()
     def _vectors(
@@ -201,11 +241,11 @@ class Network:
         ids = torch.tensor([item.ids for item in batch], device=self.device)
         if pooling.pool is None:
             assert self._own_embedding, "`Transformer` refuses this pooling for any other model"
-            return [self._own_embedding(self._forward(ids, every=False))]
+            return [self._own_embedding(self._forward(ids, prefix, output_hidden_states=False))]
         mask = torch.tensor([item.pooled for item in batch], device=self.device)
         states = []
         if hidden := {layer for layer in layers if isinstance(layer, int)}:
-            states = self._states_at(ids, hidden, prefix)
+            states = self._states_at(ids, prefix, hidden)
         if hidden - {-1} and self.depth == 1:  # layer 0 would pass for the last
             raise RelinError(f"The model {self.name!r} reports only its last layer. Expected -1.")
         vectors = []
@@ -251,13 +291,23 @@ class Network:
             state = state[:, : ids.shape[1]]
         if state.shape[:-1] != ids.shape:
             raise RelinError(
-                f"relin cannot read layer {layer} of {self.name!r}. Expected a state for each of "
-                f"{tuple(ids.shape)} tokens, got the shape {tuple(state.shape)}."
+                f"relin cannot read layer {layer} of {self.name!r}. Expected one state for each "
+                f"token of {tuple(ids.shape)}, got the shape {tuple(state.shape)}."
             )
         return state.to(self.device, torch.float32)
 
 
+def alike(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Whether two states differ only by rounding."""
+    if one.shape != other.shape:
+        return False
+    rounding = max(ROUNDING, 4 * torch.finfo(one.dtype).eps)
+    return bool((one.float() - other.float()).norm() <= rounding * other.float().norm())
+
+
 class SentenceModel:
+    """A sentence-transformers model, run by that library."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         from sentence_transformers import SentenceTransformer  # which takes seconds
 

@@ -1,7 +1,7 @@
 """Run the tokens that some texts start with once, in a decoder.
 
-It takes an attention function of relin's own. Whoever uses it first tries it on a test text, and
-runs a model whose states it changes without it.
+It takes an attention function of relin's own. `Network` tries it on test texts, and runs a model
+whose states it changes without it.
 """
 
 from collections.abc import Iterator
@@ -12,10 +12,6 @@ from typing import Any
 import torch
 from transformers import AttentionInterface
 
-#: A smaller relative change in a float32 state is rounding.
-ROUNDING = 1e-4
-#: Settings that limit how far back a token sees, which the shared prefix does not do.
-WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
 ATTENTION = "relin_prefix"  #: of this attention in transformers, and of the keyword that it reads
 
 
@@ -51,25 +47,11 @@ class Prefix:
             return model(input_ids=ids, **options)
 
 
-def window(config: Any) -> float:
-    """The most tokens that a text with a shared prefix may have."""
-    config = config.get_text_config()
-    if "longrope" in str(getattr(config, "rope_parameters", "")):
-        return 0  # it scales all positions by the length of the whole text
-    return min((getattr(config, key, None) or torch.inf) for key in WINDOWS)
-
-
 def score_rounding(model: Any, ids: torch.Tensor) -> float:
     """How far the model's precision can move an attention score of a text, or 0 if unknown."""
     with suppress(Exception):  # a model with its own kind of attention fails in its own way
         return Prefix.of(model, ids).magnitude * torch.finfo(model.dtype).eps
     return 0
-
-
-def alike(one: torch.Tensor, other: torch.Tensor) -> bool:
-    """Whether two states differ only by rounding."""
-    rounding = max(ROUNDING, 4 * torch.finfo(one.dtype).eps)
-    return bool((one.float() - other.float()).norm() <= rounding * other.float().norm())
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def test_the_prefix_is_shared_where_that_changes_nothing(models):
 def test_bfloat16(tmp_path, kind):
     random_decoder(tmp_path, kind, initializer_range=0.1)
     decoder = LanguageModel.named(tmp_path, dtype="bfloat16", device="cpu").decoder
-    assert decoder.stack.model.dtype == torch.bfloat16 and decoder.stack.has_shortcuts
+    assert decoder.whole.dtype == torch.bfloat16 and decoder.shares_prefix
     found, expected = (
         d.mean_tangent([(FRAME.template, "h7")], [1])
         for d in (decoder, LanguageModel.named(tmp_path).decoder)
