@@ -3,6 +3,7 @@
 A `template` is a prompt with its examples, and with one {} for the head.
 """
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -21,7 +22,7 @@ from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.network import TEST_PREFIX, Network, alike
 from relin.embeddings.prefixes import Prefix, configured
 from relin.embeddings.reading import LEAD, Reading, batches
-from relin.errors import RelinError
+from relin.errors import RelinError, TextRefused
 
 LOGITS_PER_BATCH = 2**24
 #: Rows of the Jacobian × tokens × width in one chunk of the pass, which bounds its memory.
@@ -77,9 +78,35 @@ class Decoder(Network):
             )
         self.reader.closing = []  # the answer comes next, and not the end of the text
 
+    def checksum(self) -> str:
+        """The SHA-256 of the weights as they are now, or "" if a device map has set some aside."""
+        found = hashlib.sha256()
+        for weight in self.whole.parameters():
+            if weight.is_meta:
+                return ""
+            found.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy())
+        return found.hexdigest()
+
+    def unknown(self, words: Sequence[str]) -> list[str]:
+        """Those of the words in which the tokenizer puts its unknown token."""
+        spaced = [f" {word}" for word in words]
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        pairs = zip(words, self.tokenizer(spaced, **options)["input_ids"], strict=True)
+        return [word for word, ids in pairs if self.tokenizer.unk_token_id in ids]
+
     def prompt_tokens(self, template: str, heads: Sequence[str]) -> list[tuple[list[int], int]]:
         """The tokens of each head's prompt, and the position of the head's last one."""
-        texts = self.reader.read(heads, Reading(template=template))
+        if unknown := self.unknown(heads):
+            raise TextRefused(f"The tokenizer of {self.name} cannot spell the head {unknown[0]!r}.")
+        reading = Reading(template=template)
+        try:
+            self.reader.require_start(reading)
+        except RelinError:  # whose remedy is for vectors
+            raise TextRefused(
+                f"{self.name} has no start token, and a head's state at the first position says "
+                "little of it. Expected a prompt with a word before {}."
+            ) from None
+        texts = self.reader.read(heads, reading)
         return [(text.ids, int(np.flatnonzero(text.pooled)[-1])) for text in texts]
 
     def first_tokens(self, words: Sequence[str], lead: bool = False) -> dict[str, int]:

@@ -45,6 +45,7 @@ DESCRIBED = (
     "beta",
     "rank",
     "first_token",
+    "checksum",
 )
 IN_MEMORY = " in memory"  #: ends the name of a model that cannot be loaded by it
 
@@ -73,6 +74,7 @@ class LinearMap:
     beta: float  #: β.
     rank: int  #: The rank of the pseudo-inverse that makes an edit.
     first_token: bool = True  #: If not, a prompt takes in a space that starts the answer.
+    checksum: str = field(default="", repr=False)  #: The SHA-256 of the decoder's weights.
     options: dict[str, Any] = field(default_factory=dict, repr=False)
     #: The model and its tokenizer, if it was given so.
     in_memory: tuple[Any, Any] | None = field(default=None, repr=False)
@@ -115,25 +117,25 @@ class LinearMap:
         relations = list(prompting.relations(relation).values())
         if len(relations) != 1:
             raise RelinError(f"Expected one relation, got {len(relations)}. Select one.")
-        frame = frame_of(
-            relations[0],
-            prompting.prompt,
-            settings.examples,
-            OneSeed.of(options).seed,
-            not settings.first_token,
-        )
-        options = Loading.of(options).changed()
+        seed, options = OneSeed.of(options).seed, Loading.of(options).changed()
         decoder = LanguageModel.named(model, **options)
+        lead, unknown = not settings.first_token, decoder.unknown(relations[0].words)
+        frame = frame_of(relations[0], prompting.prompt, settings.examples, seed, lead, unknown)
+        if not frame.examples:
+            raise RelinError(
+                f"Each pair of {relations[0].name!r} has a word that {decoder.checkpoint.name} "
+                f"cannot spell, such as {min(unknown)!r}."
+            )
         layers = decoder.layers([layer])
         if len(layers) != 1:
             raise RelinError(f"Expected one layer for a map, got {layer!r}.")
         weight, bias = decoder.affines(frame, layers)[layers[0]]
-        checkpoint = decoder.checkpoint
+        checkpoint, checksum = decoder.checkpoint, decoder.checksum()
         fitted = cls(
             weight=weight,
             bias=bias,
             model=checkpoint.location or checkpoint.name,
-            revision=checkpoint.fingerprint(),
+            revision=checkpoint.revision or checksum,
             dtype=checkpoint.loading.dtype,
             layer=layers[0],
             prompt=frame.prompt,
@@ -141,22 +143,21 @@ class LinearMap:
             beta=settings.beta,
             rank=settings.rank,
             first_token=settings.first_token,
+            checksum=checksum,
             options=options,
             in_memory=None if isinstance(model, str | os.PathLike) else model,
         )
         vars(fitted)["_named"] = decoder  # which may have the model loaded
         return fitted
 
-    def predict(
-        self, head: str | Sequence[str], top: int = 5, *, keep_head: bool = False
-    ) -> pd.DataFrame:
+    def predict(self, head: str | Sequence[str], top: int = 5) -> pd.DataFrame:
         """The `top` likeliest next tokens after a head's prompt, by the `model` and by the `map`.
 
         The columns `model_probability` and `map_probability` hold their probabilities. For several
         heads there is also a column `head`. The map never answers with the head, in any letter
-        case, unless you ask to `keep_head`.
+        case.
         """
-        return self._next_tokens(["model", "map"], head, None, top, keep_head)
+        return self._next_tokens(["model", "map"], head, None, top)
 
     def edit(self, head: str | Sequence[str], target: str, top: int = 5) -> pd.DataFrame:
         """The model's next tokens for `head`, `before` and `after` an edit towards `target`.
@@ -165,7 +166,7 @@ class LinearMap:
         The columns `before_probability` and `after_probability` hold the probabilities. For several
         heads there is also a column `head`.
         """
-        return self._next_tokens(["before", "after"], head, target, top, keep_head=True)
+        return self._next_tokens(["before", "after"], head, target, top)
 
     def steering_vector(self, head: str, target: str) -> np.ndarray:
         """What `edit` adds to the hidden state `layer` at the head's last token: W⁺Δz, (d,)."""
@@ -227,7 +228,8 @@ class LinearMap:
 
         Args:
             path: What `save` wrote.
-            model: Where the decoder is now, if its folder has moved or it is in memory.
+            model: Where the decoder is now, if its folder has moved. Or the decoder in memory, as
+                (model, tokenizer), with the very weights that the map was fitted to.
         """
         # Without a dtype, the decoder runs in that of the map.
         options = {name: value for name, value in among(locals(), LOADING).items() if value}
@@ -235,7 +237,8 @@ class LinearMap:
             weight, bias, text = read_arrays(
                 Path(path).expanduser(), ["weight", "bias", "about"]
             ).values()
-            about = {"first_token": True} | json.loads(str(text))  # as relin 0.2 fitted it
+            # An older file lacks these two.
+            about = {"first_token": True, "checksum": ""} | json.loads(str(text))
             if about["format"] != FORMAT or weight.shape != (len(bias), len(bias)):
                 raise ValueError(path)
             fields = {name: about[name] for name in DESCRIBED}
@@ -249,7 +252,7 @@ class LinearMap:
         if isinstance(model, str | os.PathLike):
             fields["model"] = str(model)
         elif model is not None:
-            _require_same(model, fields["revision"])
+            _require_weights(model, fields["checksum"] or fields["revision"])
             fields["in_memory"] = model
         return cls(weight=weight, bias=bias, options=options, **fields)
 
@@ -288,13 +291,13 @@ class LinearMap:
         return model.remembered(key, compute)
 
     def _next_tokens(
-        self, names: list[str], head: Any, target: str | None, top: int, keep_head: bool
+        self, names: list[str], head: Any, target: str | None, top: int
     ) -> pd.DataFrame:
         _require_count("top", top)
         heads, model = checked_texts(head if np.ndim(head) else [head]), self._model
         if not heads:
             raise RelinError("Expected at least one head.")
-        asked = (heads, [] if target is None else checked_texts([target]), top, keep_head)
+        asked = (heads, [] if target is None else checked_texts([target]), top)
         found = self._remembered(model, ["tokens", asked], lambda: self._run(model, *asked))
         tables = []
         for own, both in zip(heads, found, strict=True):
@@ -308,7 +311,7 @@ class LinearMap:
         return pd.concat(tables)
 
     def _run(
-        self, model: LanguageModel, heads: list[str], targets: list[str], top: int, keep_head: bool
+        self, model: LanguageModel, heads: list[str], targets: list[str], top: int
     ) -> list[Any]:
         """For each head, the model's own tokens, and the map's or those after an edit."""
         decoder, affine, count = model.decoder, Affine(self.weight, self.bias), len(heads)
@@ -322,7 +325,7 @@ class LinearMap:
         else:
             others = affine.predict(states, self.beta)
         return [
-            [decoder.likeliest(own, top), decoder.likeliest(other, top, "" if keep_head else head)]
+            [decoder.likeliest(own, top), decoder.likeliest(other, top, "" if targets else head)]
             for head, own, other in zip(heads, finals, others, strict=True)
         ]
 
@@ -332,9 +335,12 @@ def _require_count(name: str, count: Any) -> None:
         raise RelinError(f"Expected {name} of 1 or more, a whole number: {count!r}.")
 
 
-def _require_same(model: Any, revision: str) -> None:
-    """Refuse a model in memory, unless it has the map's weights or was loaded from its commit."""
-    checkpoint = LanguageModel.named(model).checkpoint
-    loaded_from = getattr(model[0].config, "_commit_hash", None)
-    if revision != loaded_from and revision != checkpoint.fingerprint():
-        raise RelinError(f"The map was not fitted to {checkpoint.name}. Fit it again.")
+def _require_weights(model: Any, checksum: str) -> None:
+    """Refuse a model in memory whose weights are others, wherever it was loaded from."""
+    held = LanguageModel.named(model)
+    if not checksum or checksum != held.checksum():
+        raise RelinError(
+            f"The map was not fitted to {held.checkpoint.name}, or holds no checksum of its "
+            "weights. Expected the same weights in the same precision. Fit it again, or give the "
+            "decoder's name or folder."
+        )

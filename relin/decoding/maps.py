@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from numbers import Real
@@ -128,15 +128,20 @@ class Frame:
 
 
 def frame_of(
-    relation: Relation, prompt: str | None, examples: int, seed: int, lead: bool = False
+    relation: Relation,
+    prompt: str | None,
+    examples: int,
+    seed: int,
+    lead: bool = False,
+    unknown: Set[str] = frozenset(),
 ) -> Frame:
-    """Draw the training pairs: heads with their main tails.
+    """Draw the training pairs: heads with their main tails, and with no `unknown` word.
 
     Each head draws its own lot, so the same ones come up whatever the order of the relation's
     pairs, and mostly after others are added or removed.
     """
-    heads = sorted(relation.heads, key=lambda head: digest([seed, head]))[:examples]
-    main = dict(reversed(relation.pairs))
+    main = dict(pair for pair in reversed(relation.pairs) if unknown.isdisjoint(pair))
+    heads = sorted(main, key=lambda head: digest([seed, head]))[:examples]
     return Frame(prompt_of(relation, prompt), tuple((head, main[head]) for head in heads), lead)
 
 
@@ -186,6 +191,15 @@ class LanguageModel:
     def shape(self) -> list[int]:
         """The number of blocks, and their width."""
         return self.remembered("shape", lambda: [len(self.decoder.blocks), self.decoder.width])
+
+    def checksum(self) -> str:
+        """The SHA-256 of the weights, or "" if a device map has set some aside."""
+        return self.remembered("checksum", lambda: [self.decoder.checksum()])[0]
+
+    def unknown(self, words: Sequence[str]) -> frozenset[str]:
+        """Those of the words that the tokenizer cannot spell."""
+        asked = sorted(set(words))
+        return frozenset(self.remembered(["unknown", asked], lambda: self.decoder.unknown(asked)))
 
     def layers(self, asked: Sequence[int | str]) -> list[int]:
         """Indices into the hidden states, from 0 and in order."""

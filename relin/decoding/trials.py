@@ -32,6 +32,7 @@ from relin.measures.embedded import wilson
 from relin.options import Options, Seeds, among, as_text, is_in_memory, listed, option, takes
 from relin.parallel import Workers, in_parallel
 from relin.relations import Relation, Source
+from relin.relations.relation import prompt_of
 from relin.scoring import tables
 from relin.scoring.scores import Record
 from relin.storage import recall, remember
@@ -149,7 +150,9 @@ def lre(
     relations = prompting.relations(relations)
     if asked.other_map and len(relations) < 2:
         raise RelinError("Expected at least two relations, so that each has another's map.")
-    framed = _framed(list(relations.values()), prompting, settings, Seeds.of(options).seeds, asked)
+    seeds = Seeds.of(options).seeds
+    for relation in relations.values():
+        prompt_of(relation, prompting.prompt)  # which refuses a wrong one before a model is loaded
     distinct = {_identity(model): model for model in listed(models)}.values()
     decoders = [LanguageModel.named(model, **among(options, LOADING)) for model in distinct]
     has_workers = workers.jobs != 1 or workers.scheduler
@@ -159,7 +162,10 @@ def lre(
     plans, expected = [], []
     for model in decoders:
         chosen = model.layers(listed(asked.layers))
-        plans.append(planned := [Experiment(model, *each, chosen, settings) for each in framed])
+        unknown = model.unknown([word for each in relations.values() for word in each.words])
+        framed = _framed(list(relations.values()), prompting, settings, seeds, asked, unknown)
+        planned = [Experiment(model, *each, chosen, settings, unknown) for each in framed]
+        plans.append(planned)
         is_timed = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
         pending = [each for each in planned if is_timed and not each.recalled()]
         expected.append(forecast.cost(model, pending, workers))
@@ -226,6 +232,7 @@ def _framed(
     settings: MapSettings,
     seeds: Sequence[int],
     asked: MapLayers,
+    unknown: frozenset[str],
 ) -> list[tuple[Relation, Frame, "OtherRelation | None", int]]:
     """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
     found = []
@@ -237,11 +244,13 @@ def _framed(
             examples=settings.examples,
             seed=own_seed,
             lead=not settings.first_token,
+            unknown=unknown,
         )
         own = frame(relation)
         if asked.other_map:
-            other = relations[(position + 1) % len(relations)]
-            control_relation = OtherRelation(other.name, frame(other))
+            following = relations[position + 1 :] + relations[:position]
+            others = (OtherRelation(other.name, frame(other)) for other in following)
+            control_relation = next((other for other in others if other.frame.examples), None)
         found.append((relation, own, control_relation, own_seed))
     return found
 
@@ -264,11 +273,28 @@ class Experiment:
     seed: int
     layers: list[int]
     settings: MapSettings
+    unknown: frozenset[str]  #: the words that the model's tokenizer cannot spell
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Those that the model can read and write."""
+        return [pair for pair in self.relation.pairs if self.unknown.isdisjoint(pair)]
+
+    @property
+    def left_out(self) -> str:
+        """A note on the other pairs, if there are any."""
+        if not (unknown := self.unknown.intersection(self.relation.words)):
+            return ""
+        total = len(self.relation.pairs)
+        return (
+            f"left out {total - len(self.pairs):,} of its {total:,} pairs, which have a word that "
+            f"the model does not know, such as {min(unknown)!r}"
+        )
 
     @property
     def heads(self) -> list[str]:
         """Those to test, which are not among the examples."""
-        return sorted(set(self.relation.heads) - {head for head, _ in self.frame.examples})
+        return sorted(dict(self.pairs).keys() - dict(self.frame.examples).keys())
 
     @property
     def key(self) -> list[Any]:
@@ -364,7 +390,7 @@ def _knowledge(
 ) -> Trial:
     """A trial that says only which heads the model knows."""
     relation, decoder, by_head = experiment.relation, experiment.model.decoder, defaultdict(set)
-    for head, tail in relation.pairs:
+    for head, tail in experiment.pairs:
         by_head[head].add(tail)
     tails = [by_head[head] for head in heads]
     first = decoder.first_tokens(relation.words, experiment.frame.lead)
@@ -425,11 +451,12 @@ def rows_of(
             f"for {len(pairs)} of {known} known heads a wrong word shares the answer's first "
             f"token, as {pairs[0]} do"
         )
+    left_out = experiment.left_out
     about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
     for layer in layers:
         for measure, controls in COMPARED.items():
             outcomes, note = _outcomes(trial, measure, layer, experiment)
-            note = "; ".join(filter(None, [note, shared if outcomes else ""]))
+            note = "; ".join(filter(None, [note, shared if outcomes else "", left_out]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
                 yield about | row | share(outcomes.get(control, []))

@@ -100,10 +100,6 @@ class Checkpoint:
         key = self.key if what is None else [self.key, what]
         return remembered(kind, key, compute, self.owner) if self.cacheable else compute()
 
-    def fingerprint(self) -> str:
-        """What tells these weights from all others."""
-        return self.revision
-
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         """Load or run its model, and refuse the result if its folder has been saved over.

@@ -4,7 +4,6 @@ Its weights, hooks and adapters can change between two calls, so nothing that it
 on disk under its name.
 """
 
-import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,15 +47,6 @@ class InMemory(Checkpoint):
     @property
     def key(self) -> list[Any]:
         return [self._id, self.is_untrained]
-
-    def fingerprint(self) -> str:
-        """The SHA-256 of the weights as they are now."""
-        import torch
-
-        found = hashlib.sha256()
-        for weight in self.model.parameters():
-            found.update(weight.detach().cpu().reshape(-1).view(torch.uint8).numpy())
-        return found.hexdigest()
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from decoders import EXAMPLES, LIKES, PAIRS, PROMPT, WORDS, Plain, random_decoder
 from scipy.stats import binomtest
+from tiny_models import edit_json
 
 import relin
 from helpers import tiny_model
@@ -194,6 +195,29 @@ def test_a_decoder_without_its_unembedding_is_refused(tmp_path):
     random_decoder(tmp_path, "llama").model.save_pretrained(tmp_path)
     with pytest.raises(relin.RelinError, match="lacks weights, such as lm_head"):
         relin.lre(LIKES, tmp_path)
+
+
+@pytest.mark.parametrize("first_token", [False, True])
+def test_pairs_that_the_tokenizer_cannot_spell_are_left_out(trained, first_token):
+    """The model reads all such heads as one, and its guess for that would count as knowledge."""
+    unspelt = [(f"x{n}", f"t{n % 6}") for n in range(30)] + [("big", "y")]
+    more = relin.Relation("more", PAIRS + unspelt, prompts=[PROMPT])
+    none = relin.Relation("none", unspelt, prompts=[PROMPT])
+    table = relin.lre(relin.RelationSet([more, none]), trained, first_token=first_token)
+    found, empty = (table[table["relation"] == name] for name in ("more", "none"))
+    expected = relin.lre(LIKES, trained, first_token=first_token)
+    numbers = ["value", "low", "high", "heads", "known"]
+    np.testing.assert_array_equal(found[numbers], expected[numbers])
+    assert found["note"].str.contains("left out 31 of its 61 pairs").all()
+    assert empty["value"].isna().all() and empty["note"].str.contains("31 of its 31").all()
+
+
+def test_no_head_stands_first_in_a_decoder_with_no_start_token(tmp_path):
+    random_decoder(tmp_path, bos_token_id=None, eos_token_id=None)
+    edit_json(tmp_path / "tokenizer_config.json", bos_token=None)
+    assert relin.LinearMap.fit(LIKES, tmp_path, layer=1, examples=1).weight.any()
+    with pytest.raises(relin.RelinError, match="a prompt with a word before"):
+        relin.LinearMap.fit(LIKES, tmp_path, layer=1, examples=1, prompt="{} likes a")
 
 
 def test_a_prompt_that_is_too_long_fails_only_its_relation(trained):

@@ -93,7 +93,7 @@ def test_bad_input_is_explained(fitted, trained):
             call()
 
 
-def test_it_takes_many_heads_and_never_answers_with_one(fitted):
+def test_it_takes_many_heads_and_never_answers_with_one(fitted, trained):
     for many, alone in [
         (fitted.predict(["h1", "h2"]), fitted.predict("h2")),
         (fitted.edit(["h1", "h2"], "h3"), fitted.edit("h2", "h3")),
@@ -101,9 +101,11 @@ def test_it_takes_many_heads_and_never_answers_with_one(fitted):
         own = many[many["head"] == "h2"].drop(columns="head")
         pd.testing.assert_frame_equal(own, alone, rtol=1e-3)
     echo = replace(fitted, weight=np.eye(32, dtype="f4"), bias=np.zeros(32, dtype="f4"))
-    kept = list(echo.predict("h1", top=99, keep_head=True)["map"])
-    assert "h1" in kept[:5]
-    assert list(echo.predict("h1")["map"]) == [word for word in kept if word != "h1"][:5]
+    plain = Plain(trained)
+    logits = plain.decode(fitted.beta * plain.run(fitted.examples, "h1", 0)[0])
+    likeliest = [WORDS[token] for token in logits.argsort(descending=True)]
+    assert "h1" in likeliest[:5]
+    assert list(echo.predict("h1")["map"]) == [word for word in likeliest if word != "h1"][:5]
 
 
 def test_the_steering_vector_is_the_edit_and_steers_as_a_plain_hook_does(fitted, trained):
@@ -142,6 +144,27 @@ def test_a_decoder_in_memory_gives_the_same_map_and_table(fitted, trained, tmp_p
     model.transformer.ln_f.bias.data += 1
     with pytest.raises(relin.RelinError, match="was not fitted to"):
         LinearMap.load(path, held)
+
+
+def test_a_map_is_refused_a_model_that_was_trained_further(fitted, trained, tmp_path):
+    model = transformers.AutoModelForCausalLM.from_pretrained(trained)
+    model.config._commit_hash = fitted.revision  # as if it came from the hub
+    held = model, transformers.AutoTokenizer.from_pretrained(trained)
+    fitted.save(path := tmp_path / "map.npz")
+    found = LinearMap.load(path, held).predict("h1")
+    pd.testing.assert_frame_equal(found, fitted.predict("h1"), rtol=1e-2)
+    model.transformer.ln_f.bias.data[0] += 1e-3
+    with pytest.raises(relin.RelinError, match="was not fitted to"):
+        LinearMap.load(path, held)
+
+
+def test_a_word_that_the_tokenizer_cannot_spell_is_no_example_and_no_head(fitted, trained):
+    more = replace(LIKES, pairs=[*LIKES.pairs, *((f"x{n}", "t0") for n in range(30))])
+    assert LinearMap.fit(more, trained, layer=0).examples == fitted.examples
+    with pytest.raises(relin.RelinError, match="cannot spell the head 'x1'"):
+        fitted.predict("x1")
+    with pytest.raises(relin.RelinError, match="cannot spell, such as 'x1'"):
+        LinearMap.fit(replace(LIKES, pairs=[("x1", "t0")]), trained, layer=0)
 
 
 @pytest.mark.slow
