@@ -189,7 +189,7 @@ def test_maps_that_are_too_large_are_not_kept_and_their_outcomes_are(knowing, ca
     monkeypatch.setattr(maps, "KEPT_BYTES", 32 * 32 * 4)
     table = relin.lre(LIKES, knowing)
     before = len(list(cache.glob("decoding/*/*/output.pkl")))
-    assert before == 1  # the model's shape
+    assert before == 2  # the model's shape, and the words that it cannot spell
     relin.lre(LIKES, knowing, layers=1)
     assert len(list(cache.glob("decoding/*/*/output.pkl"))) == before + 1
     monkeypatch.delattr("relin.decoding.decoder.Decoder")

@@ -43,7 +43,7 @@ class Tangent(NamedTuple):
     biases: np.ndarray  #: z − (∂z/∂s) s at each layer: (layers, d)
 
 
-class Prompted(NamedTuple):
+class PromptStates(NamedTuple):
     """What the model made of one prompt for each of some heads."""
 
     prefix: Prefix
@@ -132,7 +132,7 @@ class Decoder(Network):
         for template, head in progress.bar(prompts, "Jacobians", leave=False, delay=1):
             ids, position = self.example(template, head, lead)
             with loading.running(self.checkpoint):
-                backward = Backward(self, ids, position, layers)
+                backward = BackwardPass(self, ids, position, layers)
                 biases.append(as_array(backward.final - backward.add_to(total)))
             states.append(as_array(backward.states))
             finals.append(as_array(backward.final))
@@ -149,7 +149,7 @@ class Decoder(Network):
     @torch.no_grad()
     def read(
         self, template: str, heads: Sequence[str], layers: Sequence[int], lead: bool = False
-    ) -> Prompted:
+    ) -> PromptStates:
         """Run each head's prompt, and keep its states at these layers.
 
         With `lead`, any space or part of a character with which the model starts its answer is
@@ -184,10 +184,10 @@ class Decoder(Network):
                     waiting.append(row)
         in_order = {n: [kept[row] for row in range(len(heads))] for n, kept in hidden.items()}
         places = [position - prefix.length for position in positions]
-        return Prompted(prefix, rest, places, in_order, final, leads)
+        return PromptStates(prefix, rest, places, in_order, final, leads)
 
     @torch.no_grad()
-    def said(self, reading: Prompted, tails: Sequence[Collection[str]]) -> list[str | None]:
+    def said(self, prompts: PromptStates, tails: Sequence[Collection[str]]) -> list[str | None]:
         """For each head, the one of its tails that the model's greedy continuation is, if any."""
         # Each tail as the model would write it, since a tokenizer may change its case or spaces.
         before, spelled = self._spelled({tail for own in tails for tail in own})
@@ -199,11 +199,11 @@ class Decoder(Network):
         wanted = [{written[tail]: tail for tail in sorted(own) if tail in written} for own in tails]
         found: list[str | None] = [None for _ in tails]
         new: dict[int, list[int]] = {row: [] for row in range(len(tails))}
-        final = reading.final
+        final = prompts.final
         while new:
             for row, token in zip(list(new), self.answers(final).tolist(), strict=True):
-                ids, lead = reading.ids[row], reading.leads[row]
-                length = reading.prefix.length + len(ids) + len(new[row])
+                ids, lead = prompts.ids[row], prompts.leads[row]
+                length = prompts.prefix.length + len(ids) + len(new[row])
                 is_last = token == self.tokenizer.eos_token_id
                 new[row] += [] if is_last else [token]
                 text = self._text_after(ids[: len(ids) - len(lead)], lead + new[row]).lstrip(" ")
@@ -214,27 +214,27 @@ class Decoder(Network):
                 if is_last or not is_open:
                     del new[row]
             final = np.empty((len(new), self.width), dtype=np.float32)
-            texts = [reading.ids[row] + tokens for row, tokens in new.items()]
+            texts = [prompts.ids[row] + tokens for row, tokens in new.items()]
             with loading.running(self.checkpoint):
                 for rows, batch in self._batches(texts):
-                    final[rows] = as_array(self._continued(batch, reading.prefix)[:, -1])
+                    final[rows] = as_array(self._continued(batch, prompts.prefix)[:, -1])
             self._require_finite(final)
         return found
 
     @torch.no_grad()
     def resume(
-        self, reading: Prompted, layer: int, heads: Sequence[int], states: np.ndarray
+        self, prompts: PromptStates, layer: int, heads: Sequence[int], states: np.ndarray
     ) -> np.ndarray:
-        """z for each of these rows of the reading, once its s is replaced by a row of `states`."""
+        """z for each of these rows of the prompts, once its s is replaced by a row of `states`."""
         final = np.empty_like(states, dtype=np.float32)
-        skipped = layer if reading.prefix.length and self._skipping_keeps_states else 0
+        skipped = layer if prompts.prefix.length and self._skipping_keeps_states else 0
         with loading.running(self.checkpoint):
-            for rows, ids in self._batches([reading.ids[head] for head in heads]):
-                hidden = torch.stack([reading.hidden[layer][heads[row]] for row in rows])
-                places = [reading.places[heads[row]] for row in rows]
+            for rows, ids in self._batches([prompts.ids[head] for head in heads]):
+                hidden = torch.stack([prompts.hidden[layer][heads[row]] for row in rows])
+                places = [prompts.places[heads[row]] for row in rows]
                 hidden[range(len(rows)), places] = torch.from_numpy(states[rows]).to(hidden)
                 hooks = {layer: partial(_replace, hidden)}
-                edited = self.final_states(ids, reading.prefix, hooks, skipped)
+                edited = self.final_states(ids, prompts.prefix, hooks, skipped)
                 final[rows] = as_array(edited[:, -1])
         self._require_finite(final)
         return final
@@ -291,13 +291,8 @@ class Decoder(Network):
         If the first blocks are `skipped`, a hook must supply the states that enter the next.
         """
         final: list[torch.Tensor] = []
-
-        def keep(states: torch.Tensor) -> torch.Tensor:
-            final.append(states)
-            return states
-
         with (
-            architectures.after(self.blocks[-1], keep),
+            architectures.after(self.blocks[-1], partial(_record, final)),
             architectures.skipping(self.blocks[:skipped], self._block_output),
             nullcontext() if prefix.length else self._unfused_attention(),
         ):
@@ -336,13 +331,8 @@ class Decoder(Network):
 
     def _states(self, ids: torch.Tensor, prefix: Prefix, every: bool = True) -> list[Any]:
         """Return the states that maps are made of: those that enter each block, and then z."""
-        found = []
-
-        def keep(states: torch.Tensor) -> torch.Tensor:
-            found.append(states)
-            return states
-
-        hooks = dict.fromkeys(range(len(self.blocks)), keep) if every else {}
+        found: list[torch.Tensor] = []
+        hooks = dict.fromkeys(range(len(self.blocks)), partial(_record, found)) if every else {}
         final = self.final_states(ids, prefix, hooks)
         return [*found, final]
 
@@ -422,11 +412,16 @@ def _tail_in(text: str, tails: Collection[str]) -> tuple[str | None, bool]:
     return None, is_open
 
 
+def _record(found: list[torch.Tensor], states: torch.Tensor) -> torch.Tensor:
+    found.append(states)
+    return states
+
+
 def _replace(new: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
     return new
 
 
-class Backward:
+class BackwardPass:
     """One text's forward pass, from which backward passes give rows of all layers' Jacobians.
 
     The tokens before `position` do not depend on s, so they are run first, with no gradient.

@@ -102,13 +102,13 @@ def _timed(model: LanguageModel, task: Pending) -> tuple[float, float]:
     """The seconds of one row of the Jacobians through one token, and of one pseudo-inverse."""
     import torch
 
-    from relin.decoding.decoder import Backward, as_array
+    from relin.decoding.decoder import BackwardPass, as_array
     from relin.embeddings.loading import running
 
     decoder, width, device = model.decoder, model.shape[1], model.decoder.device
     ids, position = decoder.example(task.frame.template, task.heads[0], lead=False)
     with running(model.checkpoint):
-        backward = Backward(decoder, ids, position, task.layers)
+        backward = BackwardPass(decoder, ids, position, task.layers)
         backward.rows(torch.arange(1))  # the first pass starts much up
         counts = (min(-(-rows // backward.tokens), backward.chunk, width) for rows in TIMED_ROWS)
         row = pace_of(lambda count: as_array(backward.rows(torch.arange(count))[0]), counts)

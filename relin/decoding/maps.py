@@ -196,10 +196,10 @@ class LanguageModel:
         """The SHA-256 of the weights, or "" if a device map has set some aside."""
         return self.remembered("checksum", lambda: [self.decoder.checksum()])[0]
 
-    def unknown(self, words: Sequence[str]) -> frozenset[str]:
+    def unknown(self, words: Sequence[str]) -> set[str]:
         """Those of the words that the tokenizer cannot spell."""
         asked = sorted(set(words))
-        return frozenset(self.remembered(["unknown", asked], lambda: self.decoder.unknown(asked)))
+        return set(self.remembered(["unknown", asked], lambda: self.decoder.unknown(asked)))
 
     def layers(self, asked: Sequence[int | str]) -> list[int]:
         """Indices into the hidden states, from 0 and in order."""

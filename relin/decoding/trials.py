@@ -38,7 +38,7 @@ from relin.scoring.scores import Record
 from relin.storage import recall, remember
 
 if TYPE_CHECKING:
-    from relin.decoding.decoder import Decoder, Prompted
+    from relin.decoding.decoder import Decoder, PromptStates
 
 #: After those of `sweep`.
 MAP_COLUMNS = ["heads", "known", "ambiguous", "prompt"]
@@ -162,7 +162,7 @@ def lre(
     plans, expected = [], []
     for model in decoders:
         chosen = model.layers(listed(asked.layers))
-        unknown = model.unknown([word for each in relations.values() for word in each.words])
+        unknown = {word for each in relations.values() for word in model.unknown(each.words)}
         framed = _framed(list(relations.values()), prompting, settings, seeds, asked, unknown)
         planned = [Experiment(model, *each, chosen, settings, unknown) for each in framed]
         plans.append(planned)
@@ -232,7 +232,7 @@ def _framed(
     settings: MapSettings,
     seeds: Sequence[int],
     asked: MapLayers,
-    unknown: frozenset[str],
+    unknown: set[str],
 ) -> list[tuple[Relation, Frame, "OtherRelation | None", int]]:
     """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
     found = []
@@ -273,7 +273,7 @@ class Experiment:
     seed: int
     layers: list[int]
     settings: MapSettings
-    unknown: frozenset[str]  #: the words that the model's tokenizer cannot spell
+    unknown: set[str]  #: the words that the model's tokenizer cannot spell
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -386,7 +386,7 @@ def try_maps(experiment: Experiment) -> Trial:
 
 
 def _knowledge(
-    experiment: Experiment, heads: list[str], reading: "Prompted", answers: list[int]
+    experiment: Experiment, heads: list[str], reading: "PromptStates", answers: list[int]
 ) -> Trial:
     """A trial that says only which heads the model knows."""
     relation, decoder, by_head = experiment.relation, experiment.model.decoder, defaultdict(set)
@@ -419,7 +419,7 @@ def _knowledge(
 
 def _edits(
     decoder: "Decoder",
-    reading: "Prompted",
+    reading: "PromptStates",
     layer: int,
     heads: np.ndarray,
     targets: np.ndarray,

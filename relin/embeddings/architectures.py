@@ -153,6 +153,16 @@ def text_side(model: Any) -> TextSide:
     return TextSide(model.encoder if _is_encoder_decoder(model) else model)
 
 
+def padded(ids: Any, tokenizer: Any, length: int) -> tuple[Any, Any]:
+    """Pad texts as in training, and return them with their attention mask."""
+    import torch
+
+    gap = (0, length - ids.shape[1])
+    sees_padding = "attention_mask" not in tokenizer.model_input_names
+    mask = torch.nn.functional.pad(torch.ones_like(ids), gap, value=int(sees_padding))
+    return torch.nn.functional.pad(ids, gap, value=tokenizer.pad_token_id), mask
+
+
 def is_unused(weight: str, model: Any) -> bool:
     """Whether a checkpoint may lack this weight, since no vector depends on it."""
     kind = model.config.model_type

@@ -35,7 +35,9 @@ from relin.embeddings.reading import (
 from relin.errors import RelinError
 
 ROUNDING = 1e-4  #: A smaller relative change in a float32 state is rounding.
-TEST_TOKENS, TEST_PREFIX = 8, 4  #: The two test texts have so many tokens, and share so many.
+#: The two test texts have so many tokens, and share so many. The less they share, the more an
+#: encoder's states differ between them.
+TEST_TOKENS, TEST_PREFIX = 6, 2
 WORTH_SHARING = 10  #: A prefix is shared by texts of up to this many times its length.
 SENTENCE_SETTINGS = "config_sentence_transformers.json"
 STATES_PER_BATCH = 2**26  #: numbers in all the layers that are read
@@ -61,9 +63,9 @@ class Network:
             self.device = architectures.device_of(self.whole)
             self.max_tokens = architectures.max_tokens(self.model, self.tokenizer)
             self.window = architectures.window(self.model.config)
+            loading.refuse_rounded_attention(self.model, checkpoint)
             self.traits = self._probe()
             loading.refuse_missing(missing, self.whole, checkpoint)
-            loading.refuse_rounded_attention(self.model, checkpoint)
             self.reader = TextReader(self.tokenizer, self.name, self.max_tokens)
         if self.traits.causal:
             self.reader.start_decoder(self.model.config)
@@ -127,10 +129,7 @@ class Network:
                 return prefix.run(self.model, ids, **options)
             mask = torch.ones_like(ids)
             if self._padded:
-                gap = (0, self.max_tokens - ids.shape[1])
-                ids = torch.nn.functional.pad(ids, gap, value=self.tokenizer.pad_token_id)
-                sees_padding = "attention_mask" not in self.tokenizer.model_input_names
-                mask = torch.nn.functional.pad(mask, gap, value=int(sees_padding))
+                ids, mask = architectures.padded(ids, self.tokenizer, self.max_tokens)
             with configured(self.model.config, "use_cache", False):
                 return self.model(input_ids=ids, attention_mask=mask, **options)
 

@@ -168,8 +168,8 @@ def test_layers_of_two_widths(tmp_path, tiny):
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     last = {w: states_of(model, [0, *tokenizer(w).input_ids])[-1][1:].mean(0) for w in PAIRS.words}
     expected = relin.diagnose(PAIRS, last).iloc[0]
-    for rung in ["similarity", "offset", "linear"]:
-        assert found["by_layer"][rung][2] == pytest.approx(expected[rung], abs=1e-6)
+    for rule in ["similarity", "offset", "linear"]:
+        assert found["hits_by_layer"][rule][2] == pytest.approx(expected[f"{rule}_hits"], abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["v.bin.gz", "v.bin"])
