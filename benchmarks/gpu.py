@@ -32,8 +32,8 @@ def results(device: str, relation: relin.Relation) -> dict[str, Any]:
     """Each kind of work that the device does, in GPT-2 and from an empty cache."""
     with tempfile.TemporaryDirectory() as os.environ["RELIN_CACHE"]:
         layers = load_layers(GPT2, ["all"], leading_space=True, device=device)
-        vocabulary = Vocabulary(layers[0])
-        near = vocabulary.neighbours(relation.words, 10).values()
+        vocabulary = Vocabulary(layers[0], 10)
+        near = vocabulary.neighbours(relation.words).values()
         fitted = relin.LinearMap.fit(relation, GPT2, layer=9, examples=2, device=device)
         verdict = relin.diagnose(relation, GPT2, layers=[0, 6], device=device)
         return {

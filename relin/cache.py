@@ -28,7 +28,7 @@ KINDS = {
     DOWNLOADS: DOWNLOADS,
     **dict.fromkeys(["neighbours", "tokens", "vocabularies"], "words"),
     "runs": "notebooks",
-    **dict.fromkeys(["traits", "digests", "absent"], "notes"),
+    **dict.fromkeys(["traits", "digests"], "notes"),
 }
 HEX = "[0-9a-f]{32,64}"
 #: Within those folders, the paths that relin writes. Any other file is not its to remove.

@@ -3,6 +3,8 @@
 It takes about 40 minutes on one core.
 """
 
+from typing import Any
+
 import pandas as pd
 
 import relin
@@ -15,7 +17,7 @@ BETAS = [2.25, 1.0]
 #: Each is tried with the next one's map too. Neighbours are unlike but for the two tenses.
 REDRAWN, DRAWS = ["E01", "I01", "E02", "I07", "I06"], 5
 #: As Hernandez et al. judge an answer.
-AS_PUBLISHED = {"first_token": True}
+AS_PUBLISHED: dict[str, Any] = {"first_token": True}
 
 
 def over_draws(relations: relin.RelationSet) -> pd.DataFrame:

@@ -4,6 +4,8 @@ They hold the hits from three readings of a head to the unembedding. It takes 20
 cores.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -40,7 +42,7 @@ def read(
     relations: relin.RelationSet, model: str, reading: str, jobs: int = -1, details: bool = True
 ) -> pd.DataFrame:
     """The verdicts of one reading. With their details, they have every layer's hits."""
-    sides = {"head": READINGS[reading], "tail": {"layer": "output"}}
+    sides: dict[str, Any] = {"head": READINGS[reading], "tail": {"layer": "output"}}
     table = relin.diagnose(
         relations, model, layers=LAYERS[model], details=details, jobs=jobs, **sides
     )

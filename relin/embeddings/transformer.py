@@ -267,7 +267,7 @@ class Transformer:
             network = self.weights.network
             plain = replace(reading, pooling="mean") if reading.pooling == "own" else reading
             items = network.tokenize(texts, plain)
-            found = [compress(item.ids, item.pooled) for item in items]
+            found = [list(compress(item.ids, item.pooled)) for item in items]
             unknown = network.tokenizer.unk_token_id
         return [tuple(UNKNOWN if token == unknown else token for token in own) for own in found]
 

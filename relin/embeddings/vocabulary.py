@@ -47,7 +47,7 @@ class Vocabulary:
             self._nearest = recall("neighbours", key, owner) or {}
         if missing := [text for text in dict.fromkeys(texts) if text not in self._nearest]:
             total = sum(part.sum(axis=0, dtype=float) for _, part in self._parts())
-            centre = np.float32(total / len(self.words))
+            centre = np.asarray(total / len(self.words), np.float32)
             rows = self._nearest_rows(self._embed(missing) - centre, centre, count)
             self._nearest |= dict(zip(missing, rows.astype(np.int32), strict=True))
             if key:

@@ -133,7 +133,9 @@ class Relation:
         """The same relation on at most this many heads, drawn at random with all their tails."""
         if heads < 1:
             raise RelinError(f"Cannot sample {heads} heads of {self.name!r}: expected 1 or more.")
-        kept = set(random.Random(seed).sample(sorted(self.heads), min(heads, len(self.heads))))
+        if heads >= len(self.heads):
+            return self
+        kept = set(random.Random(seed).sample(sorted(self.heads), heads))
         return replace(self, pairs=tuple(pair for pair in self.pairs if pair[0] in kept))
 
     def check_size(self) -> None:

@@ -93,13 +93,18 @@ def shuffled(data: Embedded, seed: int) -> np.ndarray:
 
 def spelling(data: Embedded) -> np.ndarray:
     """Each word's runs of one to four letters, hashed. They know letters, and no meaning."""
-    vectors = np.zeros((len(data.words), SPELLING_WIDTH), dtype=np.float32)
-    for vector, word in zip(vectors, data.words, strict=True):
+    rows, codes = [], []
+    for row, word in enumerate(data.words):
         marked = f"<{word.casefold()}>"
-        for length in range(1, LONGEST_GRAM + 1):
-            for start in range(len(marked) - length + 1):
-                code = zlib.crc32(marked[start : start + length].encode(errors="replace"))
-                vector[code % SPELLING_WIDTH] += 1 if code >> 31 else -1
+        grams = [
+            marked[start : start + length]
+            for length in range(1, LONGEST_GRAM + 1)
+            for start in range(len(marked) - length + 1)
+        ]
+        codes += [zlib.crc32(gram.encode(errors="replace")) for gram in grams]
+        rows += [row] * len(grams)
+    hashes, vectors = np.array(codes), np.zeros((len(data.words), SPELLING_WIDTH), np.float32)
+    np.add.at(vectors, (rows, hashes % SPELLING_WIDTH), np.where(hashes >> 31, 1, -1).astype("f4"))
     return unit(vectors)
 
 

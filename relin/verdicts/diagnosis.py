@@ -35,7 +35,7 @@ from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
 from relin.verdicts.table import Row, Verdict
 
 MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads, and more would add little.
-BATCH = 20  #: So many relations share each reading of a layer, and are then cached.
+BATCH = 40  #: So many relations share each reading of a layer, and are then cached.
 SEARCH_BYTES = 2**16  #: roughly, at a 7B model's width, what one search holds for each candidate
 REMEDY = "Ask for fewer layers (--layer), relations (--relation), heads (--sample) or jobs."
 

@@ -185,80 +185,82 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
         heads: A row for each of `task.heads`, centred and of length 1.
         candidates: Likewise for `task.words`, and then for any other words.
     """
-    own, gram = candidates[: len(task.words)], (heads @ heads.T).astype(float)
+    own, count = candidates[: len(task.words)], len(task.heads)
     sums = scipy.sparse.csr_array(task.right, dtype=np.float32) @ own
-    of_sums, of_reused = sums @ candidates.T, own[task.reused] @ candidates.T
-    has_steps = "offset" in task.rules
-    of_heads = heads @ candidates.T if has_steps else np.zeros_like(of_sums)
+    basis = np.vstack([heads, sums, own[task.reused]])
+    products = basis @ candidates.T
+    gram = (heads @ heads.T).astype(float)
     kernels = {gamma: np.exp(2 * gamma * (gram - 1)) if gamma else gram for gamma in GAMMAS}
+    fits = list(dict.fromkeys((v.gamma, v.ridge) for v in task.variants if v.ridge < np.inf))
 
-    shape = (task.rounds, len(task.variants), len(task.heads))
+    shape = (task.rounds, len(task.variants), count)
     ranks, answers, leads = (np.zeros(shape, np.int32) for _ in range(3))
-    steps = np.zeros((2, task.rounds, len(task.heads)))
+    steps = np.zeros((2, task.rounds, count))
     for fold in task.folds:
-        of_tails = _training_tails(task, fold, of_sums, of_reused)
-        of_steps, weights = of_tails - of_heads[fold.seen], _weights(task, fold, kernels)
+        weights, of_tails = _weights(fold, kernels, fits), _training_tails(task, fold, products)
+        of_steps = of_tails - products[fold.seen]
         to_main = np.empty((len(task.variants), len(fold.held), len(fold.held)), np.float32)
         size = max(BLOCK // (len(task.variants) * len(candidates)), 1)
-        for start in range(0, len(fold.held), size):
-            block = slice(start, start + size)
-            rows, part = fold.held[block], {fit: each[block] for fit, each in weights.items()}
-            scores = _scores(task.variants, part, of_heads[rows], of_tails, of_steps)
+        for block in (slice(start, start + size) for start in range(0, len(fold.held), size)):
+            rows = fold.held[block]
+            scores = _scores(task, fits, weights[:, block], products[rows], of_tails, of_steps)
             to_main[:, block] = scores[:, :, task.main_tails[fold.held]]
             ranks[fold.round][:, rows], answers[fold.round][:, rows] = _marked(task, rows, scores)
         leads[fold.round][:, fold.held] = _leads(task, fold, to_main)
-        if has_steps:
-            mean = _training_tails(task, fold, sums, own[task.reused]) - heads[fold.seen]
-            steps[:, fold.round, fold.held] = _steps(task, fold, heads, sums, mean.mean(axis=0))
+        mean_step = (_training_tails(task, fold, basis) - heads[fold.seen]).mean(axis=0)
+        steps[:, fold.round, fold.held] = _steps(task, fold, heads, sums, mean_step)
     return Ranks(ranks, answers, leads, steps)
 
 
-def _training_tails(
-    task: RetrievalTask, fold: HeadFold, sums: np.ndarray, reused: np.ndarray
-) -> np.ndarray:
-    """Each training head's mean tail, from the sums of all its tails less the held-out heads."""
-    tails = sums[fold.seen]
+def _training_tails(task: RetrievalTask, fold: HeadFold, basis: np.ndarray) -> np.ndarray:
+    """Each training head's mean tail: the sum of all its tails, less the held-out heads.
+
+    `basis` has rows for the heads, then for the sums of their tails, then for the reused words.
+    """
+    count = len(task.heads)
+    tails = basis[count + fold.seen]
     if len(fold.lost):
         has_lost = task.right[np.ix_(fold.seen, task.reused[fold.lost])]
-        tails -= has_lost.astype(np.float32) @ reused[fold.lost]
-    tails /= fold.counts[:, None].astype(np.float32)
+        tails -= has_lost.astype(np.float32) @ basis[2 * count + fold.lost]
+    tails *= (1 / fold.counts[:, None]).astype(np.float32)
     return tails
 
 
-def _weights(task: RetrievalTask, fold: HeadFold, kernels: dict) -> dict[tuple, np.ndarray]:
-    """By (γ, ridge): a ridge fit with a free bias, as (held, seen) weights on training targets."""
-    weights, count = {}, len(fold.seen)
+def _weights(fold: HeadFold, kernels: dict, fits: Sequence[tuple]) -> np.ndarray:
+    """(fits, held, seen): each ridge fit with a free bias, as weights on the training targets."""
+    count, centred = len(fold.seen), {}
     for gamma, kernel in kernels.items():
-        kernel = kernel[np.append(fold.seen, fold.held)][:, fold.seen]
+        centred[gamma] = kernel = kernel[np.append(fold.seen, fold.held)][:, fold.seen]
         kernel -= kernel[:count].mean(axis=0)
         kernel -= kernel.mean(axis=1, keepdims=True)
-        for ridge in {each.ridge for each in task.variants if each.gamma == gamma} - {np.inf}:
-            fit = solved(kernel[:count], ridge, kernel[count:])
-            fit += 1 / count - fit.mean(axis=1, keepdims=True)
-            weights[gamma, ridge] = fit.astype(np.float32)
-    return weights
+    weights = np.array([solved(centred[g][:count], ridge, centred[g][count:]) for g, ridge in fits])
+    return (weights - weights.mean(axis=2, keepdims=True) + 1 / count).astype(np.float32)
 
 
 def _scores(
-    variants: Sequence[Variant],
-    weights: dict[tuple, np.ndarray],
+    task: RetrievalTask,
+    fits: list[tuple],
+    weights: np.ndarray,
     of_heads: np.ndarray,
     of_tails: np.ndarray,
     of_steps: np.ndarray,
 ) -> np.ndarray:
     """(variants, heads, candidates): the product of each variant's guess with each candidate."""
-    scores = np.empty((len(variants), *of_heads.shape), np.float32)
-    learnt = {(None, np.inf): of_steps.mean(axis=0)}
-    for score, variant in zip(scores, variants, strict=True):
+    flat, shape = weights.reshape(-1, weights.shape[-1]), (len(fits), *of_heads.shape)
+    tails = dict(zip(fits, (flat @ of_tails).reshape(shape), strict=True))
+    steps = {}
+    if "offset" in task.rules:
+        steps = dict(zip(fits, (flat @ of_steps).reshape(shape), strict=True))
+        steps[None, np.inf] = of_steps.mean(axis=0)
+    scores = np.empty((len(task.variants), *of_heads.shape), np.float32)
+    for score, variant in zip(scores, task.variants, strict=True):
         fit = variant.gamma, variant.ridge
         if variant == COSINE:
             score[:] = of_heads
         elif not variant.alpha:
-            np.matmul(weights[fit], of_tails, out=score)
+            score[:] = tails[fit]
         else:
-            if fit not in learnt:
-                learnt[fit] = weights[fit] @ of_steps
-            step = learnt[fit] if variant.stretch == 1 else variant.stretch * learnt[fit]
+            step = steps[fit] if variant.stretch == 1 else variant.stretch * steps[fit]
             np.add(of_heads, step, out=score)
     return scores
 
@@ -271,7 +273,8 @@ def _marked(
     of_right, starts = scores[:, head, tail], np.searchsorted(head, np.arange(len(rows)))
     best = np.maximum.reduceat(of_right, starts, axis=1)
     nearest = np.maximum.reduceat(np.where(of_right == best[:, head], tail, -1), starts, axis=1)
-    scores[:, *np.nonzero(task.barred[rows])] = -np.inf
+    barred_heads, barred_words = np.nonzero(task.barred[rows])
+    scores[:, barred_heads, barred_words] = -np.inf
     # Counting bits is several times as fast as summing truth values.
     ahead = np.packbits(scores >= best[:, :, None] - np.float32(TIE), axis=2)
     ranks = 1 + np.bitwise_count(ahead).sum(axis=2, dtype=np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 from relin import progress
 from relin.embeddings import Embedder
 from relin.embeddings.embedder import tokens_of, vectors_of
-from relin.measures.embedded import Embedded, Scaling
+from relin.measures.embedded import Embedded, Scaling, same_width
 from relin.parallel import Workers, in_parallel
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts.candidates import Candidates
@@ -179,7 +179,8 @@ def _search(
     standardise: bool,
 ) -> Ranks:
     of_heads, of_tails = scalings(heads, centre, is_apart, standardise)
-    return rank_tails(task, _prepared(heads, of_heads), _prepared(candidates, of_tails))
+    sides = [_prepared(heads, of_heads), _prepared(candidates, of_tails)]
+    return rank_tails(task, *(same_width(*sides) if is_apart else sides))
 
 
 def _prepared(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
