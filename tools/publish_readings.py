@@ -40,9 +40,9 @@ def read(
     relations: relin.RelationSet, model: str, reading: str, jobs: int = -1, details: bool = True
 ) -> pd.DataFrame:
     """The verdicts of one reading. With their details, they have every layer's hits."""
-    sides = {"head": READINGS[reading], "tail": {"layer": "output"}}
+    head, tail = READINGS[reading], {"layer": "output"}
     table = relin.diagnose(
-        relations, model, layers=LAYERS[model], details=details, jobs=jobs, **sides
+        relations, model, layers=LAYERS[model], details=details, jobs=jobs, head=head, tail=tail
     )
     return table.assign(reading=reading)
 
