@@ -32,7 +32,9 @@ def old(request, tmp_path, monkeypatch):
     add_cell(folder / "notebooks/explorer.ipynb", "print('My edit')")
     shutil.copy("whole/notebooks/template.ipynb", folder / "notebooks/mine.ipynb")
     add_cell(folder / "notebooks/mine.ipynb", "page.text('My chapter')")
-    for name, text in [("runs.yml", "mine:"), ("index.md", "My front"), ("glossary.md", "My term")]:
+    added = {"index.md": "My front", "glossary.md": "My term"}
+    added["runs.yml"] = "mine: {parameters: {source: sentences}}"
+    for name, text in added.items():
         with (folder / "book" / name).open("a") as file:
             file.write(f"\n{text}\n")
     (folder / "_build/executed").mkdir(parents=True)
