@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from relin.errors import warn
 from relin.relations import RelationSet
 from relin.scoring.controls import Control
 from relin.verdicts.ladder import Hits, unseen_tails
 from relin.verdicts.rules import FORMS, Evidence
-from relin.verdicts.search import Layer, Question, Search
+from relin.verdicts.search import Search, SearchedLayer, TaskWithCandidates
 from relin.verdicts.spaces import Space
 
 Row = dict[str, Any]
@@ -34,7 +35,7 @@ class Verdict:
     resampled: dict[str, float]  #: the share of resamples of the heads that give each verdict
     evidence: Evidence
     hits: dict[str, Hits]  #: by rule
-    layers: Sequence[Layer]
+    layers: Sequence[SearchedLayer]
 
     @property
     def rule(self) -> str:
@@ -44,7 +45,7 @@ class Verdict:
         return max(self.hits, key=lambda rule: self.hits[rule].right.sum())
 
 
-def verdict_columns(question: Question, verdict: Verdict, layers: Sequence[Any]) -> Row:
+def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
     """Return the verdict, its layer and its hits as one row."""
     evidence, rule = verdict.evidence, verdict.rule
     found, unseen = verdict.hits[rule], unseen_tails(question.task)
@@ -67,7 +68,9 @@ def verdict_columns(question: Question, verdict: Verdict, layers: Sequence[Any])
     }
 
 
-def details(question: Question, verdict: Verdict, layers: Sequence[Any], search: Search) -> Row:
+def details(
+    question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any], search: Search
+) -> Row:
     """Return the columns that hold lists and mappings."""
     task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
     row = {
@@ -83,7 +86,7 @@ def details(question: Question, verdict: Verdict, layers: Sequence[Any], search:
     }
 
 
-def _guesses(question: Question, verdict: Verdict) -> list[Row]:
+def _guesses(question: TaskWithCandidates, verdict: Verdict) -> list[Row]:
     """Each head's answer, in the relation's order. If any round got it wrong, it is that one."""
     task, found = question.task, verdict.hits[verdict.rule]
     unseen, guesses = unseen_tails(task), []
@@ -134,3 +137,14 @@ def of_rows(
     table = pd.DataFrame([row | origin for row in rows], columns=columns, dtype=object)
     # A layer is a number, "input" or None, which no narrower type holds.
     return table.astype(TYPES).infer_objects().assign(layer=table["layer"])
+
+
+def warn_of_copies(verdicts: pd.DataFrame) -> None:
+    """Warn of two models whose steps agree to the last digit, as two names for one model's do."""
+    named = verdicts[verdicts["revision"] != ""].dropna(subset="explained")
+    groups = named.groupby(["relation", "explained"])["model"].unique()
+    for first, second, *_ in dict.fromkeys(tuple(models) for models in groups if len(models) > 1):
+        warn(
+            f"{second} gives the same vectors as {first}, so their rows are one result and not "
+            "two. Are they two names for the same weights?"
+        )
