@@ -4,8 +4,6 @@ They hold the hits from three readings of a head to the unembedding. It takes 20
 cores.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -42,9 +40,9 @@ def read(
     relations: relin.RelationSet, model: str, reading: str, jobs: int = -1, details: bool = True
 ) -> pd.DataFrame:
     """The verdicts of one reading. With their details, they have every layer's hits."""
-    sides: dict[str, Any] = {"head": READINGS[reading], "tail": {"layer": "output"}}
+    head, tail = READINGS[reading], {"layer": "output"}
     table = relin.diagnose(
-        relations, model, layers=LAYERS[model], details=details, jobs=jobs, **sides
+        relations, model, layers=LAYERS[model], details=details, jobs=jobs, head=head, tail=tail
     )
     return table.assign(reading=reading)
 
