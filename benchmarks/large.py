@@ -10,13 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import relin
 from benchmarks.cases import Result, timed
-from benchmarks.ladder import unpack
+from benchmarks.verdicts import RELEASE, unpack
 from relin import cache
-from relin.embeddings.embedder import random_vector
 
 #: Llama 2 7B's shape, and one with its depth and width whose blocks cost nothing to run.
 SEVEN_B = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
@@ -47,35 +44,6 @@ def save_random(folder: Path, shape: dict[str, int], dtype: str, device: str = "
     return {}
 
 
-def fill(model: Path) -> Result:
-    """Cache all that `diagnose` reads, and no score."""
-    from relin.verdicts.diagnosis import Diagnoser
-    from relin.verdicts.reading import Sides, read_all
-
-    run = Diagnoser(relin.load_relations("extended-bats"), {}, details=False)
-    for embedder, texts, alone in run.forecast(read_all([model], {}, Sides())[0]).texts():
-        embedder.prefetch(texts, alone)
-        embedder.tokens(texts)
-    return {"value": cache.contents()["bytes"].sum()}
-
-
-def verdicts(model: Path) -> Result:
-    result = timed(lambda: len(relin.diagnose("extended-bats", model)))
-    assert "torch" not in sys.modules, "some vector was not cached"
-    return result
-
-
-def one_layer(relation: relin.Relation, width: int) -> Result:
-    """The best of three verdicts from random vectors, with their controls."""
-    words, runs = relation.as_written().words, []
-    vectors = np.random.default_rng(0).standard_normal((len(words), width), dtype=np.float32)
-    for _ in range(3):
-        random_vector.cache_clear()
-        with tempfile.TemporaryDirectory() as os.environ["RELIN_CACHE"]:
-            runs.append(timed(lambda: relin.diagnose(relation, (words, vectors)))["seconds"])
-    return {"seconds": min(runs)}
-
-
 def foretold(work: str, model: str, names: list[str], options: dict[str, Any]) -> Result:
     """A dry run and then the real one, from an empty cache. The baseline is what was expected."""
     relations, function = relin.load_relations("extended-bats").select(names), getattr(relin, work)
@@ -91,11 +59,11 @@ def foretold(work: str, model: str, names: list[str], options: dict[str, Any]) -
 def books() -> Iterator[Result]:
     """`relin book` from an empty cache, with its models downloaded. The value is CPU seconds."""
     found = {}
-    for revision in ["cdc08da", "HEAD"]:
+    for revision in [RELEASE, "HEAD"]:
         with tempfile.TemporaryDirectory() as folder:
             unpack(revision, Path(folder))
             found[revision] = _cold_book(Path(folder), Path(folder))
-    baseline = {f"baseline_{key}": value for key, value in found["cdc08da"].items()}
+    baseline = {f"baseline_{key}": value for key, value in found[RELEASE].items()}
     yield {"work": "book", "case": "whole"} | found["HEAD"] | baseline
 
 

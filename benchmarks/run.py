@@ -17,17 +17,15 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import pandas as pd
 
 import relin
-from benchmarks import cases, large
+from benchmarks import cases, large, verdicts
 from benchmarks import extraction as extracting
 from benchmarks import limits as largest
 from benchmarks.cases import MERGED, Result
 from benchmarks.jacobians import jacobians
-from benchmarks.ladder import ladder
 from benchmarks.refusal import refusals
 from relin.storage import DATA
 
@@ -101,10 +99,11 @@ def exact() -> Iterator[Result]:
     for code in ["E02", "E04", "E05", "E06", "E07", "E08", "E09", "E10", "L04", "L05", "L10"]:
         baseline = isolated(cases.solve, "scs", code, "roberta", limit=PATIENCE)
         yield row("scs", code, isolated(cases.solve, "exact", code, "roberta"), baseline)
+
+
+def minute() -> Iterator[Result]:
     for code in relin.load_relations("extension").select("Lexicographic"):
-        yield row(
-            "minute", code, isolated(cases.solve, "exact", code, "roberta", "extended-bats-0.1")
-        )
+        yield row("minute", code, isolated(cases.solve, "exact", code, "roberta", "extended-bats"))
 
 
 def extraction() -> Iterator[Result]:
@@ -124,29 +123,14 @@ def extraction() -> Iterator[Result]:
         yield row("plain loop", model, measured, {"seconds": found["plain"]})
 
 
-def growth() -> Iterator[Result]:
-    few, many = (relin.Relation("r", [(f"h{n}", f"t{n}") for n in range(k)]) for k in (100, 1000))
-    relations = relin.load_relations("extended-bats")
-    for case, width, *both in [
-        ("heads", 300, many, few),
-        ("pairs", 4096, relations["L03"], relations["E01"]),
-    ]:
-        yield row("growth", case, *(isolated(large.one_layer, each, width) for each in both))
-
-
 def memory() -> Iterator[Result]:
-    """It needs 15 GB in the temporary folder. The value is the bytes of the cache."""
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, RELIN_CACHE=folder):
+    with tempfile.TemporaryDirectory() as folder:
         isolated(large.save_random, model := Path(folder, "thin"), large.THIN, "float32")
-        filled = isolated(large.fill, model)
-        yield row("7B", "33 × 4096", isolated(large.verdicts, model) | {"value": filled["value"]})
+        yield from verdicts.memory(model)
 
 
 def forecasts() -> Iterator[Result]:
     for work, model, names, options in [
-        ("diagnose", "roberta", ["E01", "L06"], {}),
-        ("diagnose", large.GPT2, ["I01", "D03", "E09", "L01", "L10"], {}),
-        ("diagnose", SMOL, ["E02", "L07"], {}),
         ("lre", large.GPT2, ["I03", "E02", "L06"], {"layers": [7, 9]}),
         ("lre", SMOL, ["I06", "D03"], {"layers": [20, 25]}),
         ("lre", "EleutherAI/pythia-160m", ["I03", "E01"], {"layers": [6, 8, 10]}),
@@ -181,8 +165,8 @@ def limits() -> Iterator[Result]:
 
 GROUPS = {
     group.__name__: group
-    for group in (extraction, merged, scaling, exact, dense, caches)
-    + (limits, refusals, ladder, jacobians, growth, memory, forecasts, large.books)
+    for group in (extraction, merged, scaling, exact, minute, dense, caches)
+    + (limits, refusals, verdicts.verdicts, jacobians, memory, forecasts, large.books)
 }
 
 

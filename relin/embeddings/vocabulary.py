@@ -1,6 +1,7 @@
 """A model's own words, and those of them that could be mistaken for a given word."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,11 @@ class Vocabulary:
         self._table: Embedder = getattr(embedder, "token_table", embedder)
         self.words = words_of(embedder)
         self._held: dict[int, np.ndarray] = {}  #: the parts of a table that cannot be read again
+
+    @cached_property
+    def is_english(self) -> bool:
+        """Whether nearly all its words are written in plain ASCII."""
+        return sum(map(str.isascii, self.words)) >= 0.9 * len(self.words)
 
     def sample(self, count: int) -> list[str]:
         """At most this many words at random, and always the same."""

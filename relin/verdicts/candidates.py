@@ -1,8 +1,11 @@
 """The words of a verdict: the pairs that a model can be asked, and words to mistake for a tail."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import eq
 from statistics import median
+
+import numpy as np
 
 from relin.embeddings import Embedder, label_of
 from relin.embeddings.embedder import identities_of, known_to
@@ -16,9 +19,10 @@ NEIGHBOURS = 10  #: of each of a relation's words
 MORE_NEIGHBOURS = 100
 BACKGROUND = 500  #: random words of the vocabulary, whose mean is the centre
 ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy.
-#: It is easy too if the vocabulary has less than this share of the relation's own words, since it
-#: then lacks words like them: those of another language, for example.
-ENOUGH_LISTED = 0.25
+#: It is easy too if the vocabulary lacks words like the relation's. An English one is taken to have
+#: them if it lists this share of the relation's own words. Any other may be spread over many
+#: languages, with few words of each, and must list this share of the tails.
+LISTED_IN_ENGLISH, LISTED_IN_OTHERS = 0.1, 0.7
 LONGEST_PHRASE = 3  #: Tails that mostly have more words are sentences, and no word is near them.
 
 
@@ -124,7 +128,11 @@ def has_sentences(tails: Sequence[str]) -> bool:
 
 
 def find_candidates(
-    own: Sequence[str], embedder: Embedder, vocabulary: Vocabulary | None, given: Sequence[str]
+    own: Sequence[str],
+    tails: Collection[str],
+    embedder: Embedder,
+    vocabulary: Vocabulary | None,
+    given: Sequence[str],
 ) -> Candidates:
     """Add to a relation's own words their neighbours, some random words and those that are given.
 
@@ -143,14 +151,23 @@ def find_candidates(
     few, in_background = [*own, *(word for word in kept if word in near)], set(background)
 
     pool = set(given)
-    if vocabulary and vocabulary.words:
-        nearest = identities_of(embedder, [neighbours[word][0] for word in own])
-        listed = sum(one == other for one, other in zip(identities, nearest, strict=True))
-        if listed >= ENOUGH_LISTED * len(own):
-            pool.update(vocabulary.words)
+    if vocabulary and _has_words_like(own, tails, embedder, vocabulary):
+        pool.update(vocabulary.words)
     return Candidates(
         few=few,
         many=[*own, *kept],
         centre=[word for word in few if word in in_background] or few,
         easy=len(pool.difference(own)) < ENOUGH_WORDS,
     )
+
+
+def _has_words_like(
+    own: Sequence[str], tails: Collection[str], embedder: Embedder, vocabulary: Vocabulary
+) -> bool:
+    """Whether a vocabulary lists enough of a relation's words to hold their rivals too."""
+    if not vocabulary.words:
+        return False
+    words = own if vocabulary.is_english else list(tails)
+    nearest = [neighbours[0] for neighbours in vocabulary.neighbours(words).values()]
+    listed = np.mean(list(map(eq, *(identities_of(embedder, each) for each in (words, nearest)))))
+    return bool(listed >= (LISTED_IN_ENGLISH if vocabulary.is_english else LISTED_IN_OTHERS))

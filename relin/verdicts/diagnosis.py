@@ -216,7 +216,9 @@ def pose(
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
     words = None if has_sentences(list(tails)) else vocabulary
-    return row, TaskWithCandidates(task, find_candidates(own, embedder, words, settings.candidates))
+    return row, TaskWithCandidates(
+        task, find_candidates(own, tails, embedder, words, settings.candidates)
+    )
 
 
 def judge(
