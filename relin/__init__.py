@@ -12,7 +12,7 @@ from relin.scoring import Fit, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts import VERDICTS, Ranker, compare_hits, describe, diagnose
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CONTROLS",

@@ -74,8 +74,8 @@ class MapSettings(Options):
 
     first_token: bool = option(
         False,
-        "Judge an answer by its very first token, even a space, as Hernandez et al. and relin 0.2 "
-        "do. By default the model must give a whole tail.",
+        "Judge an answer by its very first token, even a space, as Hernandez et al. do. "
+        "By default the model must give a whole tail.",
     )
 
     def __post_init__(self) -> None:

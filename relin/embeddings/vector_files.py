@@ -377,8 +377,8 @@ def _words(source: File, rows: int) -> Any:
 
 def _array(source: File) -> np.ndarray:
     try:
-        if is_plain(source):
-            return np.lib.format.open_memmap(str(source), mode="r")
+        if is_plain(source):  # It is not mapped, since it could be saved over while in use.
+            return np.load(str(source), allow_pickle=False)
         with opened(source) as file:  # given the file, NumPy would read its compressed bytes
             return np.lib.format.read_array(io.BytesIO(file.read()), allow_pickle=False)
     except ValueError as error:

@@ -22,7 +22,7 @@ ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy
 #: It is easy too if the vocabulary lacks words like the relation's. An English one is taken to have
 #: them if it lists this share of the relation's own words. Any other may be spread over many
 #: languages, with few words of each, and must list this share of the tails.
-LISTED_IN_ENGLISH, LISTED_IN_OTHERS = 0.1, 0.7
+LISTED_IN_ENGLISH, LISTED_IN_OTHERS = 0.1, 0.9
 LONGEST_PHRASE = 3  #: Tails that mostly have more words are sentences, and no word is near them.
 
 
@@ -133,15 +133,18 @@ def find_candidates(
     embedder: Embedder,
     vocabulary: Vocabulary | None,
     given: Sequence[str],
+    whole: bool = False,
 ) -> Candidates:
     """Add to a relation's own words their neighbours, some random words and those that are given.
 
     A word of the relation in another spelling is no candidate: it would steal the right answer.
+    With `whole`, late layers get the whole vocabulary.
     """
     neighbours = vocabulary.neighbours(own) if vocabulary else {}
     background = vocabulary.sample(BACKGROUND) if vocabulary else []
     near = {*given, *background}.union(*(each[: NEIGHBOURS + 1] for each in neighbours.values()))
     others = near.union(*neighbours.values()) if hasattr(embedder, "share_of_depth") else near
+    others = others.union(vocabulary.words) if whole and vocabulary else others
     spellings, identities = {word.casefold() for word in own}, identities_of(embedder, own)
     kept = known_to(embedder, sorted(word for word in others if word.casefold() not in spellings))
     taken = set(identities)

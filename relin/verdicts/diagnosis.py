@@ -30,7 +30,7 @@ from relin.verdicts import table
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
 from relin.verdicts.ladder import choose_by_fold, retrieval_task
 from relin.verdicts.rules import name_verdict, weigh
-from relin.verdicts.search import Search, TaskWithCandidates, late_layers, texts_of
+from relin.verdicts.search import Search, TaskWithCandidates, is_all_late, late_layers, texts_of
 from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
 from relin.verdicts.table import Row, Verdict
 
@@ -216,9 +216,10 @@ def pose(
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
     words = None if has_sentences(list(tails)) else vocabulary
-    return row, TaskWithCandidates(
-        task, find_candidates(own, tails, embedder, words, settings.candidates)
+    candidates = find_candidates(
+        own, tails, embedder, words, settings.candidates, is_all_late(space)
     )
+    return row, TaskWithCandidates(task, candidates)
 
 
 def judge(

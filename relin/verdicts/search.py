@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relin import progress
-from relin.embeddings import Embedder
+from relin.embeddings import Embedder, label_of
 from relin.embeddings.embedder import tokens_of, vectors_of
 from relin.measures.embedded import Embedded, Scaling, same_width
 from relin.parallel import Workers, in_parallel
@@ -141,6 +141,12 @@ class Search:
 def late_layers(space: Space) -> list[int]:
     """The positions of the layers that get more candidates."""
     return [n for n, each in enumerate(space.tails) if getattr(each, "share_of_depth", 0) > LATE]
+
+
+def is_all_late(space: Space) -> bool:
+    """Whether only late hidden states were asked for. They then get the whole vocabulary."""
+    is_unembedding = label_of(space.tails[0]).layer == "output"
+    return len(late_layers(space)) == len(space.layers) and not is_unembedding
 
 
 def texts_of(

@@ -304,3 +304,11 @@ def test_an_npy_needs_one_word_list_that_fits(tmp_path):
     assert_refused(path, "v.vocab and v.words")
     np.save(path, {"paris": VECTORS[0]})
     assert_refused(path, "pickle")
+
+
+def test_an_array_that_is_saved_over_keeps_the_vectors_that_were_loaded(tmp_path):
+    np.save(tmp_path / "v.npy", [[0.5, 1.5], [2.5, 0.25]])
+    (tmp_path / "v.vocab").write_text("cat\ndog\n")
+    embedder = relin.load_embedder(tmp_path / "v.npy")
+    np.save(tmp_path / "v.npy", np.zeros((2, 2)))
+    assert embedder.embed(["dog"]).tolist() == [[2.5, 0.25]]

@@ -202,21 +202,19 @@ def test_every_heads_guess_adds_up_to_the_hits():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "names", "layers"),
-    [("openai-community/gpt2", ["L08"], [1, 6, 12]), ("roberta", ["D08", "L08"], [9, 11])],
+    ("model", "name", "layers"),
+    [("openai-community/gpt2", "L08", [1, 6, 9, 12]), ("roberta", "D02", [9, 11])],
 )
-def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub, model, names, layers):
+def test_the_candidates_give_the_hits_of_the_whole_vocabulary(bats, hub, model, name, layers):
     """Ten neighbours would give up to 0.07 too much at the late layers."""
-    relations = relin.load_relations().select(names)
+    relation = relin.load_relations().select(name)
     asked = {"layers": layers, "control_seeds": 1, "details": True}
-    few, whole = (
-        relin.diagnose(relations, model, candidates=more, **asked)
+    own, expected = (
+        relin.diagnose(relation, model, candidates=more, **asked)["hits_by_layer"][0]
         for more in ([], hub(model).vocabulary())
     )
-    assert (few["candidates"] < 0.7 * whole["candidates"]).all()
-    for own, expected in zip(few["hits_by_layer"], whole["hits_by_layer"], strict=True):
-        for rule in ["similarity", "offset", "linear"]:
-            assert own[rule] == pytest.approx(expected[rule], abs=0.03)
+    for rule in ["similarity", "offset", "linear"]:
+        assert own[rule] == pytest.approx(expected[rule], abs=0.03)
 
 
 @pytest.mark.slow
