@@ -98,8 +98,7 @@ def to_text(files: pd.DataFrame) -> str:
 def _files() -> Iterator[tuple]:
     root, named = cache_root(), owners()
     for folder in sorted(root.glob("*")):
-        # relin 0.2 numbered some folders, as vectors-2.
-        if not (kind := KINDS.get(re.sub(r"-\d$", "", folder.name))):
+        if not (kind := KINDS.get(folder.name)):
             continue
         for path in folder.rglob("*"):  # which enters no linked folder within
             inside = path.relative_to(folder)
