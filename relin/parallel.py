@@ -35,7 +35,10 @@ class Workers(Options):
     """Where the work runs."""
 
     jobs: int = option(
-        1, "The number of processes. -1 is one for each core.", flags=("-j", "--jobs"), metavar="N"
+        1,
+        "The number of processes, or for verdicts of threads. -1 is one for each core.",
+        flags=("-j", "--jobs"),
+        metavar="N",
     )
     scheduler: str | None = option(
         None, "The address of a Dask scheduler to run on instead.", metavar="ADDRESS"

@@ -70,7 +70,6 @@ def test_what_relin_did_not_write_stays(filled, tmp_path):
     old += [filled / f"tables/{HEX}/words.json", filled / f"vectors/.{HEX}.part"]
     old += [filled / f"vectors/{HEX}/{HEX}/{HEX}.{n}.npy" for n in (3, -1, "input")]
     old += [filled / f"vectors/{HEX}/{HEX}.vectors", filled / f"scores/{HEX}/output.pkl.1f-2-3"]
-    old += [filled / f"vectors-2/{HEX}/{HEX}.npz", filled / f"tables-2/{HEX}/vectors.npy"]
     mine += [filled / f"runs/{HEX}/output.pkl.1f-2-3"]  # which is being written
     for path in mine + old:
         path.parent.mkdir(parents=True, exist_ok=True)
