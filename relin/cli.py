@@ -28,6 +28,7 @@ from relin.relations.sources import DEFAULT, NAMED
 from relin.scoring import score, sweep, tables
 from relin.study import StudyOptions, as_options
 from relin.verdicts import compare_hits, comparison, diagnose, sentences
+from relin.verdicts.diagnosis import UNREAD_PROMPT
 from relin.verdicts.spaces import OWN_PROMPT, Sides
 from relin.verdicts.table import VERDICT_DETAILS
 
@@ -253,9 +254,6 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     _check_width(given)
     if command.compute is diagnose:
         keywords |= {"details": True, "by_layer": bool(figure)}  # for its guesses and its figure
-        templates = [own.get("template") for own in (keywords, keywords.get("head", {}))]
-        if "prompt" in given and OWN_PROMPT not in templates:
-            raise RelinError("A verdict reads heads in --prompt only with --template prompt.")
         keywords["prompt"] = given.get("prompt")
     if command.compute is score and "controls" not in given:
         keywords["held_out_controls"] = ["spelling", "tokens"]
@@ -311,6 +309,9 @@ def _compare(given: Arguments) -> int:
     _require_one_prompt(given)
     common = _keywords(command, given)
     sides = [_with_own(common, name, given.get(name, [])) for name in ("first", "second")]
+    templates = [own.get("template") for side in sides for own in (side, side.get("head") or {})]
+    if "prompt" in given and OWN_PROMPT not in templates:
+        raise RelinError(UNREAD_PROMPT)
     if len(models) > 2 or (len(set(models)) == 1 and sides[0] == sides[1]):
         raise RelinError("Expected two models, or one that --first and --second read in two ways.")
     _check_targets([csv], given["source"], [_inputs(given), [Sides.of(s).models for s in sides]])

@@ -311,7 +311,7 @@ class Study(Inputs):
         Words are read as they stand in text, except as far as the study's options say otherwise.
         """
         given = self._chosen([each.name for each in options_of(diagnose)])
-        given |= self._reading
+        given |= self._reading_under(arguments)
         arguments = _with_lists(diagnose, {"jobs": -1, "details": True} | given | arguments)
         table = diagnose(relations or self.relations, models or self.models, **arguments)
         plain = table.assign(control="", layer=None, options="")  # the reading is no part of a name
@@ -355,6 +355,11 @@ class Study(Inputs):
     def _measures(self) -> dict[str, Measure]:
         return dict(MEASURES)
 
+    def _reading_under(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The study's options of reading, less its layer where the arguments give layers."""
+        has_layers = len(as_list(arguments.get("layers"))) > 0
+        return {k: v for k, v in self._reading.items() if k != "layer" or not has_layers}
+
     def _rows(
         self, measures: Any, relations: RelationSet | None, models: Any, given: dict[str, Any]
     ) -> pd.DataFrame:
@@ -366,7 +371,7 @@ class Study(Inputs):
         chosen = measures_of(as_list(measures))
         self._measures.update({measure.name: measure for measure in chosen})
         if set(given) & {"layers", *EMBEDDER}:  # the models must be loaded again, in another way
-            arguments = self._reading | arguments
+            arguments = self._reading_under(given) | arguments
             models = self.models if models is None else models
         models = self.embedders if models is None else models
 

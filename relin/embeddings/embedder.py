@@ -59,8 +59,11 @@ def label_of(embedder: Embedder) -> Label:
 
 
 def key_of(embedder: Embedder) -> Any:
-    """All that decides an embedder's vectors, or None if it has no name that lasts."""
-    return getattr(embedder, "cache_key", None)
+    """All that decides an embedder's vectors, or None if it has no name that lasts.
+
+    A user's wrapper or subclass may give other vectors, so it does not get its base's key.
+    """
+    return embedder.cache_key if "cache_key" in vars(type(embedder)) else None  # type: ignore[attr-defined]
 
 
 def vectors_of(embedder: Embedder, texts: Sequence[str]) -> np.ndarray:
@@ -83,15 +86,15 @@ def tokens_of(embedder: Embedder, texts: Sequence[str]) -> Sequence[Sequence[int
 
 def identities_of(embedder: Embedder, texts: Sequence[str]) -> list[Hashable]:
     """For each text, what tells it from the others in a model: its tokens, or else its vector."""
-    if hasattr(embedder, "identities"):
-        return embedder.identities(texts)
+    if callable(identities := getattr(embedder, "identities", None)):
+        return identities(texts)
     return [hash(row.tobytes()) for row in vectors_of(embedder, texts)] if texts else []
 
 
 def known_to(embedder: Embedder, texts: Sequence[str]) -> list[str]:
     """Those of the texts for which a model has a vector that is not made up."""
-    if hasattr(embedder, "known"):
-        return embedder.known(texts)
+    if callable(spellable := getattr(embedder, "spellable", None)):  # a transformer's, in one batch
+        return spellable(texts)
     return list(filter(embedder.knows, texts) if hasattr(embedder, "knows") else texts)
 
 
@@ -127,7 +130,10 @@ class Noise:
     def __init__(self, dim: int, seed: int = 0) -> None:
         self.dim, self.seed = dim, seed
         self.label = Label(f"random:{dim}", options=f"seed={seed}" if seed else "")
-        self.cache_key = repr(self.label)
+
+    @property
+    def cache_key(self) -> str:
+        return repr(self.label)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         texts = checked_texts(texts)

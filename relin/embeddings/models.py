@@ -64,10 +64,12 @@ def load_embedder(
     reading, loading = Reading.of(locals()), Loading.of(locals())
     if layer is not None:
         reading = replace(reading, layer=parse_layer(layer))
+    if isinstance(model, Transformer):
+        reading = Reading(**with_own_options(model, reading.changed()))
     if is_transformer(model):
-        weights, given = _weights_and_reading(model, reading, loading, name)
-        filled = given.filled(PAPER, weights.checkpoint.has_own_embedding)
-        return Transformer(weights, filled, parse_layer(filled.layer), given=given)
+        weights = weights_of(model, loading, name)
+        filled = reading.filled(PAPER, weights.checkpoint.has_own_embedding)
+        return Transformer(weights, filled, parse_layer(filled.layer), given=reading)
     plain = replace(reading.filled(PAPER, False), layer=-1) in (
         PAPER,
         replace(PAPER, pooling="mean"),
@@ -93,6 +95,15 @@ def load_layers(
     The preset fills in whatever neither the options nor an embedder's own options say.
     """
     base = load_embedder(model, **options)
+    has_layer = (
+        base.given.layer is not None
+        if isinstance(base, Transformer)
+        else getattr(base, "has_chosen_layer", False)
+    )
+    if layers and has_layer and list(map(str, layers)) != [str(label_of(base).layer)]:
+        raise RelinError(
+            f"Expected a layer or layers, got both: {label_of(base).layer!r} and {list(layers)!r}."
+        )
     if isinstance(base, Transformer):
         given = replace(base.given, layer=tuple(layers)) if layers else base.given
         reading, weights = given.filled(preset, base.checkpoint.has_own_embedding), base.weights
@@ -152,18 +163,16 @@ def is_transformer(model: Model) -> bool:
     return name in ALIASES or not (name == "glove" or re.match(r"random(:|$)", name) or is_file)
 
 
-def _weights_and_reading(
-    model: Any, reading: Reading, loading: Loading, name: str
-) -> tuple[Weights, Reading]:
-    """Join the options to those that an embedder was loaded with."""
-    own = model.given.changed() if isinstance(model, Transformer) else {}
-    for option, value in reading.changed().items():
-        if own.get(option, value) != value:
+def with_own_options(embedder: Transformer, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Join some options to those that an embedder was loaded with."""
+    own = embedder.given.changed()
+    for option in own.keys() & options.keys():
+        if own[option] != options[option]:
             raise RelinError(
-                f"Cannot set {option}={value!r} on an embedder that was loaded with "
+                f"Cannot set {option}={options[option]!r} on an embedder that was loaded with "
                 f"{option}={own[option]!r}. Give the option in one place."
             )
-    return weights_of(model, loading, name), replace(reading, **own)
+    return {**options, **own}
 
 
 def _takes(model: Any, option: str) -> bool:

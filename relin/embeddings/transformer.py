@@ -107,6 +107,10 @@ class Transformer:
         self._settled = reading.settled(layer, has_own)
         if self._settled.pooling == "own":
             self._check_own()
+        if self._settled.pooling == "start" and layer not in TABLES:
+            raise RelinError(
+                f"The pooling 'start' is for the layers input and output, not {layer}."
+            )
         options = [*self._settled.changes(has_own), *checkpoint.changes]
         self.label = Label(checkpoint.name, checkpoint.revision, layer, ", ".join(options))
         alike = [each for each in kept if reading.settled(each, has_own) == self._settled]
@@ -163,9 +167,9 @@ class Transformer:
 
     def knows(self, text: str) -> bool:
         """Whether the tokenizer can spell the text."""
-        return bool(self.known([text]))
+        return bool(self.spellable([text]))
 
-    def known(self, texts: Sequence[str]) -> list[str]:
+    def spellable(self, texts: Sequence[str]) -> list[str]:
         """Those of the texts that the tokenizer can spell."""
         return list(compress(texts, (UNKNOWN not in own for own in self._pieces(texts))))
 
@@ -224,6 +228,11 @@ class Transformer:
             if isinstance(checkpoint.origin, Repository):
                 found["revision"] = checkpoint.origin.revision
         return found
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it gives the model's own embedding of a text, and not its token states."""
+        return self._settled.pooling == "own"
 
     @property
     def share_of_depth(self) -> float:

@@ -30,7 +30,7 @@ def summarise(
     Args:
         scores: Rows of `Study.sweep` or `Study.score`, a table of `score`, `sweep` or `lre`, or the
             path of its CSV. A table without its details, as a CSV is, gives no interval for a mean
-            of held-out scores.
+            of held-out scores. Of verdicts it averages the hits, likewise with no interval.
         by: A column or several, such as "group". By default all relations are one group.
         average: `np.mean`, `np.median`, or another function that takes `axis`.
 
@@ -40,6 +40,10 @@ def summarise(
         [['random:8', 2], ['Noise, 8-d', 2]]
     """
     scores = as_study_table(scores, listed(by))
+    if "verdict" in scores and "value" not in scores:
+        require(scores, ["hits", "hits_low", "hits_high"])
+        hits = {"value": scores["hits"], "low": scores["hits_low"], "high": scores["hits_high"]}
+        scores = scores.assign(measure="hits", **hits)
     keys = list(dict.fromkeys([*listed(by), *SERIES]))
     require(scores, [*keys, "relation", "value"])
     rows = [

@@ -64,9 +64,7 @@ def fit(
     settings = Settings.of(locals())
     if method == "exact" and settings.directions != "all":
         raise RelinError("`directions` applies to method='lp'; 'exact' uses every direction.")
-    if not isinstance(relation, Relation):
-        raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
-    relation.check_size()
+    require_one(relation)
     lookup = Lookup(load_embedder(embedder))
     subject = look_up(relation, lookup)
     if subject.mismatch:
@@ -98,3 +96,10 @@ def fit(
         operator=found.operator,
         pair_errors=pairs.assign(error=found.pair_errors),
     )
+
+
+def require_one(relation: Relation) -> None:
+    """Refuse anything but one relation that is not too large."""
+    if not isinstance(relation, Relation):
+        raise RelinError(f"Expected one Relation, such as relations['E02'], got {relation!r:.80}.")
+    relation.check_size()

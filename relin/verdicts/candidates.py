@@ -1,7 +1,8 @@
 """The words of a verdict: the pairs that a model can be asked, and words to mistake for a tail."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from operator import eq
 from statistics import median
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from relin.embeddings import Embedder, label_of
 from relin.embeddings.embedder import identities_of, known_to
+from relin.embeddings.static import Static
 from relin.embeddings.vocabulary import Vocabulary
 from relin.relations import Relation
-from relin.verdicts.spaces import Space
+from relin.verdicts.ladder import RetrievalTask
+from relin.verdicts.spaces import Space, most_telling
 
 NEIGHBOURS = 10  #: of each of a relation's words
 #: Neighbours are found in a transformer's table of tokens. Its late layers are unlike that table,
@@ -51,7 +54,7 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
     A made-up vector would be a sure miss. A repeat would put a held-out pair among the training
     pairs, under another spelling.
     """
-    of_heads, of_tails = space.heads[-1], space.tails[-1]
+    of_heads, of_tails = most_telling(space.heads), most_telling(space.tails)
     heads, tails = set(known_to(of_heads, relation.heads)), set(known_to(of_tails, relation.tails))
     unknown = sorted({*set(relation.heads) - heads, *set(relation.tails) - tails})
     known = [(head, tail) for head, tail in relation.pairs if head in heads and tail in tails]
@@ -79,7 +82,7 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
 
 def _mismatch(embedder: Embedder) -> str:
     reason = "the model knows both words of none of the pairs"
-    if hasattr(embedder, "examples"):
+    if isinstance(embedder, Static):
         return f"{reason}; its keys look like {', '.join(map(repr, embedder.examples()))}"
     return reason
 
@@ -92,12 +95,12 @@ def _without_repeats(relation: Relation, space: Space) -> list[tuple[str, str]]:
     """The pairs, with words that share a vector made one, and none again in another letter case."""
     words, as_itself = [*relation.heads, *relation.tails], {}
     if space.is_apart:
-        as_head = _firsts(relation.heads, space.heads[-1])
-        as_tail = _firsts(relation.tails, space.tails[-1])
+        as_head = _firsts(relation.heads, most_telling(space.heads))
+        as_tail = _firsts(relation.tails, most_telling(space.tails))
         if not space.two_spaces:  # In an unembedding, to give the head's token is to give the head.
-            as_itself = _firsts(words, space.tails[-1])
+            as_itself = _firsts(words, most_telling(space.tails))
     else:
-        as_head = as_tail = _firsts(words, space.tails[-1])
+        as_head = as_tail = _firsts(words, most_telling(space.tails))
     head_of: dict[tuple[str, str], str] = {}
     pairs = []
     for given_head, given_tail in relation.pairs:
@@ -120,7 +123,7 @@ def _firsts(words: Sequence[str], embedder: Embedder) -> dict[str, str]:
 
 def vocabulary_of(space: Space) -> Vocabulary:
     """The words of the tails' model. Each is the first of its own neighbours."""
-    return Vocabulary(space.tails[0], MORE_NEIGHBOURS + 1)
+    return Vocabulary(most_telling(space.tails), MORE_NEIGHBOURS + 1)
 
 
 def has_sentences(tails: Sequence[str]) -> bool:
@@ -128,8 +131,7 @@ def has_sentences(tails: Sequence[str]) -> bool:
 
 
 def find_candidates(
-    own: Sequence[str],
-    tails: Collection[str],
+    task: RetrievalTask,
     embedder: Embedder,
     vocabulary: Vocabulary | None,
     given: Sequence[str],
@@ -140,12 +142,16 @@ def find_candidates(
     A word of the relation in another spelling is no candidate: it would steal the right answer.
     With `whole`, late layers get the whole vocabulary.
     """
+    own = task.words
     neighbours = vocabulary.neighbours(own) if vocabulary else {}
     background = vocabulary.sample(BACKGROUND) if vocabulary else []
     near = {*given, *background}.union(*(each[: NEIGHBOURS + 1] for each in neighbours.values()))
     others = near.union(*neighbours.values()) if hasattr(embedder, "share_of_depth") else near
     others = others.union(vocabulary.words) if whole and vocabulary else others
-    spellings, identities = {word.casefold() for word in own}, identities_of(embedder, own)
+    spellings, identities = (
+        {word.casefold() for word in (*own, *task.heads)},
+        identities_of(embedder, own),
+    )
     kept = known_to(embedder, sorted(word for word in others if word.casefold() not in spellings))
     taken = set(identities)
     kept = [
@@ -153,8 +159,8 @@ def find_candidates(
     ]
     few, in_background = [*own, *(word for word in kept if word in near)], set(background)
 
-    pool = set(given)
-    if vocabulary and _has_words_like(own, tails, embedder, vocabulary):
+    pool = set(given).intersection(kept)
+    if vocabulary and _has_words_like(task, embedder, vocabulary):
         pool.update(vocabulary.words)
     return Candidates(
         few=few,
@@ -164,13 +170,11 @@ def find_candidates(
     )
 
 
-def _has_words_like(
-    own: Sequence[str], tails: Collection[str], embedder: Embedder, vocabulary: Vocabulary
-) -> bool:
+def _has_words_like(task: RetrievalTask, embedder: Embedder, vocabulary: Vocabulary) -> bool:
     """Whether a vocabulary lists enough of a relation's words to hold their rivals too."""
     if not vocabulary.words:
         return False
-    words = own if vocabulary.is_english else list(tails)
+    words = task.words if vocabulary.is_english else [*compress(task.words, task.right.any(axis=0))]
     nearest = [neighbours[0] for neighbours in vocabulary.neighbours(words).values()]
     listed = np.mean(list(map(eq, *(identities_of(embedder, each) for each in (words, nearest)))))
     return bool(listed >= (LISTED_IN_ENGLISH if vocabulary.is_english else LISTED_IN_OTHERS))

@@ -28,15 +28,15 @@ from relin.scoring.controls import Control, Controls, controls_of
 from relin.storage import code_digest, recall, remember, versions
 from relin.verdicts import table
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
-from relin.verdicts.ladder import choose_by_fold, retrieval_task
+from relin.verdicts.ladder import BLOCK, choose_by_fold, retrieval_task
 from relin.verdicts.rules import name_verdict, weigh
 from relin.verdicts.search import Search, TaskWithCandidates, is_all_late, late_layers, texts_of
-from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
+from relin.verdicts.spaces import Sides, Space, most_telling, read_spaces, transformers
 from relin.verdicts.table import Row, Verdict
 
 MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads, and more would add little.
 BATCH = 40  #: So many relations share each reading of a layer, and are then cached.
-SEARCH_BYTES = 2**16  #: roughly, at a 7B model's width, what one search holds for each candidate
+UNREAD_PROMPT = "A verdict reads heads in --prompt only with --template prompt."
 REMEDY = "Ask for fewer layers (--layer), relations (--relation), heads (--sample) or jobs."
 
 
@@ -157,7 +157,7 @@ def diagnose(
     settings = VerdictSettings(
         Search(fitting.standardise, Workers.of(given), every_layer=details and by_layer),
         controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN),
-        checked_texts(candidates),
+        checked_texts(() if candidates is None else candidates),
         asked.control_seeds,
         fitting.folds,
         OneSeed.of(given).seed,
@@ -169,9 +169,13 @@ def diagnose(
     reading = among(given, READING) | {"layers": listed(layers)}
     spaces = table.labelled(read_spaces(listed(models), reading, Sides.of(given)))
 
+    prompts = [] if prompt is None else listed(prompt)
+    if prompts and not any(space.awaits_prompt for _, space in spaces):
+        raise RelinError(UNREAD_PROMPT)
+
     rows, failures, expected = list[Row](), list[str](), list[Cost]()
     for label, space in spaces:
-        run = ModelRun(source, space.redrawn(settings.seed), settings, listed(prompt))
+        run = ModelRun(source, space.redrawn(settings.seed), settings, prompts or [None])
         expected.append(run.cost(label))
         if not DryRun.of(given).dry_run:
             costs.announce(expected[-1:], REMEDY, dry_run=False)
@@ -203,7 +207,7 @@ def pose(
     row = {"heads": len(heads), "unknown": asked.unknown, "note": "; ".join(notes)}
     if not asked.pairs:
         return row | {"verdict": "too few"}, None
-    own, embedder = sorted(tails if space.two_spaces else heads | tails), space.tails[-1]
+    own, embedder = sorted(tails if space.two_spaces else heads | tails), most_telling(space.tails)
     try:
         task = retrieval_task(
             asked.pairs,
@@ -216,9 +220,7 @@ def pose(
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
     words = None if has_sentences(list(tails)) else vocabulary
-    candidates = find_candidates(
-        own, tails, embedder, words, settings.candidates, is_all_late(space)
-    )
+    candidates = find_candidates(task, embedder, words, settings.candidates, is_all_late(space))
     return row, TaskWithCandidates(task, candidates)
 
 
@@ -229,8 +231,7 @@ def judge(
     in_model, in_controls = settings.search.in_model(questions, space), {}
     for control in settings.controls:
         if control.reads == "untrained" and not space.untrained():
-            warn(f"The control {control.name} is not run: relin cannot rebuild {space.label}.")
-            continue
+            continue  # and `ModelRun.rows` says so
         count = settings.control_seeds if control.seeded else 1
         draws = range(settings.seed * count, (settings.seed + 1) * count)
         in_controls[control.name] = [
@@ -261,9 +262,8 @@ class ModelRun:
         self.failures: list[tuple[str, str]] = []  #: each a relation's name, and the cause
         self._cases = list(self._each_case(relations, prompts))
         self._rows: dict[int, Row] = {}  #: by case, as far as each is known
-        self._questions: dict[
-            int, TaskWithCandidates
-        ] = {}  #: by case, those that are left to judge
+        #: By case, those that are left to judge.
+        self._questions: dict[int, TaskWithCandidates] = {}
         for n in range(len(self._cases)):
             if (key := self._key(n)) and (row := recall("scores", key, space.label.owner)):
                 self._rows[n] = row
@@ -291,9 +291,7 @@ class ModelRun:
             except TextRefused:  # the run reports it, for its own relation alone
                 continue
             seconds, disk = seconds + own_seconds * (1 + has_twin), disk + own_disk * (1 + has_twin)
-        largest = max((len(own.candidates.many) for own in self._questions.values()), default=0)
-        searches = self.settings.search.workers.count * SEARCH_BYTES * largest
-        memory = costs.used_memory() + min(disk, costs.BATCH_BYTES) + searches
+        memory = costs.used_memory() + min(disk, costs.BATCH_BYTES) + self._search_bytes()
         note = "Fitting takes more time, and so does a late layer if it is chosen."
         return Cost(label, seconds, memory, disk, note)
 
@@ -301,6 +299,13 @@ class ModelRun:
         """Judge what is left, and yield a row for each relation and prompt that did not fail."""
         for batch in self._batches():
             self._judge(batch)
+        for control in self.settings.controls:
+            if control.reads == "untrained" and not self._space.untrained():
+                warn(
+                    f"The control {control.name} is not run: relin cannot rebuild {self._space.label}."
+                )
+        if warnings := [row["warning"] for row in self._rows.values() if row.get("warning")]:
+            warn(warnings[0])
         for n, (relation, space) in enumerate(self._cases):
             if "verdict" in self._rows.get(n, {}):
                 about = {
@@ -310,6 +315,17 @@ class ModelRun:
                 }
                 label = space.label
                 yield about | {"options": label.options, "revision": label.revision} | self._rows[n]
+
+    def _search_bytes(self) -> int:
+        """Roughly what the workers hold: two copies of their candidates, and a block of scores."""
+        counts = sorted(len(each.candidates.many) for each in self._questions.values())
+        if not (counts := counts[-self.settings.search.workers.count :]):
+            return 0
+        word = next(iter(self._questions.values())).task.words[0]
+        with suppress(TextRefused):
+            row = vectors_of(self._space.tails[0], [word]).nbytes
+            return 2 * row * sum(counts) + 4 * BLOCK * len(counts)
+        return 0
 
     def _each_case(
         self, relations: RelationSet, prompts: Sequence[str | None]
@@ -360,12 +376,12 @@ class ModelRun:
             for n in batch if len(batch) > 1 else []:  # one relation must not lose the others
                 self._judge([n])
             return
-        if len(space.layers) == 1 and not space.is_apart and not self.settings.search.standardise:
-            # With a choice of layers, one that a few dimensions dominate is not chosen.
-            words = questions[0].task.words
-            if message := dominance(space.label, words, vectors_of(space.tails[0], words)):
-                warn(message)
+        # With a choice of layers, one that a few dimensions dominate is not chosen.
+        is_raw = len(space.layers) == 1 and not (space.is_apart or self.settings.search.standardise)
         for n, question, verdict in zip(batch, questions, verdicts, strict=True):
+            if is_raw:
+                vectors = vectors_of(space.tails[0], words := question.task.words)
+                self._rows[n]["warning"] = dominance(space.label, words, vectors)
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
             self._rows[n] |= table.details(question, verdict, space.layers, self.settings.search)
             if key := self._key(n):

@@ -26,11 +26,12 @@ from relin.errors import RelinError, one_of, warn
 from relin.measures.embedded import Embedded, Scaling, Undefined, same_width
 from relin.measures.heldout import Counts, Fold
 from relin.measures.ridge import COSINE, OFFSET, Ridge, Variant, best_linear
-from relin.options import among, takes
+from relin.options import OneSeed, among, takes
 from relin.parallel import Workers
 from relin.relations import Relation
 from relin.relations.relation import prompt_of
 from relin.scoring.controls import controls_of
+from relin.scoring.fitting import require_one
 from relin.storage import read_arrays
 from relin.verdicts.candidates import asked_pairs, vocabulary_of
 from relin.verdicts.diagnosis import Diagnosis, VerdictSettings, judge, pose
@@ -156,11 +157,8 @@ class Ranker:
                 gets the linear rule with the best AUC on its own pairs.
         """
         given = dict(locals())
-        if not isinstance(relation, Relation):
-            raise RelinError(
-                f"Expected one Relation, such as relations['E02'], got {relation!r:.80}."
-            )
-        relation.check_size()
+        require_one(relation)
+        seed = OneSeed(seed=seed).seed
         form, self._as_written = form and one_of("form", form, FORMS), as_written
         relation = relation.as_written() if as_written else relation
         (space,) = read_spaces([embedder], among(given, READING), Sides.of(given))
@@ -168,7 +166,9 @@ class Ranker:
         space = space.with_prompt(prompt_of(relation)) if space.awaits_prompt else space
         if not (asked := asked_pairs(relation, space)).pairs:
             raise RelinError(f"Cannot fit {relation.name!r} in {space.label}: {asked.notes[0]}.")
-        self.relation = replace(relation, pairs=tuple(asked.pairs))
+        self.relation = replace(
+            relation, pairs=tuple(pair for pair in asked.pairs if pair[0] != pair[1])
+        )
         self._two_spaces = space.two_spaces
         self._curve: Variant | None = None
 
@@ -267,6 +267,8 @@ class Ranker:
         left out of its own answers, in any letter case.
         """
         tails = checked_texts(self.relation.tails if candidates is None else candidates)
+        if not tails:
+            raise RelinError("Expected at least one candidate to rank.")
         return self._ranked(head, tails, len(tails))
 
     def nearest(self, head: Heads, count: int = 10) -> pd.DataFrame:
@@ -293,6 +295,7 @@ class Ranker:
         each with its 95% interval and the number of heads. Between two spaces there is only the
         first.
         """
+        require_one(relation)
         relation = relation.as_written() if self._as_written else relation
         seen = set(self.relation.heads if self._two_spaces else self.relation.words)
         unseen = tuple(pair for pair in relation.pairs if pair[0] not in seen)
@@ -407,7 +410,7 @@ class Ranker:
         tables = []
         for name, expected in zip(names, self._predict(prepared), strict=True):
             table = pd.DataFrame({"tail": tails, "distance": cdist([expected], candidates)[0]})
-            if isinstance(name, str) and not self._two_spaces:
+            if isinstance(name, str):
                 table = table[folded != name.casefold()]
             tables.append(
                 table.sort_values("distance", kind="stable").head(count).assign(head=name)

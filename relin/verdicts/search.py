@@ -10,12 +10,13 @@ import numpy as np
 from relin import progress
 from relin.embeddings import Embedder, label_of
 from relin.embeddings.embedder import tokens_of, vectors_of
+from relin.errors import RelinError
 from relin.measures.embedded import Embedded, Scaling, same_width
 from relin.parallel import Workers, in_parallel
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts.candidates import Candidates
 from relin.verdicts.ladder import RULES, Hits, Ranks, RetrievalTask, choose_by_fold, rank_tails
-from relin.verdicts.spaces import Space, transformers
+from relin.verdicts.spaces import Space, most_telling, transformers
 
 LATE = 0.5  #: Layers past this share of a transformer's depth get more candidates.
 FIRST_DRAW = 2**32  #: The controls' seeds start here, beyond those of "random:DIM".
@@ -78,23 +79,30 @@ class Search:
     def in_control(
         self, questions: Sequence[TaskWithCandidates], space: Space, control: Control, draw: int
     ) -> list[Hits]:
-        """Search one draw of a control, which may use any rule. It gets the first layer's words."""
-        if control.reads == "untrained":
-            drawn = space.untrained()
-            assert drawn, "`diagnose` asks for this control only where there is a network"
-            searched = replace(self, every_layer=False).in_model(questions, drawn)
+        """Search one draw of a control, which may use any rule.
+
+        One that reads a model's vectors chooses among its layers, as the model does. Any other gets
+        the first layer's candidates.
+        """
+        base = (control.reads == "untrained" and space.untrained()) or space
+        if control is CONTROLS["untrained"]:
+            searched = replace(self, every_layer=False).in_model(questions, base)
             return [richest(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
         if control not in BY_WORD and len(questions) > 1:
             return [self.in_control([each], space, control, draw)[0] for each in questions]
-        tails = _ControlVectors(control, space.tails[0], FIRST_DRAW + draw, questions[0].task)
-        drawn = Space.of([tails])
+        sides = [base.tails, base.heads]
+        if control.reads not in ("vectors", "untrained"):
+            sides = [[most_telling(side)] for side in sides]
+        seed = FIRST_DRAW + draw
+        tails = [_ControlVectors(control, each, seed, questions[0].task) for each in sides[0]]
+        seed += OTHER_SPACE * space.two_spaces
+        heads = [_ControlVectors(control, each, seed, None) for each in sides[1] if space.is_apart]
         if control.reads == "words":  # it has one way to read a word, and so an offset
             questions = [each._replace(task=replace(each.task, rules=RULES)) for each in questions]
-        elif space.is_apart:
-            seed = tails.seed + OTHER_SPACE * space.two_spaces
-            drawn = Space.of([tails], [_ControlVectors(control, space.heads[0], seed, None)])
-        found = self._in_layers(questions, drawn, [0], many=0 in late_layers(space))
-        return [richest(q.task, [own[0]]) for q, own in zip(questions, found, strict=True)]
+            heads = []
+        many = 0 in late_layers(space)
+        found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
+        return [richest(q.task, [*own.values()]) for q, own in zip(questions, found, strict=True)]
 
     def _in_layers(
         self,
@@ -222,7 +230,7 @@ class _ControlVectors:
     task: RetrievalTask | None  #: whose pairs it is shown. With none, each word is its own pair.
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        if self.control.reads == "vectors":
+        if self.control.reads in ("vectors", "untrained"):
             vectors = vectors_of(self.model, texts).copy()
         else:
             vectors = np.zeros((len(texts), vectors_of(self.model, texts[:1]).shape[1]))
@@ -233,4 +241,10 @@ class _ControlVectors:
             pairs = np.array([(rows.get(head, rows[tail]), rows[tail]) for head, tail in named])
         tokens = tokens_of(self.model, texts) if self.control.reads == "tokens" else ()
         data = Embedded(vectors, pairs, np.ones(len(texts), bool), tuple(texts), tokens)
-        return self.control.draw(data, self.seed).vectors
+        try:
+            return self.control.draw(data, self.seed).vectors
+        except RelinError:
+            raise
+        except Exception as error:  # it may be the user's own code
+            cause = f"{type(error).__name__}: {error}"
+            raise RelinError(f"The control {self.control.name} raised {cause}") from error

@@ -8,9 +8,10 @@ import numpy as np
 
 from relin.embeddings import Embedder, Label, Noise, is_transformer, label_of, load_layers
 from relin.embeddings.checkpoint import Loading
-from relin.embeddings.embedder import key_of
-from relin.embeddings.models import READING, options_for, weights_of
-from relin.embeddings.reading import TABLES, TEXT
+from relin.embeddings.embedder import identities_of, key_of
+from relin.embeddings.models import READING, options_for, weights_of, with_own_options
+from relin.embeddings.reading import TABLES, TEXT, Reading
+from relin.embeddings.static import Static
 from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError, UnknownName
 from relin.options import Options, listed, option
@@ -128,6 +129,19 @@ class Space:
         return replace(self, tails=tails, heads=heads)
 
 
+def most_telling(embedders: Sequence[Embedder]) -> Embedder:
+    """The layer of a side that says which words are one, and whose tokens and words are used.
+
+    A table of tokens, or a layer of one's own activations, may give many words one vector.
+    """
+    first = embedders[0]
+    if isinstance(first, Transformer):
+        return min(transformers(embedders), key=lambda e: (e.layer == "output", e.layer == "input"))
+    if isinstance(first, Static) and len(embedders) > 1:
+        return max(embedders, key=lambda each: len(set(identities_of(each, first.examples()))))
+    return first
+
+
 def transformers(embedders: Sequence[Embedder]) -> list[Transformer]:
     return [each for each in embedders if isinstance(each, Transformer)]
 
@@ -151,6 +165,9 @@ def _side(
     """One side's model and options, as the arguments of `load_layers`."""
     model = given.get("model", model)
     options = options_for(model, common, everyone)
+    if isinstance(model, Transformer):  # Its own options count as common ones, as a name's would.
+        options = with_own_options(model, options)
+        model = Transformer(model.weights, model.reading, model.layer, given=Reading())
     if given.keys() & {"layer", "layers"}:
         options.pop("layer", None)
         options["layers"] = listed(given.get("layers", given.get("layer")))
@@ -191,6 +208,8 @@ def _is_bare(tail: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
 
 
 def _is_same(one: Any, other: Any) -> bool:
+    if isinstance(one, Transformer) and isinstance(other, Transformer):
+        return one.weights is other.weights
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
         return list(map(id, one)) == list(map(id, other))
     return one is other or (isinstance(one, str) and isinstance(other, str) and one == other)
@@ -199,6 +218,12 @@ def _is_same(one: Any, other: Any) -> bool:
 def _share_axes(head: Embedder, tail: Embedder, is_same: bool) -> bool:
     revisions = label_of(head).revision, label_of(tail).revision
     if revisions[0] != revisions[1] or not (is_same or revisions[0]):
+        return False
+    if (
+        isinstance(head, Transformer)
+        and isinstance(tail, Transformer)
+        and head.is_own != tail.is_own
+    ):
         return False
     # Some networks narrow their states before the unembedding.
     return not isinstance(head, Transformer) or head.embed(["a"]).size == tail.embed(["a"]).size

@@ -117,7 +117,8 @@ def labelled(spaces: Iterable[Space]) -> list[tuple[str, Space]]:
 
 
 def _is_repeat(one: Space, other: Space) -> bool:
-    return one.key == other.key if one.key else one.tails[0] is other.tails[0]
+    ids = [list(map(id, [*space.heads, *space.tails])) for space in (one, other)]
+    return one.key == other.key if one.key else ids[0] == ids[1]
 
 
 def of_rows(

@@ -13,10 +13,10 @@ from decoders import LIKES, PROMPT, random_decoder
 from scipy.stats import ortho_group
 
 import relin
-from helpers import ROOT, one_to_one, tiny_model
+from helpers import ROOT, one_to_one, random_vectors, tiny_model
 from planted import planted
 from relin.cli import main
-from relin.kit import Study
+from relin.kit import Study, summarise
 
 CAPITALS = relin.load_relations("extension")["E01"].sample(20)
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-uncased"
@@ -149,7 +149,7 @@ def test_a_candidate_with_a_tails_tokens_is_dropped_however_it_was_rounded(uncas
             self.model = model
 
         def __getattr__(self, name):
-            if name in ("cache_key", "label"):
+            if name == "label":
                 raise AttributeError(name)
             return getattr(self.model, name)
 
@@ -258,3 +258,86 @@ def test_a_decoder_with_no_start_token_is_refused_until_a_word_comes_first(tmp_p
     with pytest.raises(relin.RelinError, match="no start token.*--template"):
         relin.diagnose(CAPITALS, (model, tokenizer))
     assert len(relin.diagnose(CAPITALS, (model, tokenizer), template="The {}")) == 1
+
+
+def test_between_two_models_the_head_is_no_candidate():
+    relation, vectors = planted("similarity", noise=0.3)
+    turn = ortho_group.rvs(24, random_state=0)
+    heads = {word: vector @ turn for word, vector in vectors.items()}
+    row = relin.diagnose(relation, heads, tail={"model": vectors}).iloc[0]
+    assert (row["verdict"], row["candidates"]) == ("linear", 100) and row["hits"] > 0.95
+    ranker = relin.Ranker(relation, heads, tail={"model": vectors})
+    assert ranker.nearest(relation.heads[0])["tail"][0] == relation.tails[0]
+
+
+def test_an_embedders_template_is_the_heads_alone_as_a_names_is(tmp_path):
+    random_decoder(tmp_path)
+    options, tail = {"template": PROMPT, "pooling": "prompt_end"}, {"layer": "output"}
+    pd.testing.assert_frame_equal(
+        relin.diagnose(LIKES, relin.load_embedder(tmp_path, **options), tail=tail),
+        relin.diagnose(LIKES, tmp_path, tail=tail, **options),
+    )
+    with pytest.raises(relin.RelinError, match="--template prompt"):
+        relin.diagnose(LIKES, tmp_path, prompt=PROMPT)
+    with pytest.raises(relin.RelinError, match="layer or layers"):
+        relin.diagnose(LIKES, relin.load_embedder(tmp_path, layer=1), layers=[0])
+
+
+def test_a_wrapper_does_not_get_the_verdict_of_what_it_wraps(tmp_path):
+    class Wrapper:
+        known = set()
+
+        def __getattr__(self, name):
+            return getattr(file, name)
+
+        def embed(self, texts):
+            return relin.load_embedder("random:24").embed(texts)
+
+    relation, vectors = planted("offset", size=30)
+    np.savez(tmp_path / "v.npz", words=list(vectors), vectors=list(vectors.values()))
+    file = relin.load_embedder(tmp_path / "v.npz")
+    found = [relin.diagnose(relation, model)["verdict"][0] for model in (file, Wrapper(), file)]
+    assert found == ["offset", "undetected", "offset"]
+
+
+@pytest.mark.parametrize("layers", [[0, 1], [1, 0]])
+def test_a_constant_layer_hides_nothing_and_a_control_chooses_its_layer_too(layers):
+    relation, vectors = planted("offset", size=30)
+    stack = {word: np.array([np.ones(24), vector]) for word, vector in vectors.items()}
+    same = relin.Control(lambda data: data.vectors, name="same")
+    row = relin.diagnose(relation, stack, layers=layers, controls=same).iloc[0]
+    assert (row["verdict"], row["layer"], row["same_hits"]) == ("offset", 1, row["nonlinear_hits"])
+
+
+def test_each_model_gets_a_row_beside_the_same_tails():
+    relation, vectors = planted("linear")
+    tail = {"model": relin.load_embedder(vectors)}
+    table = relin.diagnose(relation, [random_vectors(relation, 24), vectors], tail=tail)
+    assert list(table["verdict"]) == ["undetected", "linear"]
+
+
+def test_candidates_that_the_model_does_not_know_leave_a_test_easy():
+    unknown = [f"absent {n}" for n in range(1200)]
+    assert relin.diagnose(*planted("offset", size=30), candidates=unknown)["easy"][0]
+
+
+def test_a_ranker_is_not_fitted_on_words_that_are_their_own_tails():
+    relation, vectors = planted("offset", size=30)
+    own = random_vectors(one_to_one(20), 24)
+    mixed = replace(relation, pairs=(*relation.pairs, *((word, word) for word in own)))
+    assert relin.Ranker(mixed, vectors | own).relation.pairs == relation.pairs
+
+
+def test_a_cached_verdict_warns_again(tmp_path):
+    relation, vectors = planted("offset", size=30)
+    matrix = np.array(list(vectors.values())) * [100, *[1] * 23]
+    np.savez(tmp_path / "v.npz", words=list(vectors), vectors=matrix)
+    for _ in ["computed", "cached"]:
+        with pytest.warns(relin.RelinWarning, match="of the variance"):
+            relin.diagnose(relation, tmp_path / "v.npz")
+
+
+def test_saved_verdicts_are_summarised_by_their_hits(tmp_path):
+    table = relin.diagnose([one_to_one(20, "a"), one_to_one(30, "b")], "random:4")
+    relin.to_csv(table, tmp_path / "v.csv")
+    assert summarise(tmp_path / "v.csv")["value"].item() == pytest.approx(table["hits"].mean())
