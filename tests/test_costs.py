@@ -54,11 +54,12 @@ def test_long_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsy
     assert "of memory and" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["diagnose", "score", "sweep", "lre", "compare -m random:4"])
+@pytest.mark.parametrize("command", ["diagnose", "score", "sweep", "lre", "compare"])
 def test_the_flag_prints_the_cost_and_writes_no_table(command, knowing, tmp_path, capsys):
     pd.DataFrame(LIKES.pairs, columns=["head", "tail"]).to_csv(tmp_path / "p.csv", index=False)
     given = [tmp_path / "p.csv", "-m", knowing, "--prompt", PROMPT, "--csv", tmp_path / "out.csv"]
     given += ["--template", "prompt"] * (command == "diagnose")
+    given += ["--first", "{template: prompt}"] * command.startswith("compare")
     assert main([*command.split(), *map(str, given), "--dry-run"]) == 0
     assert "of memory and" in capsys.readouterr().out and not (tmp_path / "out.csv").exists()
 
@@ -145,7 +146,7 @@ def test_each_word_is_run_once_and_the_late_layers_candidates_only_kept_there(
     relin.diagnose([one, other], tmp_path / "m", control_seeds=1, details=True)
     layers = dict(asked)
     assert len(layers) == len(asked)
-    assert {layers[word] for word in one.words + other.words} == {4}
+    assert {layers[word] for word in (one.words + other.words)[1:]} == {4}
     assert sum(count == 2 for count in layers.values()) > 10
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from operator import eq
 from statistics import median
 
@@ -174,7 +173,7 @@ def _has_words_like(task: RetrievalTask, embedder: Embedder, vocabulary: Vocabul
     """Whether a vocabulary lists enough of a relation's words to hold their rivals too."""
     if not vocabulary.words:
         return False
-    words = task.words if vocabulary.is_english else [*compress(task.words, task.right.any(axis=0))]
+    words = task.words if vocabulary.is_english else [task.words[n] for n in set(task.pairs[:, 1])]
     nearest = [neighbours[0] for neighbours in vocabulary.neighbours(words).values()]
     listed = np.mean(list(map(eq, *(identities_of(embedder, each) for each in (words, nearest)))))
     return bool(listed >= (LISTED_IN_ENGLISH if vocabulary.is_english else LISTED_IN_OTHERS))

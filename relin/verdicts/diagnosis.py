@@ -301,9 +301,8 @@ class ModelRun:
             self._judge(batch)
         for control in self.settings.controls:
             if control.reads == "untrained" and not self._space.untrained():
-                warn(
-                    f"The control {control.name} is not run: relin cannot rebuild {self._space.label}."
-                )
+                label = self._space.label
+                warn(f"The control {control.name} is not run: relin cannot rebuild {label}.")
         if warnings := [row["warning"] for row in self._rows.values() if row.get("warning")]:
             warn(warnings[0])
         for n, (relation, space) in enumerate(self._cases):

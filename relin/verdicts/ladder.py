@@ -112,12 +112,12 @@ def retrieval_task(
         raise Undefined("all heads have the same tails, so there is nothing to find")
     as_word = np.array([column.get(head, -1) for head in heads])
 
-    barred = right.copy()
-    if not two_spaces:  # The head is no answer in any spelling, nor is another name for a tail.
-        spelling, vector = _numbered([word.casefold() for word in words]), _numbered(identities)
-        is_tail = right.any(axis=0)
-        barred |= (spelling == spelling[as_word, None]) | (vector == vector[as_word, None])
-        barred |= ~is_tail & np.isin(vector, vector[is_tail])
+    # The head is no answer in any spelling, nor is another name for a tail.
+    spelling = _numbered([word.casefold() for word in (*words, *heads)])
+    barred = right | (spelling[: len(words)] == spelling[len(words) :, None])
+    if not two_spaces:
+        vector, is_tail = _numbered(identities), right.any(axis=0)
+        barred |= (vector == vector[as_word, None]) | (~is_tail & np.isin(vector, vector[is_tail]))
 
     main, related = dict(reversed(pairs)), set(pairs)
     mutual = {head for head, tail in pairs if (tail, head) in related}

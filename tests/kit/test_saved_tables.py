@@ -31,8 +31,7 @@ def test_verdicts(study):
     for table in (saved, "t.csv", "details.csv"):
         for part in ("frame", "fills"):
             assert verdict_grid(table)[part].to_dict() == verdict_grid(verdicts)[part].to_dict()
-        with pytest.raises(relin.RelinError, match="no column"):
-            summarise(table)
+        assert list(summarise(table)["value"]) == pytest.approx(list(summarise(verdicts)["value"]))
     assert list(palette.markers(saved)) == MODELS
     with pytest.raises(relin.RelinError, match="details=True"):
         draw_ladder(pd.read_csv("details.csv"))

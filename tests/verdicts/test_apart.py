@@ -112,14 +112,15 @@ def test_the_hits_of_sides_apart_are_a_plain_ridges(is_across, monkeypatch):
     found = relin.diagnose(relation, model, **sides)["linear_hits"][0]
 
     x = unit((as_heads - as_heads[:40].mean(0)) / as_heads[:40].std(0))
-    y, right = unit((as_tails - as_tails.mean(0)) / as_tails.std(0)), []
+    first = 30 if is_across else 0  # In two spaces, a head is no candidate.
+    y, right = unit((as_tails - as_tails[first:].mean(0)) / as_tails[first:].std(0)), []
     for training, held in (split for turn in (0, 1) for split in splits(pairs, 5, turn)):
         seen = np.unique(pairs[training, 0])
         targets = np.array([y[pairs[training & (pairs[:, 0] == h), 1]].mean(0) for h in seen])
         fit = Ridge(1).fit(x[seen], targets - (0 if is_across else x[seen]))
         for head in set(pairs[held, 0]):
             cosines = y @ (fit.predict(x[[head]])[0] + (0 if is_across else x[head]))
-            cosines[head] = cosines[head] if is_across else -np.inf
+            cosines[[*range(first), head]] = -np.inf
             right.append(cosines.argmax() in pairs[pairs[:, 0] == head, 1])
     assert 0.2 < found == pytest.approx(np.mean(right))
 
