@@ -28,7 +28,7 @@ from relin.scoring.controls import Control, Controls, controls_of
 from relin.storage import code_digest, recall, remember, versions
 from relin.verdicts import table
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
-from relin.verdicts.ladder import BLOCK, choose_by_fold, retrieval_task
+from relin.verdicts.ladder import BLOCK, choose_by_fold, hits_by_layer, retrieval_task
 from relin.verdicts.rules import name_verdict, weigh
 from relin.verdicts.search import Search, TaskWithCandidates, is_all_late, late_layers, texts_of
 from relin.verdicts.spaces import Sides, Space, most_telling, read_spaces, transformers
@@ -81,6 +81,7 @@ class VerdictSettings:
     control_seeds: int = 3
     folds: int = 5
     seed: int = 0
+    by_layer: bool = False  #: whether each layer's own hits are wanted
 
     @property
     def key(self) -> list[Any] | None:
@@ -88,7 +89,7 @@ class VerdictSettings:
         if any(control.version is None for control in self.controls):
             return None
         controls = [[control.name, str(control.version)] for control in self.controls]
-        search = [self.search.standardise, self.search.every_layer]
+        search = [self.search.standardise, self.by_layer]
         code = [code_digest("*.py", "*/*.py"), versions("numpy", "scipy")]
         return [code, search, controls, self.candidates, self.control_seeds, self.folds, self.seed]
 
@@ -155,12 +156,13 @@ def diagnose(
     given = dict(locals())
     asked, fitting = Diagnosis.of(given), Settings.of(given)
     settings = VerdictSettings(
-        Search(fitting.standardise, Workers.of(given), every_layer=details and by_layer),
+        Search(fitting.standardise, Workers.of(given)),
         controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN),
         checked_texts(() if candidates is None else candidates),
         asked.control_seeds,
         fitting.folds,
         OneSeed.of(given).seed,
+        by_layer=details and by_layer,
     )
     source = load_relations(relations)
     source = source.as_written() if asked.as_written else source
@@ -229,6 +231,9 @@ def judge(
 ) -> list[Verdict]:
     """Search the model and its controls, and give each relation its verdict."""
     in_model, in_controls = settings.search.in_model(questions, space), {}
+    in_full = in_model
+    if settings.by_layer:
+        in_full = settings.search.widened(questions, space, in_model, range(len(questions)))
     for control in settings.controls:
         if control.reads == "untrained" and not space.untrained():
             continue  # and `ModelRun.rows` says so
@@ -244,7 +249,11 @@ def judge(
         hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
         controls = {name: [draw[n] for draw in draws] for name, draws in in_controls.items()}
         evidence = weigh(task, ranks, hits, controls)
-        verdicts.append(Verdict(*name_verdict(evidence, settings.seed), evidence, hits, layers))
+        name, resampled = name_verdict(evidence, settings.seed)
+        by_layer = (
+            hits_by_layer(task, [layer.ranks for layer in in_full[n]]) if settings.by_layer else {}
+        )
+        verdicts.append(Verdict(name, resampled, evidence, hits, layers, by_layer))
     return verdicts
 
 
@@ -278,7 +287,9 @@ class ModelRun:
         for batch in self._batches():
             questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
             readers = [(space, 0, False)]
-            if (late := late_layers(space)) and self.settings.search.is_eager(space):
+            if (late := late_layers(space)) and (
+                self.settings.by_layer or len(late) == len(space.layers)
+            ):
                 readers.append((space.keeping(late), late[0], True))
             for reader, position, many in readers:
                 sides = reader.heads[position], reader.tails[position]
@@ -382,6 +393,6 @@ class ModelRun:
                 vectors = vectors_of(space.tails[0], words := question.task.words)
                 self._rows[n]["warning"] = dominance(space.label, words, vectors)
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
-            self._rows[n] |= table.details(question, verdict, space.layers, self.settings.search)
+            self._rows[n] |= table.details(question, verdict, space.layers)
             if key := self._key(n):
                 remember("scores", key, self._rows[n], space.label.owner)

@@ -310,23 +310,20 @@ class Hits(NamedTuple):
     leads: np.ndarray  #: (rounds, heads) likewise
     layer: int  #: the position of the layer that suits all the heads best
     variant: Variant  #: likewise
-    by_layer: list[float]  #: the hits with each layer fixed
 
 
 def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) -> Hits:
     """Choose a rule's layer and variant by the mean of 1 / rank. Of equals, the first is chosen."""
     own = [task.variants.index(variant) for variant in task.rules[rule]]
     ranks, answers, leads = (np.array([each[n][:, own] for each in by_layer]) for n in range(3))
-    merit, every_layer = 1 / ranks, np.arange(len(ranks))
+    merit = 1 / ranks
     layers, variants = np.zeros((2, task.rounds, len(task.heads)), dtype=int)
-    fixed = np.zeros(len(ranks))
     for round, held, seen, *_ in task.folds:
         # Not all the other heads: the reverse of a held-out pair would speak for it.
         on_seen = merit[:, round][..., seen].sum(axis=2)
         layers[round, held], variants[round, held] = np.unravel_index(
             on_seen.argmax(), on_seen.shape
         )
-        fixed += (ranks[every_layer, round, on_seen.argmax(axis=1)][:, held] == 1).sum(axis=1)
     chosen = layers, np.arange(task.rounds)[:, None], variants, np.arange(len(task.heads))
     on_all = merit.sum(axis=(1, 3))
     layer, variant = np.unravel_index(on_all.argmax(), on_all.shape)
@@ -337,8 +334,15 @@ def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) ->
         leads=leads[chosen],
         layer=int(layer),
         variant=task.rules[rule][variant],
-        by_layer=(fixed / layers.size).tolist(),
     )
+
+
+def hits_by_layer(task: RetrievalTask, by_layer: Sequence[Ranks]) -> dict[str, list[float]]:
+    """Each rule's hits with each layer fixed."""
+    return {
+        rule: [float(choose_by_fold(task, [ranks], rule).right.mean()) for ranks in by_layer]
+        for rule in task.rules
+    }
 
 
 def blind_guess(task: RetrievalTask) -> np.ndarray:

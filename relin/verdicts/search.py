@@ -1,6 +1,6 @@
 """From words to ranks: read each layer's vectors once, and search them for every relation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -39,42 +39,50 @@ class SearchedLayer(NamedTuple):
     ranks: Ranks
 
 
+Layers = list[SearchedLayer]  #: one relation's
+
+
 @dataclass(frozen=True)
 class Search:
     """How to search."""
 
     standardise: bool
     workers: Workers
-    #: Whether every layer's own hits are wanted, and not only those of the layers that are chosen.
-    every_layer: bool = False
 
-    def in_model(
-        self, questions: Sequence[TaskWithCandidates], space: Space
-    ) -> list[list[SearchedLayer]]:
-        """Search each layer for each relation.
+    def in_model(self, questions: Sequence[TaskWithCandidates], space: Space) -> list[Layers]:
+        """Search each layer for each relation, with as many candidates as its verdict needs.
 
         Most of a transformer's work would go to the further candidates of its late layers. These
         can only lower a layer's hits, so a layer that is not chosen without them never needs them.
         """
-        positions = range(len(space.layers))
-        late = late_layers(space)
-        first = [n for n in positions if n not in late or not self.is_eager(space)]
-        found = self._in_layers(questions, space, first, many=False)
-        again = [
+        positions, late = range(len(space.layers)), late_layers(space)
+        found = self._in_layers(questions, space, positions, many=len(late) == len(positions))
+        wanted = [
             n
-            for n, question in enumerate(questions)
-            if late and (self.is_eager(space) or _chosen_layers(question.task, found[n]) & {*late})
+            for n, (task, _) in enumerate(questions)
+            if late and _needs_more(task, found[n], space)
         ]
-        widened = self._in_layers(
-            [questions[n] for n in again], space.keeping(late), late, many=True
-        )
-        for n, layers in zip(again, widened, strict=True):
-            found[n] |= layers
-        return [[layers[n] for n in positions] for layers in found]
+        return self.widened(questions, space, found, wanted)
 
-    def is_eager(self, space: Space) -> bool:
-        """Whether the late layers are sure to need all their candidates."""
-        return self.every_layer or len(late_layers(space)) == len(space.layers)
+    def widened(
+        self,
+        questions: Sequence[TaskWithCandidates],
+        space: Space,
+        found: Sequence[Layers],
+        wanted: Iterable[int],
+    ) -> list[Layers]:
+        """Search the late layers again among all their candidates, for the wanted relations."""
+        late, layers = late_layers(space), [list(own) for own in found]
+        left = [
+            n
+            for n in wanted
+            if late and found[n][late[0]].candidates != questions[n].candidates.many
+        ]
+        again = self._in_layers([questions[n] for n in left], space.keeping(late), late, many=True)
+        for n, own in zip(left, again, strict=True):
+            for position, layer in zip(late, own, strict=True):
+                layers[n][position] = layer
+        return layers
 
     def in_control(
         self, questions: Sequence[TaskWithCandidates], space: Space, control: Control, draw: int
@@ -86,7 +94,7 @@ class Search:
         """
         base = (control.reads == "untrained" and space.untrained()) or space
         if control is CONTROLS["untrained"]:
-            searched = replace(self, every_layer=False).in_model(questions, base)
+            searched = self.in_model(questions, base)
             return [richest(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
         if control not in BY_WORD and len(questions) > 1:
             return [self.in_control([each], space, control, draw)[0] for each in questions]
@@ -102,7 +110,7 @@ class Search:
             heads = []
         many = 0 in late_layers(space)
         found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
-        return [richest(q.task, [*own.values()]) for q, own in zip(questions, found, strict=True)]
+        return [richest(q.task, own) for q, own in zip(questions, found, strict=True)]
 
     def _in_layers(
         self,
@@ -110,10 +118,10 @@ class Search:
         space: Space,
         positions: Sequence[int],
         many: bool,
-    ) -> list[dict[int, SearchedLayer]]:
-        """For each relation, by position, its search in these layers."""
+    ) -> list[Layers]:
+        """For each relation, its search in these layers."""
         if not questions or not positions:
-            return [{} for _ in questions]
+            return [[] for _ in questions]
         lists = [each.candidates.many if many else each.candidates.few for each in questions]
         heads, words = texts_of(questions, space, many)
         for side, texts in [(space.heads, heads), (space.tails, words)]:
@@ -138,17 +146,18 @@ class Search:
         done = in_parallel(_search, calls(), self.workers, threads=True)
         ranks = list(progress.bar(done, "Searching", count, leave=False, delay=2))
         return [
-            {
-                position: SearchedLayer(own, each)
-                for position, each in zip(positions, ranks[n :: len(lists)], strict=True)
-            }
+            [SearchedLayer(own, each) for each in ranks[n :: len(lists)]]
             for n, own in enumerate(lists)
         ]
 
 
 def late_layers(space: Space) -> list[int]:
     """The positions of the layers that get more candidates."""
-    return [n for n, each in enumerate(space.tails) if getattr(each, "share_of_depth", 0) > LATE]
+    return np.flatnonzero(_depths(space) > LATE).tolist()
+
+
+def _depths(space: Space) -> np.ndarray:
+    return np.array([getattr(each, "share_of_depth", 0) for each in space.tails])
 
 
 def is_all_late(space: Space) -> bool:
@@ -213,11 +222,19 @@ def _rows(rows: Mapping[str, int], texts: Sequence[str]) -> np.ndarray:
     return np.array([rows[text] for text in texts])
 
 
-def _chosen_layers(task: RetrievalTask, layers: Mapping[int, SearchedLayer]) -> set[int]:
-    """The positions that some rule takes, for a fold or for all the heads."""
-    ranks = [layer.ranks for layer in layers.values()]
-    found = [choose_by_fold(task, ranks, rule) for rule in task.rules]
-    return {position for hits in found for position in (hits.layer, *hits.layers.flat)}
+def _needs_more(task: RetrievalTask, layers: Layers, space: Space) -> bool:
+    """Whether some rule takes a late layer, for a fold or for all the heads.
+
+    The nearest word's rivals are the head's own neighbours, so for it only the last layer counts.
+    Where it is the best guess, the linear rule takes that guess and its layer too.
+    """
+    ranks, depths = [layer.ranks for layer in layers], _depths(space)
+    for rule in task.rules:
+        hits = choose_by_fold(task, ranks, rule)
+        doubtful = np.flatnonzero(depths == 1 if rule == "similarity" else depths > LATE)
+        if np.isin([hits.layer, *hits.layers.flat], doubtful).any():
+            return True
+    return False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from relin.relations import RelationSet
 from relin.scoring.controls import Control
 from relin.verdicts.ladder import Hits, unseen_tails
 from relin.verdicts.rules import FORMS, Evidence
-from relin.verdicts.search import Search, SearchedLayer, TaskWithCandidates
+from relin.verdicts.search import SearchedLayer, TaskWithCandidates
 from relin.verdicts.spaces import Space
 
 Row = dict[str, Any]
@@ -36,6 +36,7 @@ class Verdict:
     evidence: Evidence
     hits: dict[str, Hits]  #: by rule
     layers: Sequence[SearchedLayer]
+    by_layer: dict[str, list[float]]  #: each rule's hits in each layer, if those were asked for
 
     @property
     def rule(self) -> str:
@@ -68,9 +69,7 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
     }
 
 
-def details(
-    question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any], search: Search
-) -> Row:
+def details(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
     """Return the columns that hold lists and mappings."""
     task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
     row = {
@@ -78,11 +77,11 @@ def details(
         "pairs": tuple((task.heads[head], task.words[tail]) for head, tail in task.pairs.tolist()),
         "bounds": {rule: bounds(rule, found.right.mean()) for rule, found in rules},
     }
-    if not search.every_layer:
+    if not (by_layer := verdict.by_layer.items()):
         return row
     return row | {
-        "hits_by_layer": {rule: dict(zip(layers, f.by_layer, strict=True)) for rule, f in rules},
-        "bounds_by_layer": {rule: [bounds(rule, own) for own in f.by_layer] for rule, f in rules},
+        "hits_by_layer": {rule: dict(zip(layers, own, strict=True)) for rule, own in by_layer},
+        "bounds_by_layer": {rule: [bounds(rule, hits) for hits in own] for rule, own in by_layer},
     }
 
 
