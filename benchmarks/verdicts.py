@@ -47,13 +47,12 @@ def verdicts() -> Iterator[Result]:
 
 
 def memory(model: Path) -> Iterator[Result]:
-    """40 verdicts in a model with a 7B one's shape. It needs 15 GB in the temporary folder."""
+    """40 verdicts in a model with a 7B one's shape. Both hold one layer at a time, so five do."""
     with _both() as sides:
         found = []
         for code, cache in sides:
-            call = f"relin.diagnose(relations, {str(model)!r})"
+            call = f"relin.diagnose(relations, {str(model)!r}, layers=[0, 8, 16, 24, 32])"
             found.append(_cached(code, cache, call, FORTY))
-            found[-1]["value"] = sum(path.stat().st_size for path in cache.rglob("*"))
             shutil.rmtree(cache)
         yield _row("7B", *found)
 
