@@ -55,7 +55,7 @@ def draw_overview(verdicts: pd.DataFrame) -> None:
     ax.set_xticks(range(texts.shape[1]), texts.columns)
     ax.set_yticks(range(len(texts)), texts.index)
     ax.tick_params(labeltop=True, labelbottom=False, grid_alpha=0)
-    formats.save(fig, FOLDER / "overview.png")
+    (FOLDER / "overview.png").write_bytes(formats.images(fig, ["png"])["png"])
 
 
 def run_notebook(name: str, models: list[str]) -> dict[str, bytes]:
