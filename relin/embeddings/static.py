@@ -175,6 +175,15 @@ class Static:
         rows = [self._vector(_composed(text)) for text in checked_texts(texts)]
         return np.array(rows).reshape(-1, self.dim)
 
+    def identities(self, texts: Sequence[str]) -> list[int]:
+        """What tells each text from the others: its vector, in all its layers if it has several."""
+        keys = [self._key(_composed(text)) if self.depth else None for text in texts]
+        rows = (
+            self._vector(_composed(text)) if key is None else self._array(key)
+            for text, key in zip(texts, keys, strict=True)
+        )
+        return [hash(row.tobytes()) for row in rows]
+
     def vocabulary(self) -> list[str]:
         """The table's first words, less any without a sound vector."""
         return list(filter(self._is_sound, islice(self._words(), MOST_WORDS)))

@@ -60,7 +60,7 @@ class Search:
         wanted = [
             n
             for n, (task, _) in enumerate(questions)
-            if late and _needs_more(task, found[n], space)
+            if late and _chosen_layers(task, found[n]) & set(late)
         ]
         return self.widened(questions, space, found, wanted)
 
@@ -153,11 +153,7 @@ class Search:
 
 def late_layers(space: Space) -> list[int]:
     """The positions of the layers that get more candidates."""
-    return np.flatnonzero(_depths(space) > LATE).tolist()
-
-
-def _depths(space: Space) -> np.ndarray:
-    return np.array([getattr(each, "share_of_depth", 0) for each in space.tails])
+    return [n for n, each in enumerate(space.tails) if getattr(each, "share_of_depth", 0) > LATE]
 
 
 def is_all_late(space: Space) -> bool:
@@ -222,19 +218,11 @@ def _rows(rows: Mapping[str, int], texts: Sequence[str]) -> np.ndarray:
     return np.array([rows[text] for text in texts])
 
 
-def _needs_more(task: RetrievalTask, layers: Layers, space: Space) -> bool:
-    """Whether some rule takes a late layer, for a fold or for all the heads.
-
-    The nearest word's rivals are the head's own neighbours, so for it only the last layer counts.
-    Where it is the best guess, the linear rule takes that guess and its layer too.
-    """
-    ranks, depths = [layer.ranks for layer in layers], _depths(space)
-    for rule in task.rules:
-        hits = choose_by_fold(task, ranks, rule)
-        doubtful = np.flatnonzero(depths == 1 if rule == "similarity" else depths > LATE)
-        if np.isin([hits.layer, *hits.layers.flat], doubtful).any():
-            return True
-    return False
+def _chosen_layers(task: RetrievalTask, layers: Layers) -> set[int]:
+    """The positions that some rule takes, for a fold or for all the heads."""
+    ranks = [layer.ranks for layer in layers]
+    found = [choose_by_fold(task, ranks, rule) for rule in task.rules]
+    return {position for hits in found for position in (hits.layer, *hits.layers.flat)}
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ class Space:
 
 
 def most_telling(embedders: Sequence[Embedder]) -> Embedder:
-    """The layer of a side that says which words are one, and whose tokens and words are used.
+    """The layer of a side whose tokens and vocabulary a verdict uses.
 
     A table of tokens, or a layer of one's own activations, may give many words one vector.
     """

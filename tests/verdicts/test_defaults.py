@@ -341,3 +341,12 @@ def test_saved_verdicts_are_summarised_by_their_hits(tmp_path):
     table = relin.diagnose([one_to_one(20, "a"), one_to_one(30, "b")], "random:4")
     relin.to_csv(table, tmp_path / "v.csv")
     assert summarise(tmp_path / "v.csv")["value"].item() == pytest.approx(table["hits"].mean())
+
+
+def test_words_that_one_layer_cannot_tell_apart_stay_two_words():
+    relation, vectors = planted("offset", size=30)
+    stack = {word: np.array([vector, vector]) for word, vector in vectors.items()}
+    for tail in relation.tails[-10:]:
+        stack[tail][0] = 1
+    row = relin.diagnose(relation, stack, details=True).iloc[0]
+    assert (row["pairs"], row["layer"], row["note"]) == (relation.pairs, 1, "")
