@@ -1,6 +1,5 @@
 import errno
 import hashlib
-import json
 import sys
 
 import numpy as np
@@ -40,33 +39,33 @@ def test_what_release_0_1_cached_is_not_served(path, cache):
     assert vectors_of(path) == VECTORS
 
 
+def swap_two_words(cache):
+    (entry,) = cache.glob("tables/*/*/output.pkl")
+    a, b, written = b"\x8c\x01a", b"\x8c\x01b", entry.read_bytes()  # as pickle writes them
+    assert written.count(a) == written.count(b) == 1
+    entry.write_bytes(b.join(part.replace(b, a) for part in written.split(a)))
+
+
 @pytest.mark.parametrize(
-    ("name", "damaged"),
+    "damaged",
     [
-        ("words", ["b", "c"]),
-        ("words", ["z", "a", "b", "c"]),
-        ("words", "cba"),
-        ("words", [0, 1, 2]),
-        ("checksums", []),
-        ("checksums", {}),
-        ("vectors.npy", np.ones((2, 2), dtype=np.float32)),
-        ("vectors.npy", np.ones((3, 1), dtype=np.float32)),
-        ("vectors.npy", np.ones(3, dtype=np.float32)),
-        ("vectors.npy", np.ones((3, 2), dtype=np.int32)),
-        ("vectors.npy", "no array"),
+        "words",
+        np.ones((2, 2), dtype=np.float32),
+        np.ones((3, 1), dtype=np.float32),
+        np.ones(3, dtype=np.float32),
+        np.ones((3, 2), dtype=np.int32),
+        "no array",
     ],
 )
-def test_a_damaged_entry_is_parsed_again_and_mended(path, cache, monkeypatch, name, damaged):
+def test_a_damaged_entry_is_parsed_again_and_mended(path, cache, monkeypatch, damaged):
     vectors_of(path)
-    (array,), (about,) = cache.rglob("vectors.npy"), cache.glob("tables/*/*.json")
+    (array,) = cache.rglob("vectors.npy")
     if isinstance(damaged, np.ndarray):
         np.save(array, damaged)
-    elif name == array.name:
-        array.write_text(damaged)
+    elif damaged == "words":
+        swap_two_words(cache)
     else:
-        entry = json.loads(about.read_text())
-        assert name in entry["value"]
-        about.write_text(json.dumps(entry | {"value": entry["value"] | {name: damaged}}))
+        array.write_text(damaged)
     assert vectors_of(path) == VECTORS
     monkeypatch.setattr("relin.embeddings.vector_files.parse", None)
     assert vectors_of(path) == VECTORS

@@ -15,7 +15,7 @@ def shipped(name):
 
 def test_the_check_finds_each_kind_of_problem(tmp_path):
     (tmp_path / "three.txt").write_text("A\tz\nc\tx/\nd\tx/x\nbroken\nC\ty\n")
-    (tmp_path / "new.txt").write_text("e\tf\n")
+    (tmp_path / "new.txt").write_text("e\tf/g\n")
     problems = relin.check_extension(tmp_path, [THREE])
     assert sorted(zip(problems["head"], problems["problem"], strict=True)) == [
         ("", "malformed"),
