@@ -85,7 +85,7 @@ def test_the_readmes_pairs_get_one_answer(hub):
     assert (row["verdict"], row["layer"], round(60 * row["hits"])) == ("offset", 0, 56)
     ranker = relin.Ranker(past, "roberta")
     assert (ranker.form, ranker.label.layer) == ("offset", 0)
-    assert ranker.rank("swim", ["swam", "swims", "swimming", "swum"])["tail"][0] == "swam"
+    assert ranker.rank("hire", ["hires", "hired", "hiring"])["tail"][0] == "hired"
 
 
 def test_a_studys_last_layer_is_the_last(tiny):
