@@ -20,7 +20,6 @@ from relin.storage import cache_root
 LONG_SECONDS, LARGE_BYTES = 30, 2**30  #: Work with less time and less disk is not announced.
 #: So little goes ahead on a full disk, and is held in memory.
 SMALL_BYTES = 2**28
-WORKER_BYTES = 2**27  #: a process that has imported relin
 BATCH_BYTES = 2**29  #: at most, the states of a batch of texts and a shard that waits to be written
 ENOUGH_SECONDS = 0.2
 UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}

@@ -130,7 +130,10 @@ def _copies(target: Path) -> list[Path]:
 
 
 def _shares_a_cell(one: Path, other: Path) -> bool:
-    return one.suffix == ".ipynb" and any(cell in cells_of(other) for cell in cells_of(one))
+    if one.suffix != ".ipynb":
+        return False
+    theirs = cells_of(other)
+    return any(cell in theirs for cell in cells_of(one))
 
 
 def _warn_of_last_layers(target: Path) -> None:

@@ -29,7 +29,7 @@ def warn_of_vectors(models: Sequence[Sequence[RelationInModel]], standardise: bo
             "unknown": _unknown(lookup, found),
             "twins": _twins(lookup, found),
             "dominance": "" if standardise else _dominant(lookup, found),
-            "copy": _copy(label, earlier),
+            "copy": "" if earlier.model == label.model else same_vectors(label, earlier),
         }
         for kind, message in troubles.items():
             if message:
@@ -90,10 +90,8 @@ def dominance(label: Label, words: Sequence[str], vectors: np.ndarray) -> str:
     )
 
 
-def _copy(label: Label, earlier: Label) -> str:
+def same_vectors(label: Label | str, earlier: Label | str) -> str:
     """What to say of two models that gave the same vectors."""
-    if earlier.model == label.model:
-        return ""
     return (
         f"{label} gives the same vectors as {earlier}, so their rows are one result and not two. "
         "Are they two names for the same weights?"

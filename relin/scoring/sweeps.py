@@ -378,8 +378,7 @@ def scored_rows(
 
 
 def _embedders(models: Any, options: Mapping[str, Any]) -> list[Embedder]:
-    reading = {name: value for name, value in among(options, READING).items() if value is not None}
-    return load_models(models, Grid.of(options).layers, **reading)
+    return load_models(models, Grid.of(options).layers, **among(options, READING))
 
 
 def _found(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from relin.embeddings import Embedder, Label, Noise, label_of
-from relin.embeddings.embedder import rereads
+from relin.embeddings.embedder import rereads, tokens_of
 from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import Embedded
@@ -78,9 +78,7 @@ class Lookup:
 
     def tokens(self, texts: Sequence[str]) -> list[tuple[int | str, ...]]:
         """Return the pieces that the embedder cuts each text into. Most take a text whole."""
-        if not (texts and hasattr(self.embedder, "tokens")):
-            return [(text,) for text in texts]
-        return list(map(tuple, self.embedder.tokens(texts)))
+        return list(map(tuple, tokens_of(self.embedder, texts))) if texts else []
 
     def known(self, texts: Sequence[str]) -> np.ndarray:
         """Return whether the model knows each text."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from relin.errors import warn
 from relin.relations import RelationSet
+from relin.scoring.checks import same_vectors
 from relin.scoring.controls import Control
 from relin.verdicts.ladder import Hits, unseen_tails
 from relin.verdicts.rules import FORMS, Evidence
@@ -144,7 +145,4 @@ def warn_of_copies(verdicts: pd.DataFrame) -> None:
     named = verdicts[verdicts["revision"] != ""].dropna(subset="explained")
     groups = named.groupby(["relation", "explained"])["model"].unique()
     for first, second, *_ in dict.fromkeys(tuple(models) for models in groups if len(models) > 1):
-        warn(
-            f"{second} gives the same vectors as {first}, so their rows are one result and not "
-            "two. Are they two names for the same weights?"
-        )
+        warn(same_vectors(second, first))
