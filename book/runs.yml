@@ -53,7 +53,9 @@ method:
   seconds: 20
 structure:
   seconds: 10
-  lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::one-to-one:s`"
+  lead: >-
+    **The paper's claim.** {glue:text}`scorecard.ipynb::one-to-one:s` That takes one-to-one to the letter.
+    The shapes below allow some exceptions, so their means differ.
 part-whole:
   seconds: 10
   notebook: case_study

@@ -176,13 +176,13 @@ def usage() -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _add_flags(parser: ArgumentParser, options: Iterable[Option]) -> None:
-    """A flag for each option that has one, under the title of its group."""
+def _add_flags(parser: ArgumentParser, options: Iterable[Option], once: Sequence[str] = ()) -> None:
+    """Add a flag for each option that has one. The command refuses a repeat of those in `once`."""
     group = lru_cache(None)(parser.add_argument_group)
     for each in options:
         if not (flags := each.flag_names):
             continue
-        remarks = ["repeatable"] if each.repeatable else []
+        remarks = ["repeatable"] if each.repeatable and each.name not in once else []
         remarks += (
             [f"default {each.default_text}"] if each.default_text not in ("", "False") else []
         )
@@ -211,7 +211,8 @@ def _add_table_arguments(
     options = {each.name: each for each in (*RELATIONS, *options_of(command.compute))}
     options["jobs"] = replace(options["jobs"], default=command.jobs)
     options["prompt"] = replace(options["prompt"], repeatable=True)  # it is read with the relations
-    _add_flags(parser, options.values())
+    is_comparison = command.compute is diagnose and not figure
+    _add_flags(parser, options.values(), ["prompt"] * (command.compute is lre or is_comparison))
     if command.compute is diagnose:
         _add_flags(parser, (each for side in Sides.declared() for each in _of_side(side)))
 
@@ -236,7 +237,7 @@ def _of_side(side: Option) -> list[Option]:
 def _add_parameters(parser: ArgumentParser) -> None:
     add = partial(parser.add_argument, action="append", default=[])
     add("-p", "--parameter", nargs=2, metavar=("NAME", "VALUE"), help="repeatable")
-    add("-m", "--model", help="sets the parameter `models`; repeatable")
+    add("-m", "--model", help="sets the parameter models; repeatable")
 
 
 def _tabulate(command: TableCommand, given: Arguments) -> int:

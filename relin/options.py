@@ -180,6 +180,7 @@ def takes(*groups: type[Options] | Iterable[Option]) -> Callable[[Function], Fun
     def decorate(function: Function) -> Function:
         parameters = inspect.signature(function).parameters.values()
         names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+        names = [name for name in names if name not in ("self", "cls")]
         known = list(dict.fromkeys([*names, *(each.name for each in options)]))
 
         @functools.wraps(function)

@@ -22,7 +22,7 @@ AS_PUBLISHED: dict[str, Any] = {"first_token": True}
 
 def over_draws(relations: relin.RelationSet) -> pd.DataFrame:
     """A few relations in GPT-2, over draws of the examples, and with another relation's map."""
-    chosen = [relations[name] for name in REDRAWN]
+    chosen = relin.RelationSet([relations[name] for name in REDRAWN], relations.name)
     return relin.lre(
         chosen, "openai-community/gpt2", layers=7, draws=DRAWS, other_map=True, **AS_PUBLISHED
     )
