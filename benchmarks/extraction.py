@@ -31,7 +31,7 @@ def encoder(model: str) -> Result:
         device=str(network.device),
         model_kwargs={"dtype": torch.float32},
     )
-    tokens = sum(network.lengths(words, first.reading))
+    tokens = sum(len(each.ids) for each in network.tokenize(words, first.reading))
     weights = [
         layer.weight
         for name, layer in network.model.named_modules()

@@ -57,9 +57,8 @@ def agrees(device: str, relation: relin.Relation) -> bool:
 
 def time_model(folder: Path, device: str, dtype: str, relation: relin.Relation) -> None:
     how: dict[str, Any] = {"device": device, "dtype": dtype}
-    (cost,) = relin.diagnose(relation, folder, dry_run=True, **how).itertuples()
     seconds = timed(lambda: relin.diagnose(relation, folder, **how))["seconds"]
-    print(f"One verdict: {seconds:.1f} s, and {cost.seconds:.1f} s were expected")
+    print(f"One verdict: {seconds:.1f} s")
 
     # Random weights know no relation, so `lre` would take no map. These are its heavy steps.
     model = LanguageModel.named(folder, **how)

@@ -1,4 +1,4 @@
-"""relin at the shape of a 7B model, on random weights, and how well it foretells its costs."""
+"""relin at the shape of a 7B model, on random weights, and the whole book."""
 
 import os
 import resource
@@ -8,12 +8,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import relin
-from benchmarks.cases import Result, timed
+from benchmarks.cases import Result
 from benchmarks.verdicts import RELEASE, unpack
-from relin import cache
 
 #: Llama 2 7B's shape, and one with its depth and width whose blocks cost nothing to run.
 SEVEN_B = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
@@ -42,18 +39,6 @@ def save_random(folder: Path, shape: dict[str, int], dtype: str, device: str = "
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return {}
-
-
-def foretold(work: str, model: str, names: list[str], options: dict[str, Any]) -> Result:
-    """A dry run and then the real one, from an empty cache. The baseline is what was expected."""
-    relations, function = relin.load_relations("extended-bats").select(names), getattr(relin, work)
-    with tempfile.TemporaryDirectory() as os.environ["RELIN_CACHE"]:
-        (cost,) = function(relations, model, dry_run=True, **options).itertuples()
-        before = cache.contents()["bytes"].sum()
-        seconds = timed(lambda: function(relations, model, **options))["seconds"]
-        disk = cache.contents()["bytes"].sum() - before
-    found = {"seconds": seconds, "disk_mb": disk / 2**20, "baseline_disk_mb": cost.disk / 2**20}
-    return found | {"baseline_seconds": cost.seconds, "baseline_peak_mb": cost.memory / 2**20}
 
 
 def books() -> Iterator[Result]:

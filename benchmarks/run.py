@@ -129,17 +129,6 @@ def memory() -> Iterator[Result]:
         yield from verdicts.memory(model)
 
 
-def forecasts() -> Iterator[Result]:
-    for work, model, names, options in [
-        ("lre", large.GPT2, ["I03", "E02", "L06"], {"layers": [7, 9]}),
-        ("lre", SMOL, ["I06", "D03"], {"layers": [20, 25]}),
-        ("lre", "EleutherAI/pythia-160m", ["I03", "E01"], {"layers": [6, 8, 10]}),
-    ]:
-        yield row(
-            f"forecast of {work}", model, isolated(large.foretold, work, model, names, options)
-        )
-
-
 def caches() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         cases.write_vectors(path := Path(folder, "vectors.txt"))
@@ -166,7 +155,7 @@ def limits() -> Iterator[Result]:
 GROUPS = {
     group.__name__: group
     for group in (extraction, merged, scaling, exact, minute, dense, caches)
-    + (limits, refusals, verdicts.verdicts, jacobians, memory, forecasts, large.books)
+    + (limits, refusals, verdicts.verdicts, jacobians, memory, large.books)
 }
 
 

@@ -25,11 +25,6 @@ def measured(target: pd.Series, recorded: pd.DataFrame) -> pd.Series:
 
 
 def ratio_of(rows: pd.DataFrame, kind: str) -> float:
-    if kind == "times off":
-        ratios = pd.concat(
-            rows[x] / rows[f"baseline_{x}"] for x in ["seconds", "peak_mb", "disk_mb"]
-        )
-        return max(ratios.max(), 1 / ratios.min())
     baseline = rows["baseline_seconds"].fillna(rows["baseline_stopped_after"]).sum(min_count=1)
     speed_up = baseline / rows["seconds"].sum(min_count=1)
     return speed_up if kind == "times as fast" else 1 / speed_up

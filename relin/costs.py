@@ -1,11 +1,9 @@
-"""Say what some work will cost before it starts, and refuse work that cannot fit."""
+"""Say what memory and disk some work will take, and refuse work that cannot fit."""
 
 import shutil
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +15,10 @@ from relin.options import Options, option
 from relin.progress import say
 from relin.storage import cache_root
 
-LONG_SECONDS, LARGE_BYTES = 30, 2**30  #: Work with less time and less disk is not announced.
+LARGE_BYTES = 2**30  #: Work that takes less disk is not announced.
 #: So little goes ahead on a full disk, and is held in memory.
 SMALL_BYTES = 2**28
 BATCH_BYTES = 2**29  #: at most, the states of a batch of texts and a shard that waits to be written
-ENOUGH_SECONDS = 0.2
 UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 #: Linux lists this process's control groups in the first, and keeps their limits under the second.
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -37,31 +34,26 @@ MEMORY_FILES = {
 class DryRun(Options):
     """Cost."""
 
-    dry_run: bool = option(
-        False,
-        "Give only the expected time, memory and disk, from a short timing of each model on this "
-        "machine.",
-    )
+    dry_run: bool = option(False, "Give only the memory and the disk that the run should take.")
 
 
 class Cost(NamedTuple):
     """What is expected of the work on one model."""
 
     model: str
-    seconds: float
     memory: float  #: the peak in bytes, of all processes together and without a GPU's
     disk: float  #: the bytes that the cache gains
     note: str = ""
 
     def __str__(self) -> str:
-        figures = f"{duration(self.seconds)}, {size(self.memory)} of memory and {size(self.disk)}"
-        return f"{self.model}: about {figures} of disk. {self.note}".strip()
+        figures = f"{size(self.memory)} of memory and {size(self.disk)} of disk"
+        return f"{self.model}: about {figures}. {self.note}".strip()
 
 
 def announce(costs: Sequence[Cost], remedy: str, dry_run: bool) -> pd.DataFrame:
     """Say the costs if they are large, and refuse work that cannot fit. A dry run only warns."""
-    seconds, disk = (sum(getattr(cost, name) for cost in costs) for name in ("seconds", "disk"))
-    if not dry_run and (seconds > LONG_SECONDS or disk > LARGE_BYTES):
+    disk = sum(cost.disk for cost in costs)
+    if not dry_run and disk > LARGE_BYTES:
         for cost in costs:
             say(str(cost))
     if shortage := _shortage(costs, disk):
@@ -122,33 +114,8 @@ def free_disk() -> int:
     return shutil.disk_usage(next(path for path in [root, *root.parents] if path.exists())).free
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def pace_of(work: Callable[[int], object], counts: Iterable[int]) -> float:
-    """The seconds for each unit of some work, which is given more until they can be timed.
-
-    A short timing is taken twice, since a busy moment would be scaled up with it.
-    """
-    for count in counts:
-        if (seconds := seconds_of(partial(work, count))) > ENOUGH_SECONDS:
-            break
-    if seconds < 10 * ENOUGH_SECONDS:
-        seconds = min(seconds, seconds_of(partial(work, count)))
-    return seconds / count
-
-
 def size(count: float) -> str:
     """Bytes as people say them: "1.3 GB"."""
     unit = next((unit for unit, each in UNITS.items() if count >= each), "B")
     value = count / UNITS[unit]
     return f"{value:.{int(value < 9.95 and unit != 'B')}f} {unit}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} hours"

@@ -35,17 +35,17 @@ def cached(kind):
 @pytest.mark.parametrize("work", [relin.diagnose, relin.score, relin.sweep, relin.lre])
 def test_a_dry_run_computes_nothing_and_foretells_the_disk(work, knowing, cache):
     (cost,) = work(LIKES, knowing, dry_run=True).itertuples()
-    assert cost.seconds > 0 and cost.memory > 10**8 and not cached("scores")
-    kinds = {relin.diagnose: ["vectors", "scores"], relin.lre: ["maps", "scores"]}
+    assert cost.memory > 10**8 and not cached("scores")
+    kinds = {relin.diagnose: ["vectors", "scores"], relin.lre: ["decoding"]}
     before = sum(map(cached, kinds.get(work, ["vectors"])))
     work(LIKES, knowing)
     assert 0.5 < cost.disk / (sum(map(cached, kinds.get(work, ["vectors"]))) - before) < 2
 
 
-def test_long_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsys):
+def test_large_work_is_announced_before_it_starts(tiny, cache, monkeypatch, capsys):
     relin.diagnose(one_to_one(12), tiny, layer=1)
     assert "of memory" not in capsys.readouterr().err
-    monkeypatch.setattr(costs, "LONG_SECONDS", 0)
+    monkeypatch.setattr(costs, "LARGE_BYTES", 0)
     monkeypatch.setattr("relin.verdicts.diagnosis.judge", lambda *_: 1 / 0)
     relin.diagnose(one_to_one(12), tiny, layer=1)
     assert "of memory" not in capsys.readouterr().err  # since it is a repeat
@@ -137,7 +137,7 @@ def test_each_word_is_run_once_and_the_late_layers_candidates_only_kept_there(
     run, asked = Network.run, []
 
     def recorded(network, texts, reading, layers):
-        if len(set(texts)) > 1 and layers != ["input"]:  # and not a timing
+        if len(set(texts)) > 1 and layers != ["input"]:  # and not a probe
             asked.extend((text, len(layers)) for text in texts)
         return run(network, texts, reading, layers)
 

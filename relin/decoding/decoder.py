@@ -130,7 +130,8 @@ class Decoder(Network):
         with loading.running(self.checkpoint):
             total = torch.zeros(len(layers), width, width, device=self.device)
         for template, head in progress.bar(prompts, "Jacobians", leave=False, delay=1):
-            ids, position = self.example(template, head, lead)
+            ((ids, position),) = self.prompt_tokens(template, [head])
+            ids = ids + (self.read(template, [head], [], lead).leads[0] if lead else [])
             with loading.running(self.checkpoint):
                 backward = BackwardPass(self, ids, position, layers)
                 biases.append(as_array(backward.final - backward.add_to(total)))
@@ -140,11 +141,6 @@ class Decoder(Network):
         for jacobian in jacobians:
             self._require_finite(jacobian)
         return Tangent(jacobians, *(np.mean(each, axis=0) for each in (states, finals, biases)))
-
-    def example(self, template: str, head: str, lead: bool) -> tuple[list[int], int]:
-        """The tokens at whose end a Jacobian is taken, and the position of the head's last one."""
-        ((ids, position),) = self.prompt_tokens(template, [head])
-        return ids + (self.read(template, [head], [], lead).leads[0] if lead else []), position
 
     @torch.no_grad()
     def read(
@@ -449,11 +445,10 @@ class BackwardPass:
         self._nudges, self._device = [nudges[layer] for layer in layers], decoder.device
         self.final = self._own(self._output.detach())  #: z
         self.states = torch.stack([self._own(states[layer]) for layer in layers])  #: s
-        self.tokens = rest.shape[1]  #: how many each row is taken back through
         budget = CPU_CHUNK if decoder.device.type == "cpu" else GPU_CHUNK
-        self.chunk = max(1, budget // (self.tokens * len(self.final)))  #: the rows of one pass
+        self._chunk = max(1, budget // (rest.shape[1] * len(self.final)))  #: the rows of one pass
 
-    def rows(self, numbers: torch.Tensor) -> list[torch.Tensor]:
+    def _rows(self, numbers: torch.Tensor) -> list[torch.Tensor]:
         """These rows of each layer's Jacobian."""
 
         def backward(row: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -465,9 +460,9 @@ class BackwardPass:
     def add_to(self, total: torch.Tensor) -> torch.Tensor:
         """Add the Jacobians to a (layers, d, d) sum, and return each one's product with s."""
         width, products = len(self.final), torch.empty_like(self.states)
-        for numbers in torch.arange(width).tensor_split(-(-width // self.chunk)):
+        for numbers in torch.arange(width).tensor_split(-(-width // self._chunk)):
             chunk = slice(int(numbers[0]), int(numbers[-1]) + 1)
-            for layer, rows in enumerate(self.rows(numbers)):
+            for layer, rows in enumerate(self._rows(numbers)):
                 total[layer, chunk] += rows
                 products[layer, chunk] = rows @ self.states[layer]
         return products

@@ -14,8 +14,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from relin import progress
-from relin.costs import DryRun, announce
-from relin.decoding import forecast
+from relin.costs import Cost, DryRun, announce, used_memory
 from relin.decoding.maps import (
     LOADING,
     CausalModel,
@@ -27,6 +26,7 @@ from relin.decoding.maps import (
     frame_of,
 )
 from relin.embeddings.checkpoint import DeviceMap
+from relin.embeddings.embedder import left_out
 from relin.errors import RelinError, TextRefused, WorkersLost, complete
 from relin.measures.embedded import wilson
 from relin.options import Options, Seeds, among, as_text, is_in_memory, listed, option, takes
@@ -55,6 +55,9 @@ Successes = dict[str, list[bool]]  #: by control, whether each head is a success
 BEST, OTHER = "best", "other"
 FOLDS = 5
 TOO_FEW = "too few known heads"
+REMEDY = "Ask for fewer layers (--layer) or jobs, or for the dtype bfloat16."
+#: Measured: the matrices of doubles that a pseudo-inverse holds, and a backward pass's bytes.
+SQUARES, PASS_BYTES = 6, 2**28
 
 _one_at_a_time = threading.Lock()  # a Dask worker's threads share a model, and so its hooks
 
@@ -166,12 +169,12 @@ def lre(
         framed = _framed(list(relations.values()), prompting, settings, seeds, asked, unknown)
         planned = [Experiment(model, *each, chosen, settings, unknown) for each in framed]
         plans.append(planned)
-        is_timed = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
-        pending = [each for each in planned if is_timed and not each.recalled()]
-        expected.append(forecast.cost(model, pending, workers))
+        is_here = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
+        pending = [each for each in planned if is_here and each.heads and not each.recalled()]
+        expected.append(_cost(model, pending, workers))
         if len(decoders) > 1 or has_workers:  # so that one is in memory at a time
             model.release()
-    costs = announce(expected, forecast.REMEDY, dry_run)
+    costs = announce(expected, REMEDY, dry_run)
     if dry_run:
         return costs
 
@@ -189,6 +192,17 @@ def lre(
         model.release()
     more = MAP_COLUMNS + DRAW_COLUMNS * (asked.draws > 1)
     return complete(tables.table_of(rows, relations, more), failures)
+
+
+def _cost(model: LanguageModel, pending: list["Experiment"], workers: Workers) -> Cost:
+    """What the experiments will take, if the model knows enough of each relation to get maps."""
+    if not pending:
+        return Cost(model.checkpoint.name, used_memory(), 0)
+    layers, maps = pending[0].layers, 1 + bool(pending[0].control_relation)
+    matrices = (len(layers) * maps * 4 + SQUARES * 8) * model.decoder.width**2
+    # The model is loaded by now, so its weights count as used.
+    memory = (used_memory() + matrices + PASS_BYTES) * min(workers.count, len(pending))
+    return Cost(model.checkpoint.name, memory, len(pending) * model.kept_bytes(layers))
 
 
 def _trials(planned: list["Experiment"], workers: Workers, title: str) -> list[Trial | RelinError]:
@@ -283,13 +297,8 @@ class Experiment:
     @property
     def left_out(self) -> str:
         """A note on the other pairs, if there are any."""
-        if not (unknown := self.unknown.intersection(self.relation.words)):
-            return ""
-        total = len(self.relation.pairs)
-        return (
-            f"left out {total - len(self.pairs):,} of its {total:,} pairs, which have a word that "
-            f"the model does not know, such as {min(unknown)!r}"
-        )
+        unknown, total = self.unknown.intersection(self.relation.words), len(self.relation.pairs)
+        return left_out(total - len(self.pairs), total, unknown) if unknown else ""
 
     @property
     def heads(self) -> list[str]:
@@ -302,13 +311,6 @@ class Experiment:
         frames = [frame, self.control_relation and astuple(self.control_relation.frame)]
         model = [code(), self.model.checkpoint.key]
         return [model, sorted(pairs), frames, self.seed, self.layers, settings]
-
-    def known_among(self, heads: list[str]) -> int:
-        """How many of these heads the model knows."""
-        decoder = self.model.decoder
-        reading = decoder.read(self.frame.template, heads, [], self.frame.lead)
-        answers = decoder.answers(reading.final).tolist()
-        return sum(_knowledge(self, heads, reading, answers)["accuracy"][""])
 
     def recalled(self) -> Trial | None:
         """Return its trial, if that is cached."""
@@ -451,12 +453,11 @@ def rows_of(
             f"for {len(pairs)} of {known} known heads a wrong word shares the answer's first "
             f"token, as {pairs[0]} do"
         )
-    left_out = experiment.left_out
     about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
     for layer in layers:
         for measure, controls in COMPARED.items():
             outcomes, note = _outcomes(trial, measure, layer, experiment)
-            note = "; ".join(filter(None, [note, shared if outcomes else "", left_out]))
+            note = "; ".join(filter(None, [note, shared if outcomes else "", experiment.left_out]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
                 yield about | row | share(outcomes.get(control, []))

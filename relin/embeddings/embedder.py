@@ -1,7 +1,7 @@
 """What relin asks of a source of vectors, how one is labelled, and the simplest one: noise."""
 
 import hashlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol, runtime_checkable
@@ -96,6 +96,20 @@ def known_to(embedder: Embedder, texts: Sequence[str]) -> list[str]:
     if callable(spellable := getattr(embedder, "spellable", None)):  # a transformer's, in one batch
         return spellable(texts)
     return list(filter(embedder.knows, texts) if hasattr(embedder, "knows") else texts)
+
+
+def sample_of_keys(embedder: Embedder) -> str:
+    """For a message on unknown words: how a table spells its own, if the model is one."""
+    examples = embedder.examples() if hasattr(embedder, "examples") else []
+    return f"; its keys look like {', '.join(map(repr, examples))}" if examples else ""
+
+
+def left_out(count: int, total: int, unknown: Iterable[str]) -> str:
+    """A note on the pairs that a model cannot be asked."""
+    return (
+        f"left out {count:,} of its {total:,} pairs, which have a word that the model does not "
+        f"know, such as {min(unknown)!r}"
+    )
 
 
 def rereads(embedder: Embedder) -> bool:

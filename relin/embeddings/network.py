@@ -109,11 +109,6 @@ class Network:
     def tokenize(self, texts: Sequence[str], reading: Reading) -> list[Tokens]:
         return self.reader.read(texts, reading)
 
-    def lengths(self, texts: Sequence[str], reading: Reading) -> list[int]:
-        """How many tokens are run for each text."""
-        _, tokens = self._shortened(self.tokenize(texts, reading), reading.pooler)
-        return [len(item.ids) for item in tokens]
-
     def _load(self) -> tuple[Any, list[str]]:
         """Return the model, and the names of the weights that its checkpoint lacks."""
         return loading.load_model(self.checkpoint, architectures.model_class)
@@ -343,7 +338,7 @@ class SentenceModel:
         """As `Network.run`, for the one layer that such a model has."""
         before, after = reading.context
         filled = {text: before + text + after for text in texts}
-        lengths = dict(zip(texts, self.lengths(texts, reading), strict=True))
+        lengths = dict(zip(texts, self._lengths(texts, reading), strict=True))
         for text, length in lengths.items():
             if self.tokenizer is not None and length > self.model.max_seq_length:
                 raise too_long(text, length, self.checkpoint.name, self.model.max_seq_length)
@@ -366,7 +361,7 @@ class SentenceModel:
             found, unknown = [text.split() for text in texts], None
         return [own or [text] for own, text in zip(found, texts, strict=True)], unknown
 
-    def lengths(self, texts: Sequence[str], reading: Reading) -> list[int]:
+    def _lengths(self, texts: Sequence[str], reading: Reading) -> list[int]:
         """In tokens, with the prompt. For a model that is no transformer, in words."""
         texts = [text.join(reading.context) for text in texts]
         if self.tokenizer is None:

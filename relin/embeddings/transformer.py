@@ -6,19 +6,18 @@ from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from relin import progress
-from relin.costs import pace_of
 from relin.embeddings.architectures import Traits
 from relin.embeddings.checkpoint import Checkpoint
 from relin.embeddings.embedder import Label, checked_texts
 from relin.embeddings.hub import Repository
 from relin.embeddings.reading import PAPER, TABLES, Layer, Reading
 from relin.embeddings.shards import VectorCache
-from relin.errors import RelinError, warn
+from relin.errors import RelinError, TextRefused, warn
 from relin.storage import cache_folder, digest, recall, remember
 
 if TYPE_CHECKING:
@@ -26,18 +25,9 @@ if TYPE_CHECKING:
 
 SHARD_BYTES = 2**27  #: Vectors are written once so many are held, or so many texts'.
 SHARD_TEXTS = 4096
-TIMED_TOKENS = (128, 512, 4096)  #: A model is timed on the first of these that takes long enough.
-COUNTED_TEXTS = 500  #: of which the mean number of tokens is taken
 UNKNOWN = -1  #: stands for the token that a tokenizer gives to what it cannot spell
 
 Pieces = tuple[int | str, ...]
-
-
-class Pace(NamedTuple):
-    """What it takes to read with a model."""
-
-    seconds: float  #: for each token
-    bytes: int  #: for each text
 
 
 class Weights:
@@ -45,7 +35,6 @@ class Weights:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
-        self.paces: dict[tuple[Layer, ...], Pace] = {}  #: by the layers that are read
         self.tokens: dict[Reading, dict[str, Pieces]] = {}  #: by reading, and then by text
         self._caches: dict[Path, VectorCache] = {}
 
@@ -146,20 +135,15 @@ class Transformer:
         if self._cache and (missing := self._cache.lacks(checked_texts(texts), self.layer)):
             self._compute(missing, self._layers, lambda _: None)
 
-    def cost(self, texts: Sequence[str]) -> tuple[float, float]:
-        """The seconds and the bytes of disk that `prefetch` would take, from a short timing."""
-        missing = self._cache.lacks(texts, self.layer) if self._cache else texts
-        if not missing:
-            return 0, 0
-        counted = missing[:: -(-len(missing) // COUNTED_TEXTS)]
-        lengths = self._model.lengths(counted, self._settled)
-        layers = tuple(self._layers)
-        if layers not in self.weights.paces:
-            tokens, typical = sorted(zip(lengths, counted, strict=True))[len(counted) // 2]
-            self.weights.paces[layers] = self._timed(typical, max(tokens, 1), layers)
-        pace = self.weights.paces[layers]
-        seconds = pace.seconds * float(np.mean(lengths)) * len(missing)
-        return seconds, (pace.bytes * len(missing) if self._cache else 0)
+    def disk_for(self, texts: Sequence[str]) -> int:
+        """The bytes that `prefetch` would add to the cache."""
+        if not self._cache or not (missing := self._cache.lacks(texts, self.layer)):
+            return 0
+        try:
+            ((_, vectors),) = self._model.run(["a"], self._settled, self._layers)
+        except TextRefused:  # for its template. The run reports that, relation by relation.
+            return 0
+        return len(missing) * sum(each.nbytes for each in vectors)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int | str]]:
         """Each text's own tokens, as far as they are pooled."""
@@ -327,11 +311,3 @@ class Transformer:
                         joined = map(np.concatenate, zip(*arrays, strict=True))
                         self._cache.write(done, dict(zip(layers, joined, strict=True)))
                     done, arrays = [], []
-
-    def _timed(self, text: str, tokens: int, layers: Sequence[Layer]) -> Pace:
-        def run(count: int) -> int:
-            batches = self._model.run([text] * count, self._settled, layers)
-            return max(sum(each[0].nbytes for each in vectors) for _, vectors in batches)
-
-        written = run(1)  # the first pass also tries the shortcuts
-        return Pace(pace_of(run, (-(-total // tokens) for total in TIMED_TOKENS)) / tokens, written)

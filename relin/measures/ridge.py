@@ -98,7 +98,7 @@ class _Centred:
         for gamma in dict.fromkeys(variant.gamma for variant in variants):
             ridges = list(dict.fromkeys(each.ridge for each in variants if each.gamma == gamma))
             gram, queries, x, y = self._system(gamma)
-            weights = np.vstack([solved(gram, ridge, queries) for ridge in ridges])
+            weights = np.vstack([_solved(gram, ridge, queries) for ridge in ridges])
             of_x, of_y = ((weights @ each).reshape(-1, *self.new.shape) for each in (x, y))
             for ridge, left_over, learnt in zip(ridges, self.new - of_x, of_y, strict=True):
                 found[gamma, ridge] = left_over, learnt
@@ -127,7 +127,7 @@ class _Centred:
         return kernel - kernel.mean(axis=1, keepdims=True)
 
 
-def solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
+def _solved(gram: np.ndarray, ridge: float, queries: np.ndarray) -> np.ndarray:
     """Q (G + ridge·I)⁻¹, by Cholesky's method."""
     system = gram.copy()
     system.flat[:: len(system) + 1] += ridge

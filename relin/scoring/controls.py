@@ -11,7 +11,7 @@ import numpy as np
 
 from relin.embeddings import Noise
 from relin.embeddings.embedder import random_vector
-from relin.errors import RelinError, one_of
+from relin.errors import RelinError, one_of, warn
 from relin.measures.embedded import Embedded, unit
 from relin.measures.measure import distinct, name_of, takes_seed
 from relin.options import listed
@@ -61,6 +61,9 @@ class Control:
     @cached_property
     def seeded(self) -> bool:
         return takes_seed(self.function)
+
+    def warn_not_run(self, model: object) -> None:
+        warn(f"The control {self.name} is not run: relin cannot rebuild {model}.")
 
     def draw(self, data: Embedded, seed: int) -> Embedded:
         """The same relation in this control's vectors."""

@@ -1,19 +1,21 @@
 """Score models × layers × relations × seeds, as one tidy table: `sweep`, `score` and `compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from relin.costs import DryRun
-from relin.embeddings import Embedder, Model
+from relin import costs
+from relin.costs import Cost, DryRun
+from relin.embeddings import Embedder, Model, label_of
 from relin.embeddings.checkpoint import DeviceMap
 from relin.embeddings.embedder import checked_texts
 from relin.embeddings.models import READING, load_models
 from relin.embeddings.reading import Layer
-from relin.errors import RelinError, complete, warn
+from relin.embeddings.transformer import Transformer
+from relin.errors import RelinError, complete
 from relin.measures.embedded import interval
 from relin.measures.measure import Measures, OneMeasure, Settings, measures_of
 from relin.measures.optimum import GAP, TIME_LIMIT
@@ -23,7 +25,6 @@ from relin.relations import RelationSet, Source, load_relations
 from relin.scoring.checks import warn_of_vectors
 from relin.scoring.columns import DETAILS, LINKS
 from relin.scoring.controls import Control, Controls, controls_of
-from relin.scoring.forecast import announce_vectors
 from relin.scoring.scores import Score, compute
 from relin.scoring.tables import beside_controls, labels, row_of, table_of
 from relin.scoring.vectors import (
@@ -53,7 +54,7 @@ class Grid(Options):
         ("noise",),
         """Of "noise" of the model's width, the model's vectors "shuffled" among the relation's """
         """words, the words' "spelling", random vectors for the model's "tokens", and its """
-        'network "untrained", with random weights. In Python, your own function or `Control` may '
+        'network "untrained", with random weights. In Python, your own function or Control may '
         "stand among them. The flag also takes none.",
         flags=("--control",),
         repeatable=True,
@@ -337,7 +338,7 @@ def scored_rows(
         candidates = []
 
     embedders = _embedders(models, options)
-    announce_vectors(relations, embedders, candidates, dry_run=False)
+    _announce(relations, embedders, candidates, dry_run=False)
     runs, failures = list(lookups(embedders, seeds)), list[str]()
     found = [
         _found(relations, lookup, candidates, controls + extra, failures) for lookup, _ in runs
@@ -405,11 +406,25 @@ def _found(
 def _is_possible(control: Control, lookup: Lookup) -> bool:
     """Return whether a model can have a control, and warn if not. Only a network is untrained."""
     if control.reads == "untrained" and not lookup.untrained:
-        warn(f"The control {control.name} is not run: relin cannot rebuild {lookup.label}.")
+        control.warn_not_run(lookup.label)
         return False
     return True
 
 
 def _dry_run(relations: Source, models: Any, options: Mapping[str, Any]) -> pd.DataFrame:
     embedders, candidates = _embedders(models, options), checked_texts(options["candidates"])
-    return announce_vectors(load_relations(relations), embedders, candidates, dry_run=True)
+    return _announce(load_relations(relations), embedders, candidates, dry_run=True)
+
+
+def _announce(
+    relations: RelationSet, embedders: Sequence[Embedder], candidates: list[str], dry_run: bool
+) -> pd.DataFrame:
+    """Say what the vectors will take. A linear program's memory is unknown until it is solved."""
+    texts = [word for relation in relations.values() for word in relation.words] + candidates
+    expected: dict[str, Cost] = {}
+    for embedder in embedders:  # A transformer's first layer brings the others.
+        if (name := str(replace(label_of(embedder), layer=None))) not in expected:
+            disk = embedder.disk_for(texts) if isinstance(embedder, Transformer) else 0
+            expected[name] = Cost(name, costs.used_memory() + min(disk, costs.BATCH_BYTES), disk)
+    remedy = "Ask for fewer layers (--layer), relations (--relation) or heads (--sample)."
+    return costs.announce(list(expected.values()), remedy, dry_run)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from relin.embeddings import Embedder, Label, Noise, label_of
-from relin.embeddings.embedder import rereads, tokens_of
+from relin.embeddings.embedder import known_to, rereads, sample_of_keys, tokens_of, vectors_of
 from relin.embeddings.transformer import Transformer
 from relin.errors import RelinError, TextRefused
 from relin.measures.embedded import Embedded
@@ -28,7 +28,7 @@ class Lookup:
     def __init__(self, embedder: Embedder, label: Label | None = None) -> None:
         self.embedder, self.label = embedder, label or label_of(embedder)
         self.dim = 0  #: the width, once any text is fetched
-        self._digests: dict[str, bytes] = {}  #: empty for a vector that is not finite
+        self._digests: dict[str, bytes] = {}
         self._vectors: dict[str, np.ndarray] = {}
 
     def fetch(self, texts: Iterable[str]) -> None:
@@ -39,15 +39,10 @@ class Lookup:
             self.embedder.prefetch(missing)
         step = TEXTS_AT_A_TIME if rereads(self.embedder) else len(missing)
         for part in (missing[start : start + step] for start in range(0, len(missing), step)):
-            vectors = np.ascontiguousarray(self.embedder.embed(part))
-            if vectors.ndim != 2 or len(vectors) != len(part) or not vectors.size:
-                raise RelinError(
-                    f"{self.label} gave an array of shape {vectors.shape} for {len(part)} "
-                    "texts; expected one row for each."
-                )
+            vectors = np.ascontiguousarray(vectors_of(self.embedder, part))
             self.dim, kind = vectors.shape[1], vectors.dtype.char.encode()
-            for text, row, finite in zip(part, vectors, np.isfinite(vectors).all(1), strict=True):
-                self._digests[text] = kind + hashlib.sha256(row.data).digest() if finite else b""
+            for text, row in zip(part, vectors, strict=True):
+                self._digests[text] = kind + hashlib.sha256(row.data).digest()
             if not rereads(self.embedder):
                 self._vectors.update(zip(part, vectors, strict=True))
 
@@ -60,10 +55,7 @@ class Lookup:
     def digests(self, texts: Sequence[str]) -> list[bytes]:
         """Return a digest of each text's vector."""
         self.fetch(texts)
-        digests = [self._digests[text] for text in texts]
-        if not all(digests):
-            raise RelinError(f"the vector of {texts[digests.index(b'')]!r} is not finite")
-        return digests
+        return [self._digests[text] for text in texts]
 
     def digest(self, texts: Sequence[str]) -> str:
         """Return one digest of all these texts' vectors."""
@@ -71,7 +63,7 @@ class Lookup:
 
     def rows(self, texts: Sequence[str]) -> np.ndarray:
         """Return a new array with the vector of each text."""
-        self.digests(texts)
+        self.fetch(texts)
         if rereads(self.embedder):
             return self.embedder.embed(texts)
         return np.array([self._vectors[text] for text in texts])
@@ -82,11 +74,8 @@ class Lookup:
 
     def known(self, texts: Sequence[str]) -> np.ndarray:
         """Return whether the model knows each text."""
-        if not hasattr(self.embedder, "knows"):
-            return np.ones(len(texts), dtype=bool)
-        if isinstance(self.embedder, Transformer):
-            self.tokens(texts)  # in one batch, and not text by text
-        return np.array([self.embedder.knows(text) for text in texts], dtype=bool)
+        known = set(known_to(self.embedder, texts))
+        return np.array([text in known for text in texts], dtype=bool)
 
     def first_spellings(self, texts: Sequence[str]) -> np.ndarray:
         """Return for each text the position of the first that is the same word to the model.
@@ -94,8 +83,7 @@ class Lookup:
         In a lower-case table `paris` is `Paris`. A transformer tells by their tokens too, since the
         batch changes how a vector is rounded.
         """
-        self.fetch(texts)
-        vectors = [self._digests[text] for text in texts]
+        vectors = self.digests(texts)
         identities = getattr(self.embedder, "identities", list)(texts)
         by_vector, by_identity = dict[bytes, int](), dict[Hashable, int]()
         firsts = []
@@ -199,7 +187,6 @@ def look_up(relation: Relation, lookup: Lookup, candidates: Sequence[str] = ()) 
         # Another spelling of one of the relation's words would steal the right answer.
         rivals = [text for text, first in zip(texts, firsts, strict=True) if first >= count]
         words = (*relation.words, *rivals)
-        lookup.digests(words)  # which refuses a vector that is not finite
         known = np.append(lookup.known(relation.words), np.ones(len(rivals), dtype=bool))
     except RelinError as error:
         raise failure(relation, lookup.label, error) from None
@@ -208,7 +195,9 @@ def look_up(relation: Relation, lookup: Lookup, candidates: Sequence[str] = ()) 
     repeated = known[pairs].all(axis=1)
     rows = np.flatnonzero(repeated)
     repeated[rows[np.unique(firsts[pairs[rows]], axis=0, return_index=True)[1]]] = False
-    mismatch = "" if known[:count].any() else _mismatch(lookup.embedder)
+    mismatch = ""
+    if not known[:count].any():
+        mismatch = f"the model knows none of the relation's words{sample_of_keys(lookup.embedder)}"
     return RelationInModel(relation, lookup, words, pairs, known, repeated, mismatch)
 
 
@@ -217,13 +206,6 @@ def on_common_pairs(found: Sequence[RelationInModel]) -> list[RelationInModel]:
     known = np.all([each.known for each in found], axis=0)
     repeated = np.any([each.repeated for each in found], axis=0)
     return [replace(each, known=known, repeated=repeated) for each in found]
-
-
-def _mismatch(embedder: Embedder) -> str:
-    reason = "the model knows none of the relation's words"
-    if hasattr(embedder, "examples") and (examples := embedder.examples()):
-        return f"{reason}; its keys look like {', '.join(map(repr, examples))}"
-    return reason
 
 
 def failure(relation: Relation, model: object, cause: object) -> RelinError:

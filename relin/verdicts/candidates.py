@@ -8,8 +8,7 @@ from statistics import median
 import numpy as np
 
 from relin.embeddings import Embedder, label_of
-from relin.embeddings.embedder import identities_of, known_to
-from relin.embeddings.static import Static
+from relin.embeddings.embedder import identities_of, known_to, left_out, sample_of_keys
 from relin.embeddings.vocabulary import Vocabulary
 from relin.relations import Relation
 from relin.verdicts.ladder import RetrievalTask
@@ -59,12 +58,10 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
     known = [(head, tail) for head, tail in relation.pairs if head in heads and tail in tails]
     share, notes = len(unknown) / len(relation.words), []
     if not known:
-        return AskedPairs([], share, [_mismatch(of_tails if heads else of_heads)])
+        keys = sample_of_keys(of_tails if heads else of_heads)
+        return AskedPairs([], share, [f"the model knows both words of none of the pairs{keys}"])
     if unknown:
-        notes.append(
-            f"left out {len(relation.pairs) - len(known):,} of its {len(relation.pairs):,} pairs, "
-            f"which have a word that the model does not know, such as {unknown[0]!r}"
-        )
+        notes.append(left_out(len(relation.pairs) - len(known), len(relation.pairs), unknown))
     pairs = _without_repeats(before := replace(relation, pairs=tuple(known)), space)
     if alike := _self_pairs(pairs) - _self_pairs(known):
         notes.append(f"for {alike:,} heads a tail has the head's own vector, and does not count")
@@ -77,13 +74,6 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
     if repeats := len(known) - len(pairs):
         notes.append(f"left out {repeats:,} of its pairs, which repeat others in another spelling")
     return AskedPairs(pairs, share, notes)
-
-
-def _mismatch(embedder: Embedder) -> str:
-    reason = "the model knows both words of none of the pairs"
-    if isinstance(embedder, Static):
-        return f"{reason}; its keys look like {', '.join(map(repr, embedder.examples()))}"
-    return reason
 
 
 def _self_pairs(pairs: Sequence[tuple[str, str]]) -> int:

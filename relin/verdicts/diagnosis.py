@@ -15,7 +15,7 @@ from relin.embeddings.embedder import checked_texts, identities_of, vectors_of
 from relin.embeddings.models import READING
 from relin.embeddings.reading import Layer
 from relin.embeddings.vocabulary import Vocabulary
-from relin.errors import RelinError, SweepError, TextRefused, warn
+from relin.errors import RelinError, TextRefused, complete, warn
 from relin.measures.embedded import Undefined
 from relin.measures.measure import Settings
 from relin.options import OneSeed, Options, among, as_text, listed, option, takes
@@ -190,9 +190,7 @@ def diagnose(
     origin = {"settings": as_text(fitting.changed()), "seed": settings.seed}
     verdicts = table.of_rows(rows, source, origin, settings.controls, details)
     table.warn_of_copies(verdicts)
-    if failures:
-        raise SweepError(failures, verdicts)
-    return verdicts
+    return complete(verdicts, failures)
 
 
 def pose(
@@ -233,7 +231,7 @@ def judge(
     in_model, in_controls = settings.search.in_model(questions, space), {}
     in_full = in_model
     if settings.by_layer:
-        in_full = settings.search.widened(questions, space, in_model, range(len(questions)))
+        in_full = settings.search.widened(questions, space, in_model)
     for control in settings.controls:
         if control.reads == "untrained" and not space.untrained():
             continue  # and `ModelRun.rows` says so
@@ -280,8 +278,7 @@ class ModelRun:
             self._pose(left)
 
     def cost(self, label: str) -> Cost:
-        """What the vectors will take. The fitting is quick beside them."""
-        seconds = disk = 0.0
+        """What the vectors and their search will take."""
         has_twin = any(control.reads == "untrained" for control in self.settings.controls)
         texts: dict[Any, tuple[Any, dict[str, None]]] = {}
         for batch in self._batches():
@@ -296,15 +293,11 @@ class ModelRun:
                 for embedder, own in zip(sides, texts_of(questions, reader, many), strict=True):
                     for each in transformers([embedder]):
                         texts.setdefault(each.label, (each, {}))[1].update(dict.fromkeys(own))
-        for embedder, own_texts in texts.values():
-            try:
-                own_seconds, own_disk = embedder.cost(list(own_texts))
-            except TextRefused:  # the run reports it, for its own relation alone
-                continue
-            seconds, disk = seconds + own_seconds * (1 + has_twin), disk + own_disk * (1 + has_twin)
+        disk = sum(each.disk_for(list(own)) for each, own in texts.values()) * (1 + has_twin)
         memory = costs.used_memory() + min(disk, costs.BATCH_BYTES) + self._search_bytes()
-        note = "Fitting takes more time, and so does a late layer if it is chosen."
-        return Cost(label, seconds, memory, disk, note)
+        return Cost(
+            label, memory, disk, "A late layer takes more disk if it is chosen." * bool(disk)
+        )
 
     def rows(self) -> Iterator[Row]:
         """Judge what is left, and yield a row for each relation and prompt that did not fail."""
@@ -312,8 +305,7 @@ class ModelRun:
             self._judge(batch)
         for control in self.settings.controls:
             if control.reads == "untrained" and not self._space.untrained():
-                label = self._space.label
-                warn(f"The control {control.name} is not run: relin cannot rebuild {label}.")
+                control.warn_not_run(self._space.label)
         if warnings := [row["warning"] for row in self._rows.values() if row.get("warning")]:
             warn(warnings[0])
         for n, (relation, space) in enumerate(self._cases):

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from relin.measures.embedded import Undefined
 from relin.measures.heldout import MIN_HEADS_IN_FOLD, MIN_TRAINING_HEADS
-from relin.measures.ridge import COSINE, Variant, solved
+from relin.measures.ridge import COSINE, Variant
 
 ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
 MANY_HEADS = 500  #: More than this are dealt once, since the deal then hardly matters.
@@ -31,7 +32,6 @@ MATRICES = tuple(
 CURVES = tuple(
     Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
 )
-GAMMAS = {None, *(curve.gamma for curve in CURVES)}
 #: Each rule's variants. A rule may fall back on those of the rules before it.
 RULES = {
     "similarity": (COSINE,),
@@ -53,6 +53,7 @@ class HeadFold(NamedTuple):
     round: int
     held: np.ndarray
     seen: np.ndarray  #: the training heads
+    left_out: np.ndarray  #: `held`, and then any heads whose tails are all among those
     tails: np.ndarray  #: the training tails, as positions in the task's words
     counts: np.ndarray  #: (seen,) how many of those each training head has
     #: The places in the task's `reused` of the held-out heads, which training may not see as tails.
@@ -158,7 +159,8 @@ def _fold(
     if len(seen := np.flatnonzero(training.any(axis=1))) < MIN_TRAINING_HEADS:
         raise Undefined("too few pairs are left for training once a fold's heads are removed")
     tails, counts = np.flatnonzero(training.any(axis=0)), training[seen].sum(axis=1)
-    return HeadFold(round, held, seen, tails, counts, lost)
+    left_out = np.append(held, np.setdiff1d(np.arange(len(right)), [*held, *seen]))
+    return HeadFold(round, held, seen, left_out, tails, counts, lost)
 
 
 class Ranks(NamedTuple):
@@ -189,15 +191,15 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
     sums = scipy.sparse.csr_array(task.right, dtype=np.float32) @ own
     basis = np.vstack([heads, sums, own[task.reused]])
     products = basis @ candidates.T
-    gram = (heads @ heads.T).astype(float)
-    kernels = {gamma: np.exp(2 * gamma * (gram - 1)) if gamma else gram for gamma in GAMMAS}
     fits = list(dict.fromkeys((v.gamma, v.ridge) for v in task.variants if v.ridge < np.inf))
+    gram = (heads @ heads.T).astype(float)
+    inverses = np.array([_inverse(gram, gamma, ridge) for gamma, ridge in fits])
 
     shape = (task.rounds, len(task.variants), count)
     ranks, answers, leads = (np.zeros(shape, np.int32) for _ in range(3))
     steps = np.zeros((2, task.rounds, count))
     for fold in task.folds:
-        weights, of_tails = _weights(fold, kernels, fits), _training_tails(task, fold, products)
+        weights, of_tails = _weights(fold, inverses), _training_tails(task, fold, products)
         of_steps = of_tails - products[fold.seen]
         to_main = np.empty((len(task.variants), len(fold.held), len(fold.held)), np.float32)
         size = max(BLOCK // (len(task.variants) * len(candidates)), 1)
@@ -226,15 +228,29 @@ def _training_tails(task: RetrievalTask, fold: HeadFold, basis: np.ndarray) -> n
     return tails
 
 
-def _weights(fold: HeadFold, kernels: dict, fits: Sequence[tuple]) -> np.ndarray:
-    """(fits, held, seen): each ridge fit with a free bias, as weights on the training targets."""
-    count, centred = len(fold.seen), {}
-    for gamma, kernel in kernels.items():
-        centred[gamma] = kernel = kernel[np.append(fold.seen, fold.held)][:, fold.seen]
-        kernel -= kernel[:count].mean(axis=0)
-        kernel -= kernel.mean(axis=1, keepdims=True)
-    weights = np.array([solved(centred[g][:count], ridge, centred[g][count:]) for g, ridge in fits])
-    return (weights - weights.mean(axis=2, keepdims=True) + 1 / count).astype(np.float32)
+def _inverse(gram: np.ndarray, gamma: float | None, ridge: float) -> np.ndarray:
+    """The matrix that takes all the heads' targets to the coefficients of a ridge fit.
+
+    The fit has a free bias, so its coefficients are made to sum to zero.
+    """
+    kernel = np.exp(2 * gamma * (gram - 1)) if gamma else gram
+    cholesky, failed = dpotrf(kernel + ridge * np.eye(len(gram)), lower=True)
+    assert not failed, "a Gram matrix with a ridge is positive definite"
+    lower, _ = dpotri(cholesky, lower=True)
+    inverse = lower + np.tril(lower, -1).T
+    sums = inverse.sum(axis=0)
+    return inverse - np.outer(sums, sums / sums.sum())
+
+
+def _weights(fold: HeadFold, inverses: np.ndarray) -> np.ndarray:
+    """(fits, held, seen): each fit's guesses, as weights on the training heads' targets.
+
+    To leave heads out is to give them the targets that make their coefficients zero. So no fold
+    needs an inverse of its own (An, Liu and Venkatesh, 2007).
+    """
+    rows = inverses[:, fold.left_out]
+    of_held = np.linalg.inv(rows[:, :, fold.left_out])[:, : len(fold.held)]
+    return (-of_held @ rows[:, :, fold.seen]).astype(np.float32)
 
 
 def _scores(

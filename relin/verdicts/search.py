@@ -1,6 +1,6 @@
 """From words to ranks: read each layer's vectors once, and search them for every relation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -57,30 +57,37 @@ class Search:
         """
         positions, late = range(len(space.layers)), late_layers(space)
         found = self._in_layers(questions, space, positions, many=len(late) == len(positions))
-        wanted = [
-            n
-            for n, (task, _) in enumerate(questions)
-            if late and _chosen_layers(task, found[n]) & set(late)
-        ]
-        return self.widened(questions, space, found, wanted)
+        while wanted := [
+            (n, position)
+            for n, (task, candidates) in enumerate(questions)
+            for position in late and _chosen_layers(task, found[n]).intersection(late)
+            if found[n][position].candidates != candidates.many
+        ]:
+            found = self.widened(questions, space, found, wanted)
+        return found
 
     def widened(
         self,
         questions: Sequence[TaskWithCandidates],
         space: Space,
         found: Sequence[Layers],
-        wanted: Iterable[int],
+        wanted: Collection[tuple[int, int]] | None = None,
     ) -> list[Layers]:
-        """Search the late layers again among all their candidates, for the wanted relations."""
+        """Search late layers again among all their candidates.
+
+        `wanted` has the number of a relation with the position of a layer. By default all are.
+        """
         late, layers = late_layers(space), [list(own) for own in found]
-        left = [
-            n
-            for n in wanted
-            if late and found[n][late[0]].candidates != questions[n].candidates.many
-        ]
-        again = self._in_layers([questions[n] for n in left], space.keeping(late), late, many=True)
-        for n, own in zip(left, again, strict=True):
-            for position, layer in zip(late, own, strict=True):
+        for position in late:
+            left = [
+                n
+                for n, (_, candidates) in enumerate(questions)
+                if wanted is None or (n, position) in wanted
+                if found[n][position].candidates != candidates.many
+            ]
+            own = [questions[n] for n in left]
+            again = self._in_layers(own, space.keeping(late), [position], many=True)
+            for n, (layer,) in zip(left, again, strict=True):
                 layers[n][position] = layer
         return layers
 
