@@ -36,7 +36,7 @@ def cached(kind):
 def test_a_dry_run_computes_nothing_and_foretells_the_disk(work, knowing, cache):
     (cost,) = work(LIKES, knowing, dry_run=True).itertuples()
     assert cost.memory > 10**8 and not cached("scores")
-    kinds = {relin.diagnose: ["vectors", "scores"], relin.lre: ["decoding"]}
+    kinds = {relin.diagnose: ["vectors", "scores"], relin.lre: ["maps"]}
     before = sum(map(cached, kinds.get(work, ["vectors"])))
     work(LIKES, knowing)
     assert 0.5 < cost.disk / (sum(map(cached, kinds.get(work, ["vectors"]))) - before) < 2

@@ -295,9 +295,8 @@ class ModelRun:
                         texts.setdefault(each.label, (each, {}))[1].update(dict.fromkeys(own))
         disk = sum(each.disk_for(list(own)) for each, own in texts.values()) * (1 + has_twin)
         memory = costs.used_memory() + min(disk, costs.BATCH_BYTES) + self._search_bytes()
-        return Cost(
-            label, memory, disk, "A late layer takes more disk if it is chosen." * bool(disk)
-        )
+        note = "A late layer takes more disk if it is chosen." if disk else ""
+        return Cost(label, memory, disk, note)
 
     def rows(self) -> Iterator[Row]:
         """Judge what is left, and yield a row for each relation and prompt that did not fail."""
