@@ -10,7 +10,7 @@ from relin.outputs import to_csv
 from relin.relations import Relation, RelationSet, check_extension, decoys, extend, load_relations
 from relin.scoring import Fit, compare, fit, score, sweep
 from relin.scoring.controls import CONTROLS, Control
-from relin.verdicts import VERDICTS, Ranker, compare_hits, describe, diagnose
+from relin.verdicts import VERDICTS, Ranker, by_head, by_layer, compare_hits, describe, diagnose
 
 __version__ = "0.3.0"
 
@@ -34,6 +34,8 @@ __all__ = [
     "SweepError",
     "Unavailable",
     "Undefined",
+    "by_head",
+    "by_layer",
     "check_extension",
     "compare",
     "compare_hits",

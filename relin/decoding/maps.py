@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from numbers import Real
@@ -12,6 +12,7 @@ import numpy as np
 
 from relin.embeddings.checkpoint import Checkpoint, Loading
 from relin.embeddings.models import is_transformer, weights_of
+from relin.embeddings.transformer import Weights
 from relin.errors import RelinError
 from relin.options import Options, option
 from relin.relations import Relation, RelationSet, Source, load_relations
@@ -153,7 +154,7 @@ class LanguageModel:
         self._location, self._loading, self._revision = location, loading, revision
 
     @classmethod
-    def named(cls, model: CausalModel, **options: Any) -> "LanguageModel":
+    def named(cls, model: CausalModel | Weights, **options: Any) -> "LanguageModel":
         """The decoder with this name, in this folder, or in memory."""
         if not is_transformer(model):
             raise RelinError(
@@ -200,6 +201,15 @@ class LanguageModel:
         """Those of the words that the tokenizer cannot spell."""
         asked = sorted(set(words))
         return set(self.remembered(["unknown", asked], lambda: self.decoder.unknown(asked)))
+
+    def knows(self, prompt: str, tails: Mapping[str, Sequence[str]]) -> list[bool]:
+        """For each head, whether the model continues its prompt with one of its tails."""
+
+        def compute() -> list[bool]:
+            states = self.decoder.read(prompt, list(tails), [], lead=True)
+            return [tail is not None for tail in self.decoder.said(states, list(tails.values()))]
+
+        return self.remembered(["knows", prompt, list(tails.items())], compute)
 
     def layers(self, asked: Sequence[int | str]) -> list[int]:
         """Indices into the hidden states, from 0 and in order."""

@@ -84,6 +84,12 @@ def tokens_of(embedder: Embedder, texts: Sequence[str]) -> Sequence[Sequence[int
     return embedder.tokens(texts) if hasattr(embedder, "tokens") else [[text] for text in texts]
 
 
+def token_counts(embedder: Embedder, texts: Sequence[str]) -> list[int]:
+    """How many pieces each text has, whichever of them are pooled."""
+    pieces = getattr(embedder, "pieces", None)
+    return list(map(len, pieces(texts) if callable(pieces) else tokens_of(embedder, texts)))
+
+
 def identities_of(embedder: Embedder, texts: Sequence[str]) -> list[Hashable]:
     """For each text, what tells it from the others in a model: its tokens, or else its vector."""
     if callable(identities := getattr(embedder, "identities", None)):

@@ -145,9 +145,23 @@ class Transformer:
             return 0
         return len(missing) * sum(each.nbytes for each in vectors)
 
+    def pieces(self, texts: Sequence[str]) -> list[Pieces]:
+        """All of each text's own tokens. A rerun loads no model for them."""
+        pooling = self._settled.pooling if self._settled.pooling in ("own", "start") else "mean"
+        reading = replace(self._settled, pooling=pooling, special_tokens="input")
+        key, owner = [self.checkpoint.key, asdict(reading)], self.checkpoint.owner
+        if reading not in self.weights.tokens:
+            self.weights.tokens[reading] = recall("tokens", key, owner) or {}
+        known = self.weights.tokens[reading]
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(missing, self._tokenized(missing, reading), strict=True))
+            if self.checkpoint.cacheable and len(missing) > 1:  # one word is not worth a file
+                remember("tokens", key, known, owner)
+        return [tuple(known[text]) for text in texts]
+
     def tokens(self, texts: Sequence[str]) -> list[list[int | str]]:
         """Each text's own tokens, as far as they are pooled."""
-        return [list(own[self._settled.pooler.tokens]) for own in self._pieces(texts)]
+        return [list(own[self._settled.pooler.tokens]) for own in self.pieces(texts)]
 
     def knows(self, text: str) -> bool:
         """Whether the tokenizer can spell the text."""
@@ -155,7 +169,7 @@ class Transformer:
 
     def spellable(self, texts: Sequence[str]) -> list[str]:
         """Those of the texts that the tokenizer can spell."""
-        return list(compress(texts, (UNKNOWN not in own for own in self._pieces(texts))))
+        return list(compress(texts, (UNKNOWN not in own for own in self.pieces(texts))))
 
     def identities(self, texts: Sequence[str]) -> list[Hashable]:
         """The tokens that decide each text's vector.
@@ -166,7 +180,7 @@ class Transformer:
         is_first = self._settled.pooler.tokens == slice(1)
         if self.layer in TABLES or (is_first and self.weights.traits.causal):
             return [tuple(own) for own in self.tokens(texts)]
-        return list(self._pieces(texts))
+        return list(self.pieces(texts))
 
     def vocabulary(self) -> list[str]:
         """The words that are one token. A rerun loads no model for them."""
@@ -238,20 +252,6 @@ class Transformer:
     def _model(self) -> "Network | SentenceModel":
         encodes = self._settled.pooling == "own" and self.checkpoint.is_sentence_model
         return self.weights.sentence_model if encodes else self.weights.network
-
-    def _pieces(self, texts: Sequence[str]) -> list[Pieces]:
-        """All of each text's own tokens. A rerun loads no model for them."""
-        pooling = self._settled.pooling if self._settled.pooling in ("own", "start") else "mean"
-        reading = replace(self._settled, pooling=pooling, special_tokens="input")
-        key, owner = [self.checkpoint.key, asdict(reading)], self.checkpoint.owner
-        if reading not in self.weights.tokens:
-            self.weights.tokens[reading] = recall("tokens", key, owner) or {}
-        known = self.weights.tokens[reading]
-        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
-            known.update(zip(missing, self._tokenized(missing, reading), strict=True))
-            if self.checkpoint.cacheable and len(missing) > 1:  # one word is not worth a file
-                remember("tokens", key, known, owner)
-        return [tuple(known[text]) for text in texts]
 
     def _tokenized(self, texts: list[str], reading: Reading) -> list[Pieces]:
         if reading.pooling == "own" and self.checkpoint.is_sentence_model:

@@ -51,7 +51,8 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None
         by_layer = row["hits_by_layer"]
         layers = ["all" if layer is None else str(layer) for layer in by_layer["linear"]]
         for rule, hits in by_layer.items():
-            values, style, colour = list(hits.values()), STYLES[rule], palette.VERDICTS[rule]
+            values, style = list(hits.values()), STYLES.get(rule, "x:")  # or it is the user's own
+            colour = palette.VERDICTS[rule] if rule in STYLES else f"C{list(by_layer).index(rule)}"
             ax.plot(layers, values, style, color=colour, label=rule, markersize=4, linewidth=1.2)
             low, high = zip(*row["bounds_by_layer"][rule], strict=True)
             places = range(len(layers)) if len(layers) > 1 else [-0.1, 0.1]
@@ -66,7 +67,9 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None
         )
         model = row.get("series", row["model"])
         title = f"{model}: {row['verdict']}"
-        if verdicts["relation"].nunique() > 1 or len(verdicts) == 1:
+        if "test" in row:
+            title = f"{row['title']} on {row['test']}\n{title}"
+        elif verdicts["relation"].nunique() > 1 or len(verdicts) == 1:
             title = f"{row['title']}\n{title}"
         ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
     for ax in grid[:, 0]:

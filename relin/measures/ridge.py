@@ -170,10 +170,17 @@ def users(
     predictor: Predictor, prepared: np.ndarray, pairs: np.ndarray, heads: np.ndarray, seed: int
 ) -> np.ndarray:
     """A user's predictor, which is shown the training pairs and the new heads, and nothing else."""
-    expected = np.asarray(predictor(prepared[pairs[:, 0]], prepared[pairs[:, 1]], heads), float)
-    if expected.shape != heads.shape:
+    return predicted(predictor, prepared[pairs[:, 0]], prepared[pairs[:, 1]], heads)
+
+
+def predicted(
+    predictor: Predictor, heads: np.ndarray, tails: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Call a user's predictor, and check what it gives."""
+    expected = np.asarray(predictor(heads, tails, new), float)
+    if expected.shape != new.shape:
         raise RelinError(
-            f"expected the predictor to give an array of shape {heads.shape}, with a tail for "
+            f"expected the predictor to give an array of shape {new.shape}, with a tail for "
             f"each new head, got {expected.shape}"
         )
     if not np.isfinite(expected).all():

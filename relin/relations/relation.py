@@ -138,6 +138,16 @@ class Relation:
         kept = set(random.Random(seed).sample(sorted(self.heads), heads))
         return replace(self, pairs=tuple(pair for pair in self.pairs if pair[0] in kept))
 
+    def split(self, heads: int, *, seed: int = 0) -> tuple["Relation", "Relation"]:
+        """The relation on this many heads, drawn at random, and on all its other heads."""
+        if heads >= len(self.heads):
+            raise RelinError(
+                f"Cannot split {heads} heads off {self.name!r}: it has only {len(self.heads)}."
+            )
+        drawn = self.sample(heads, seed=seed)
+        taken = set(drawn.heads)
+        return drawn, replace(self, pairs=tuple(p for p in self.pairs if p[0] not in taken))
+
     def check_size(self) -> None:
         """Refuse a relation that is too large to score."""
         for what, size, limit in [

@@ -26,7 +26,9 @@ Source: TypeAlias = (
 OWN = "relin:"
 #: The extension that this source joins to BATS.
 EXTENDED = {"extended-bats": f"{OWN}extension"}
-SHIPPED = {name: DATA / name for name in ("extension", "sentences", "sentence-sets", "decoys")}
+SHIPPED = {
+    name: DATA / name for name in ("extension", "wordnet", "sentences", "sentence-sets", "decoys")
+}
 NAMED = ("extended-bats", "bats", *SHIPPED)
 DEFAULT = NAMED[0]
 #: The help of the option `as_written`, which is on by default where a model reads running text.
@@ -72,9 +74,9 @@ def load_relations(
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension", "sentences", "sentence-sets" or "decoys";
-            a file, folder or zip; a DataFrame; or relations already in memory. If a file has one
-            of those names, say which you mean: "./bats" or "relin:bats".
+        source: "extended-bats", "bats", "extension", "wordnet", "sentences", "sentence-sets" or
+            "decoys"; a file, folder or zip; a DataFrame; or relations already in memory. If a file
+            has one of those names, say which you mean: "./bats" or "relin:bats".
 
     Example:
         >>> relations = relin.load_relations("extension")

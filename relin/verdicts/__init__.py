@@ -5,5 +5,6 @@ from relin.verdicts.diagnosis import diagnose
 from relin.verdicts.ranker import Ranker
 from relin.verdicts.rules import VERDICTS
 from relin.verdicts.sentences import describe
+from relin.verdicts.tidy import by_head, by_layer
 
-__all__ = ["VERDICTS", "Ranker", "compare_hits", "describe", "diagnose"]
+__all__ = ["VERDICTS", "Ranker", "by_head", "by_layer", "compare_hits", "describe", "diagnose"]

@@ -76,6 +76,16 @@ def asked_pairs(relation: Relation, space: Space) -> AskedPairs:
     return AskedPairs(pairs, share, notes)
 
 
+def new_pairs(test: Relation, training: Relation, space: Space) -> list[tuple[str, str]]:
+    """Those of a test's pairs whose head is no training head, in any spelling."""
+    embedder = most_telling(space.heads)
+    spellings = {head.casefold() for head in training.heads}
+    identities = set(identities_of(embedder, training.heads))
+    own = zip(test.heads, identities_of(embedder, test.heads), strict=True)
+    new = {head for head, its in own if head.casefold() not in spellings and its not in identities}
+    return [pair for pair in test.pairs if pair[0] in new]
+
+
 def _self_pairs(pairs: Sequence[tuple[str, str]]) -> int:
     return sum(head == tail for head, tail in pairs)
 
@@ -163,7 +173,9 @@ def _has_words_like(task: RetrievalTask, embedder: Embedder, vocabulary: Vocabul
     """Whether a vocabulary lists enough of a relation's words to hold their rivals too."""
     if not vocabulary.words:
         return False
-    words = task.words if vocabulary.is_english else [task.words[n] for n in set(task.pairs[:, 1])]
+    words = [task.words[n] for n in np.flatnonzero(task.right[task.asked].any(axis=0))]
+    if vocabulary.is_english and not task.has_test:  # a test may be in another language
+        words = list(task.words)
     nearest = [neighbours[0] for neighbours in vocabulary.neighbours(words).values()]
     listed = np.mean(list(map(eq, *(identities_of(embedder, each) for each in (words, nearest)))))
     return bool(listed >= (LISTED_IN_ENGLISH if vocabulary.is_english else LISTED_IN_OTHERS))

@@ -1,40 +1,40 @@
-"""`diagnose`: from relations and models to verdicts. `pose` and `judge` are the way of one."""
+"""`diagnose`: from relations and models to a table of verdicts, which are cached as they come."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from relin import costs
 from relin.costs import Cost, DryRun
+from relin.decoding.maps import LanguageModel
 from relin.embeddings import Model
 from relin.embeddings.checkpoint import DeviceMap
-from relin.embeddings.embedder import checked_texts, identities_of, vectors_of
+from relin.embeddings.embedder import checked_texts, token_counts, vectors_of
 from relin.embeddings.models import READING
 from relin.embeddings.reading import Layer
-from relin.embeddings.vocabulary import Vocabulary
 from relin.errors import RelinError, TextRefused, complete, warn
-from relin.measures.embedded import Undefined
 from relin.measures.measure import Settings
+from relin.measures.ridge import Predictor
 from relin.options import OneSeed, Options, among, as_text, listed, option, takes
 from relin.parallel import Workers
 from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.relation import MAX_HEADS, prompt_of
 from relin.relations.sources import AS_WRITTEN
 from relin.scoring.checks import dominance
-from relin.scoring.controls import Control, Controls, controls_of
-from relin.storage import code_digest, recall, remember, versions
+from relin.scoring.controls import Controls, controls_of
+from relin.storage import recall, remember
 from relin.verdicts import table
-from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, vocabulary_of
-from relin.verdicts.ladder import BLOCK, choose_by_fold, hits_by_layer, retrieval_task
-from relin.verdicts.rules import name_verdict, weigh
-from relin.verdicts.search import Search, TaskWithCandidates, is_all_late, late_layers, texts_of
+from relin.verdicts.candidates import has_sentences, vocabulary_of
+from relin.verdicts.evaluation import MOST_HEADS, VerdictSettings, judge, pose
+from relin.verdicts.ladder import BLOCK
+from relin.verdicts.search import Search, TaskWithCandidates, late_layers, texts_of
 from relin.verdicts.spaces import Sides, Space, most_telling, read_spaces, transformers
-from relin.verdicts.table import Row, Verdict
+from relin.verdicts.table import Row
 
-MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads, and more would add little.
 BATCH = 40  #: So many relations share each reading of a layer, and are then cached.
 UNREAD_PROMPT = "A verdict reads heads in --prompt only with --template prompt."
 REMEDY = "Ask for fewer layers (--layer), relations (--relation), heads (--sample) or jobs."
@@ -71,29 +71,6 @@ class Diagnosis(Options):
     )
 
 
-@dataclass(frozen=True)
-class VerdictSettings:
-    """How each relation is tested, in whatever model."""
-
-    search: Search
-    controls: Sequence[Control]
-    candidates: Sequence[str] = ()
-    control_seeds: int = 3
-    folds: int = 5
-    seed: int = 0
-    by_layer: bool = False  #: whether each layer's own hits are wanted
-
-    @property
-    def key(self) -> list[Any] | None:
-        """All of it that decides a verdict, or None if a control's code has no version."""
-        if any(control.version is None for control in self.controls):
-            return None
-        controls = [[control.name, str(control.version)] for control in self.controls]
-        search = [self.search.standardise, self.by_layer]
-        code = [code_digest("*.py", "*/*.py"), versions("numpy", "scipy")]
-        return [code, search, controls, self.candidates, self.control_seeds, self.folds, self.seed]
-
-
 @takes(
     OneSeed, Diagnosis, Sides, Settings.declared("folds", "standardise"), Workers, DryRun, READING
 )
@@ -101,6 +78,8 @@ def diagnose(
     relations: Source,
     models: Model | Sequence[Model],
     *,
+    test: Source | None = None,
+    rules: Mapping[str, Predictor] | None = None,
     details: bool = False,
     by_layer: bool = True,
     prompt: str | Sequence[str] | None = None,
@@ -142,6 +121,10 @@ def diagnose(
         relations: Anything that `load_relations` takes. Past 1,000 heads, a sample is scored.
         models: Anything that `load_embedder` takes, or several. The options of `load_embedder`
             go to the transformers among them.
+        test: Other relations, on whose heads the rules are tested after being fitted on
+            `relations`. Each gets a row with each of those. A head that is in both is not asked.
+        rules: Your own predictors by name, as `Measure.from_predictor` takes them. Each gets its
+            hits, their interval and its leads. None of them changes the verdict.
         details: Add each head's answer as `guesses`, the `pairs` that were asked, each rule's
             `bounds`, and its `hits_by_layer` and `bounds_by_layer`.
         by_layer: False leaves those last two out of the details, which saves most of the time.
@@ -155,19 +138,19 @@ def diagnose(
     """
     given = dict(locals())
     asked, fitting = Diagnosis.of(given), Settings.of(given)
+    baselines = controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN)
     settings = VerdictSettings(
         Search(fitting.standardise, Workers.of(given)),
-        controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN),
+        baselines,
         checked_texts(() if candidates is None else candidates),
         asked.control_seeds,
         fitting.folds,
         OneSeed.of(given).seed,
         by_layer=details and by_layer,
+        predictors=_checked_rules(rules, [*table.TAKEN, *(each.name for each in baselines)]),
     )
-    source = load_relations(relations)
-    source = source.as_written() if asked.as_written else source
-    for relation in source.values():
-        (relation if len(relation.heads) > MAX_HEADS else relation.sample(MOST_HEADS)).check_size()
+    source = _loaded(relations, asked.as_written)
+    tests = None if test is None else _loaded(test, asked.as_written)
     reading = among(given, READING) | {"layers": listed(layers)}
     spaces = table.labelled(read_spaces(listed(models), reading, Sides.of(given)))
 
@@ -177,7 +160,7 @@ def diagnose(
 
     rows, failures, expected = list[Row](), list[str](), list[Cost]()
     for label, space in spaces:
-        run = ModelRun(source, space.redrawn(settings.seed), settings, prompts or [None])
+        run = ModelRun(source, tests, space.redrawn(settings.seed), settings, prompts or [None])
         expected.append(run.cost(label))
         if not DryRun.of(given).dry_run:
             costs.announce(expected[-1:], REMEDY, dry_run=False)
@@ -188,71 +171,36 @@ def diagnose(
     if dry_run:
         return costs.announce(expected, REMEDY, dry_run=True)
     origin = {"settings": as_text(fitting.changed()), "seed": settings.seed}
-    verdicts = table.of_rows(rows, source, origin, settings.controls, details)
+    verdicts = table.of_rows(rows, source, tests, origin, baselines, settings.predictors, details)
     table.warn_of_copies(verdicts)
     return complete(verdicts, failures)
 
 
-def pose(
-    relation: Relation, space: Space, vocabulary: Vocabulary, settings: VerdictSettings
-) -> tuple[Row, TaskWithCandidates | None]:
-    """Find a relation's words in a model, and deal its heads into folds.
-
-    It returns what the table says of those words, and the question unless there is none to ask.
-    """
-    asked = asked_pairs(relation.sample(MOST_HEADS), space)
-    notes = [f"a sample of its {len(relation.heads):,} heads"] * (len(relation.heads) > MOST_HEADS)
-    notes += asked.notes
-    heads, tails = ({pair[side] for pair in asked.pairs} for side in (0, 1))
-    row = {"heads": len(heads), "unknown": asked.unknown, "note": "; ".join(notes)}
-    if not asked.pairs:
-        return row | {"verdict": "too few"}, None
-    own, embedder = sorted(tails if space.two_spaces else heads | tails), most_telling(space.tails)
-    try:
-        task = retrieval_task(
-            asked.pairs,
-            own,
-            identities_of(embedder, own),
-            folds=settings.folds,
-            seed=settings.seed,
-            two_spaces=space.two_spaces,
-        )
-    except Undefined as reason:
-        return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
-    words = None if has_sentences(list(tails)) else vocabulary
-    candidates = find_candidates(task, embedder, words, settings.candidates, is_all_late(space))
-    return row, TaskWithCandidates(task, candidates)
+def _loaded(source: Source, as_written: bool) -> RelationSet:
+    relations = load_relations(source)
+    for relation in relations.values():
+        (relation if len(relation.heads) > MAX_HEADS else relation.sample(MOST_HEADS)).check_size()
+    return relations.as_written() if as_written else relations
 
 
-def judge(
-    questions: Sequence[TaskWithCandidates], space: Space, settings: VerdictSettings
-) -> list[Verdict]:
-    """Search the model and its controls, and give each relation its verdict."""
-    in_model, in_controls = settings.search.in_model(questions, space), {}
-    in_full = in_model
-    if settings.by_layer:
-        in_full = settings.search.widened(questions, space, in_model)
-    for control in settings.controls:
-        if control.reads == "untrained" and not space.untrained():
-            continue  # and `ModelRun.rows` says so
-        count = settings.control_seeds if control.seeded else 1
-        draws = range(settings.seed * count, (settings.seed + 1) * count)
-        in_controls[control.name] = [
-            settings.search.in_control(questions, space, control, draw) for draw in draws
-        ]
+def _checked_rules(rules: Any, taken: Sequence[str]) -> dict[str, Predictor]:
+    rules = {} if rules is None else rules
+    if not isinstance(rules, Mapping) or not all(map(callable, rules.values())):
+        raise RelinError(f"Expected rules as {{'name': predictor}}, got {rules!r:.80}.")
+    for name in rules:
+        if not isinstance(name, str) or name in taken:
+            raise RelinError(
+                f"A rule cannot be named {name!r}. Expected a text that no column has."
+            )
+    return dict(rules)
 
-    verdicts = []
-    for n, ((task, _), layers) in enumerate(zip(questions, in_model, strict=True)):
-        ranks = [layer.ranks for layer in layers]
-        hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
-        controls = {name: [draw[n] for draw in draws] for name, draws in in_controls.items()}
-        evidence = weigh(task, ranks, hits, controls)
-        name, resampled = name_verdict(evidence, settings.seed)
-        by_layer = (
-            hits_by_layer(task, [layer.ranks for layer in in_full[n]]) if settings.by_layer else {}
-        )
-        verdicts.append(Verdict(name, resampled, evidence, hits, layers, by_layer))
-    return verdicts
+
+class Case(NamedTuple):
+    """What one row of the table is about."""
+
+    relation: Relation
+    test: Relation | None
+    space: Space
 
 
 class ModelRun:
@@ -261,13 +209,14 @@ class ModelRun:
     def __init__(
         self,
         relations: RelationSet,
+        tests: RelationSet | None,
         space: Space,
         settings: VerdictSettings,
         prompts: Sequence[str | None],
     ) -> None:
         self.settings, self._space = settings, space
         self.failures: list[tuple[str, str]] = []  #: each a relation's name, and the cause
-        self._cases = list(self._each_case(relations, prompts))
+        self._cases = list(self._each_case(relations, tests, prompts))
         self._rows: dict[int, Row] = {}  #: by case, as far as each is known
         #: By case, those that are left to judge.
         self._questions: dict[int, TaskWithCandidates] = {}
@@ -282,7 +231,7 @@ class ModelRun:
         has_twin = any(control.reads == "untrained" for control in self.settings.controls)
         texts: dict[Any, tuple[Any, dict[str, None]]] = {}
         for batch in self._batches():
-            questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
+            questions, space = [self._questions[n] for n in batch], self._cases[batch[0]].space
             readers = [(space, 0, False)]
             if (late := late_layers(space)) and (
                 self.settings.by_layer or len(late) == len(space.layers)
@@ -307,12 +256,15 @@ class ModelRun:
                 control.warn_not_run(self._space.label)
         if warnings := [row["warning"] for row in self._rows.values() if row.get("warning")]:
             warn(warnings[0])
-        for n, (relation, space) in enumerate(self._cases):
+        if self._space.awaits_prompt:
+            self._ask_model()
+        for n, (relation, test, space) in enumerate(self._cases):
             if "verdict" in self._rows.get(n, {}):
                 about = {
                     "relation": relation.name,
                     "title": relation.title,
                     "group": relation.group,
+                    "test": test and test.name,
                 }
                 label = space.label
                 yield about | {"options": label.options, "revision": label.revision} | self._rows[n]
@@ -329,38 +281,60 @@ class ModelRun:
         return 0
 
     def _each_case(
-        self, relations: RelationSet, prompts: Sequence[str | None]
-    ) -> Iterator[tuple[Relation, Space]]:
-        """Each relation with the space in which it is read. Each prompt makes another."""
+        self, relations: RelationSet, tests: RelationSet | None, prompts: Sequence[str | None]
+    ) -> Iterator[Case]:
+        """Each relation with each test, and the space that they are read in: one for a prompt."""
         for relation in relations.values():
-            if not self._space.awaits_prompt:
-                yield relation, self._space
-                continue
-            try:
-                own = dict.fromkeys(prompt_of(relation, prompt) for prompt in prompts)
-            except RelinError as error:
-                self.failures.append((relation.name, str(error)))
-            else:
-                yield from ((relation, self._space.with_prompt(prompt)) for prompt in own)
+            spaces = [self._space]
+            if self._space.awaits_prompt:
+                try:
+                    own = dict.fromkeys(prompt_of(relation, prompt) for prompt in prompts)
+                except RelinError as error:
+                    self.failures.append((relation.name, str(error)))
+                    continue
+                spaces = [self._space.with_prompt(prompt) for prompt in own]
+            for space, test in product(spaces, tests.values() if tests else [None]):
+                yield Case(relation, test, space)
 
     def _key(self, case: int) -> list[Any] | None:
-        relation, space = self._cases[case]
+        relation, test, space = self._cases[case]
         parts = [space.key, self.settings.key]
-        return [*parts, relation.pairs] if all(parts) else None
+        return [*parts, relation.pairs, test and test.pairs] if all(parts) else None
 
     def _pose(self, cases: list[int]) -> None:
         vocabulary = vocabulary_of(self._space)
-        relations = [self._cases[n][0].sample(MOST_HEADS) for n in cases]
+        relations = [r.sample(MOST_HEADS) for n in cases for r in self._cases[n][:2] if r]
         sides = [r.tails if self._space.two_spaces else r.words for r in relations]
         with suppress(TextRefused):  # One search serves all. `pose` raises it for its own relation.
             vocabulary.neighbours([w for own in sides if not has_sentences(own) for w in own])
         for n in cases:
+            relation, test, space = self._cases[n]
             try:
-                self._rows[n], question = pose(*self._cases[n], vocabulary, self.settings)
+                self._rows[n], question = pose(relation, space, vocabulary, self.settings, test)
             except TextRefused as error:
-                self.failures.append((self._cases[n][0].name, str(error)))
+                self.failures.append((relation.name, str(error)))
             else:
                 self._questions |= {n: question} if question else {}
+
+    def _ask_model(self) -> None:
+        """In a decoder, mark the heads whose prompt it continues with one of their tails."""
+        (reader, *_) = transformers(self._space.heads)
+        if not reader.weights.traits.causal:
+            return
+        self._space.release()  # the decoder is the same weights again, with their head
+        model = LanguageModel.named(reader.weights)
+        for n, (relation, test, space) in enumerate(self._cases):
+            if not (guesses := self._rows.get(n, {}).get("guesses")):
+                continue
+            tails: dict[str, list[str]] = {guess["head"]: [] for guess in guesses}
+            for head, tail in (test or relation).pairs:
+                tails.get(head, []).append(tail)
+            try:
+                known = model.knows(str(transformers(space.heads)[0].reading.template), tails)
+            except RelinError as error:
+                warn(f"The verdicts do not say which tails the model itself knows. {error}")
+                return
+            self._rows[n] = table.with_known(self._rows[n], known)
 
     def _batches(self) -> Iterator[list[int]]:
         """The cases that are left to judge, in groups with one space."""
@@ -368,12 +342,12 @@ class ModelRun:
         return (left[start : start + size] for start in range(0, len(left), size))
 
     def _judge(self, batch: list[int]) -> None:
-        questions, space = [self._questions[n] for n in batch], self._cases[batch[0]][1]
+        questions, space = [self._questions[n] for n in batch], self._cases[batch[0]].space
         try:
             verdicts = judge(questions, space, self.settings)
         except TextRefused as error:
             if len(batch) == 1:
-                self.failures.append((self._cases[batch[0]][0].name, str(error)))
+                self.failures.append((self._cases[batch[0]].relation.name, str(error)))
             for n in batch if len(batch) > 1 else []:  # one relation must not lose the others
                 self._judge([n])
             return
@@ -384,6 +358,8 @@ class ModelRun:
                 vectors = vectors_of(space.tails[0], words := question.task.words)
                 self._rows[n]["warning"] = dominance(space.label, words, vectors)
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
-            self._rows[n] |= table.details(question, verdict, space.layers)
+            tails = [question.task.words[tail] for tail in question.task.main_tails]
+            tokens = token_counts(most_telling(space.tails), tails)
+            self._rows[n] |= table.details(question, verdict, space.layers, tokens)
             if key := self._key(n):
                 remember("scores", key, self._rows[n], space.label.owner)

@@ -5,20 +5,22 @@ variant of every rule in one layer, and `choose_by_fold` gives each fold the lay
 that did best on the other heads, so that no head picks its own.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from relin.measures.embedded import Undefined
+from relin.errors import RelinError
+from relin.measures.embedded import Undefined, unit
 from relin.measures.heldout import MIN_HEADS_IN_FOLD, MIN_TRAINING_HEADS
-from relin.measures.ridge import COSINE, Variant
+from relin.measures.ridge import COSINE, Predictor, Variant, predicted
 
 ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
 MANY_HEADS = 500  #: More than this are dealt once, since the deal then hardly matters.
+MIN_TEST_HEADS = 10
 TIE = 1e-6  #: A wrong word whose score is within this of the right one's wins.
 BLOCK = 2**22  #: scores held at a time
 
@@ -53,7 +55,7 @@ class HeadFold(NamedTuple):
     round: int
     held: np.ndarray
     seen: np.ndarray  #: the training heads
-    left_out: np.ndarray  #: `held`, and then any heads whose tails are all among those
+    left_out: np.ndarray  #: `held`, and then any other heads that are not in training
     tails: np.ndarray  #: the training tails, as positions in the task's words
     counts: np.ndarray  #: (seen,) how many of those each training head has
     #: The places in the task's `reused` of the held-out heads, which training may not see as tails.
@@ -73,16 +75,32 @@ class RetrievalTask:
     mutual: np.ndarray  #: (heads,) True where one of a head's pairs also holds in reverse
     reused: np.ndarray  #: the positions in `words` of tails that are heads too
     folds: list[HeadFold]
-    rules: dict[str, tuple[Variant, ...]]
+    rules: dict[str, tuple[Any, ...]]  #: each rule's variants, or a user's one `Predictor`
+    #: The heads whose hits count, and those on which a rule's layer and variant are chosen. Both
+    #: are all the heads, unless some are set aside as a test.
+    asked: np.ndarray
+    trained: np.ndarray
 
     @property
     def rounds(self) -> int:
         return self.folds[-1].round + 1
 
     @property
-    def variants(self) -> tuple[Variant, ...]:
-        """Those of all the rules."""
-        return self.rules["nonlinear"]
+    def has_test(self) -> bool:
+        return len(self.asked) < len(self.heads)
+
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        """The user's own rules."""
+        return {name: own[0] for name, own in self.rules.items() if name not in RULES}
+
+    @property
+    def variants(self) -> tuple[Any, ...]:
+        """Those of all the ladder's rules, and then the user's predictors."""
+        return (*self.rules["nonlinear"], *self.predictors.values())
+
+    def without_predictors(self) -> "RetrievalTask":
+        return replace(self, rules={name: own for name, own in self.rules.items() if name in RULES})
 
 
 def retrieval_task(
@@ -93,23 +111,24 @@ def retrieval_task(
     folds: int = 5,
     seed: int = 0,
     two_spaces: bool = False,
+    test: Collection[str] | None = None,
+    predictors: Mapping[str, Predictor] = {},
 ) -> RetrievalTask:
     """Deal a relation's heads into folds. A word paired with itself asks nothing, and is left out.
 
     `words` are the relation's words on the tails' side. Equal `identities` mean one vector.
+    The heads in `test` are never trained on. They make one more fold, and alone are asked.
     """
     if not (pairs := [(head, tail) for head, tail in pairs if head != tail]):
         raise Undefined("every head is paired only with itself")
     heads = sorted({head for head, _ in pairs})
-    if len(heads) < (least := MIN_HEADS_IN_FOLD * folds):
-        raise Undefined(
-            f"{len(heads)} heads are too few to split into {folds} folds; it takes {least}"
-        )
+    trained, set_aside = _split(heads, test, folds)
+    asked = trained if test is None else set_aside
     row, column = ({word: n for n, word in enumerate(side)} for side in (heads, words))
     right = np.zeros((len(heads), len(words)), bool)
     places = np.array([(row[head], column[tail]) for head, tail in pairs])
     right[*places.T] = True
-    if (right == right[0]).all():
+    if (right[asked] == right[asked[0]]).all():
         raise Undefined("all heads have the same tails, so there is nothing to find")
     as_word = np.array([column.get(head, -1) for head in heads])
 
@@ -121,12 +140,15 @@ def retrieval_task(
         barred |= (vector == vector[as_word, None]) | (~is_tail & np.isin(vector, vector[is_tail]))
 
     main, related = dict(reversed(pairs)), set(pairs)
-    mutual = {head for head, tail in pairs if (tail, head) in related}
+    mutual = {h for h, t in pairs if (t, h) in related and (test is None or t in test)}
     reused = np.intersect1d(as_word, np.flatnonzero(right.any(axis=0)))
-    rounds = ROUNDS if len(heads) <= MANY_HEADS else 1
-    orders = [
-        np.random.default_rng(ROUNDS * seed + n).permutation(len(heads)) for n in range(rounds)
-    ]
+    dealt = []
+    for round in range(ROUNDS if len(heads) <= MANY_HEADS and test is None else 1):
+        order = np.random.default_rng(ROUNDS * seed + round).permutation(trained)
+        dealt += [(round, np.sort(order[fold::folds])) for fold in range(folds)]
+    dealt += [(0, set_aside)] * (test is not None)
+    head_folds = [_fold(round, held, set_aside, right, as_word, reused) for round, held in dealt]
+    own_rules = {name: (predictor,) for name, predictor in predictors.items()}
     return RetrievalTask(
         heads=tuple(heads),
         words=tuple(words),
@@ -136,13 +158,28 @@ def retrieval_task(
         main_tails=np.array([column[main[head]] for head in heads]),
         mutual=np.array([head in mutual for head in heads]),
         reused=reused,
-        folds=[
-            _fold(n, np.sort(order[fold::folds]), right, as_word, reused)
-            for n, order in enumerate(orders)
-            for fold in range(folds)
-        ],
-        rules=RULES_ACROSS if two_spaces else RULES,
+        folds=head_folds,
+        rules={**(RULES_ACROSS if two_spaces else RULES), **own_rules},
+        asked=asked,
+        trained=trained if test is None else head_folds[-1].seen,
     )
+
+
+def _split(
+    heads: Sequence[str], test: Collection[str] | None, folds: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the heads to train on, and of those in the test."""
+    is_test = np.array([head in (test or ()) for head in heads])
+    trained, set_aside = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+    if len(trained) < (least := MIN_HEADS_IN_FOLD * folds):
+        raise Undefined(
+            f"{len(trained)} heads are too few to split into {folds} folds; it takes {least}"
+        )
+    if test is not None and len(set_aside) < MIN_TEST_HEADS:
+        raise Undefined(
+            f"{len(set_aside)} new heads are too few to test; it takes {MIN_TEST_HEADS}"
+        )
+    return trained, set_aside
 
 
 def _numbered(items: Sequence[Hashable]) -> np.ndarray:
@@ -151,11 +188,17 @@ def _numbered(items: Sequence[Hashable]) -> np.ndarray:
 
 
 def _fold(
-    round: int, held: np.ndarray, right: np.ndarray, as_word: np.ndarray, reused: np.ndarray
+    round: int,
+    held: np.ndarray,
+    test: np.ndarray,
+    right: np.ndarray,
+    as_word: np.ndarray,
+    reused: np.ndarray,
 ) -> HeadFold:
-    """Hold some heads out of training, both as heads and as tails."""
-    training, lost = right.copy(), np.flatnonzero(np.isin(reused, as_word[held]))
-    training[held] = training[:, reused[lost]] = False
+    """Hold some heads and those of any test out of training, both as heads and as tails."""
+    hidden = np.append(held, test)
+    training, lost = right.copy(), np.flatnonzero(np.isin(reused, as_word[hidden]))
+    training[hidden] = training[:, reused[lost]] = False
     if len(seen := np.flatnonzero(training.any(axis=1))) < MIN_TRAINING_HEADS:
         raise Undefined("too few pairs are left for training once a fold's heads are removed")
     tails, counts = np.flatnonzero(training.any(axis=0)), training[seen].sum(axis=1)
@@ -191,7 +234,8 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
     sums = scipy.sparse.csr_array(task.right, dtype=np.float32) @ own
     basis = np.vstack([heads, sums, own[task.reused]])
     products = basis @ candidates.T
-    fits = list(dict.fromkeys((v.gamma, v.ridge) for v in task.variants if v.ridge < np.inf))
+    ladder = task.rules["nonlinear"]
+    fits = list(dict.fromkeys((v.gamma, v.ridge) for v in ladder if v.ridge < np.inf))
     gram = (heads @ heads.T).astype(float)
     inverses = np.array([_inverse(gram, gamma, ridge) for gamma, ridge in fits])
 
@@ -201,11 +245,13 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
     for fold in task.folds:
         weights, of_tails = _weights(fold, inverses), _training_tails(task, fold, products)
         of_steps = of_tails - products[fold.seen]
+        guesses = _own_guesses(task, fold, heads, own)
         to_main = np.empty((len(task.variants), len(fold.held), len(fold.held)), np.float32)
         size = max(BLOCK // (len(task.variants) * len(candidates)), 1)
         for block in (slice(start, start + size) for start in range(0, len(fold.held), size)):
             rows = fold.held[block]
             scores = _scores(task, fits, weights[:, block], products[rows], of_tails, of_steps)
+            scores[len(ladder) :] = guesses[:, block] @ candidates.T
             to_main[:, block] = scores[:, :, task.main_tails[fold.held]]
             ranks[fold.round][:, rows], answers[fold.round][:, rows] = _marked(task, rows, scores)
         leads[fold.round][:, fold.held] = _leads(task, fold, to_main)
@@ -261,7 +307,10 @@ def _scores(
     of_tails: np.ndarray,
     of_steps: np.ndarray,
 ) -> np.ndarray:
-    """(variants, heads, candidates): the product of each variant's guess with each candidate."""
+    """(variants, heads, candidates): the product of each variant's guess with each candidate.
+
+    Those of the user's predictors are left for the caller to fill.
+    """
     flat, shape = weights.reshape(-1, weights.shape[-1]), (len(fits), *of_heads.shape)
     tails = dict(zip(fits, (flat @ of_tails).reshape(shape), strict=True))
     steps = {}
@@ -269,7 +318,7 @@ def _scores(
         steps = dict(zip(fits, (flat @ of_steps).reshape(shape), strict=True))
         steps[None, np.inf] = of_steps.mean(axis=0)
     scores = np.empty((len(task.variants), *of_heads.shape), np.float32)
-    for score, variant in zip(scores, task.variants, strict=True):
+    for score, variant in zip(scores, task.rules["nonlinear"], strict=False):
         fit = variant.gamma, variant.ridge
         if variant == COSINE:
             score[:] = of_heads
@@ -279,6 +328,22 @@ def _scores(
             step = steps[fit] if variant.stretch == 1 else variant.stretch * steps[fit]
             np.add(of_heads, step, out=score)
     return scores
+
+
+def _own_guesses(
+    task: RetrievalTask, fold: HeadFold, heads: np.ndarray, words: np.ndarray
+) -> np.ndarray:
+    """(predictors, held, d): the guesses of the user's rules, which see only training pairs."""
+    guesses = np.empty((len(task.predictors), *heads[fold.held].shape), np.float32)
+    for guess, (name, predictor) in zip(guesses, task.predictors.items(), strict=True):
+        head, tail = task.pairs.T
+        is_seen = np.isin(head, fold.seen) & np.isin(tail, fold.tails)
+        given = heads[head[is_seen]], words[tail[is_seen]], heads[fold.held]
+        try:
+            guess[:] = unit(predicted(predictor, *(each.astype(float) for each in given)))
+        except Exception as error:  # it is the user's own code
+            raise RelinError(f"The rule {name!r} raised {type(error).__name__}: {error}") from error
+    return guesses
 
 
 def _marked(
@@ -320,11 +385,11 @@ def _steps(
 class Hits(NamedTuple):
     """How one rule did, when each fold took the layer and the variant that suited the others."""
 
-    right: np.ndarray  #: (rounds, heads) True where the answer was right
-    layers: np.ndarray  #: (rounds, heads) the position of the layer that each head got
-    answers: np.ndarray  #: (rounds, heads) as in `Ranks`
-    leads: np.ndarray  #: (rounds, heads) likewise
-    layer: int  #: the position of the layer that suits all the heads best
+    right: np.ndarray  #: (rounds, asked heads) True where the answer was right
+    layers: np.ndarray  #: (rounds, asked heads) the position of the layer that each head got
+    answers: np.ndarray  #: (rounds, asked heads) as in `Ranks`
+    leads: np.ndarray  #: (rounds, asked heads) likewise
+    layer: int  #: the position of the layer that suits all the training heads best
     variant: Variant  #: likewise
 
 
@@ -340,8 +405,9 @@ def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) ->
         layers[round, held], variants[round, held] = np.unravel_index(
             on_seen.argmax(), on_seen.shape
         )
-    chosen = layers, np.arange(task.rounds)[:, None], variants, np.arange(len(task.heads))
-    on_all = merit.sum(axis=(1, 3))
+    layers, variants = layers[:, task.asked], variants[:, task.asked]
+    chosen = layers, np.arange(task.rounds)[:, None], variants, task.asked
+    on_all = merit[..., task.trained].sum(axis=(1, 3))
     layer, variant = np.unravel_index(on_all.argmax(), on_all.shape)
     return Hits(
         right=ranks[chosen] == 1,
@@ -362,21 +428,23 @@ def hits_by_layer(task: RetrievalTask, by_layer: Sequence[Ranks]) -> dict[str, l
 
 
 def blind_guess(task: RetrievalTask) -> np.ndarray:
-    """(rounds, heads): the hits of always giving the commonest tail of those in training.
+    """(rounds, asked heads): the hits of always giving the commonest tail of those in training.
 
     To count in training alone would favour a tail that is rare in the fold, and so do worse than
-    chance: noise would beat that guess.
+    chance: noise would beat that guess. A test's commonest tail need not be in training, since a
+    rule may land on it all the same.
     """
-    right, counts = np.zeros((task.rounds, len(task.heads)), bool), task.right.sum(axis=0)
+    right = np.zeros((task.rounds, len(task.heads)), bool)
+    counts = task.right[task.asked].sum(axis=0)
     for fold in task.folds:
-        commonest = fold.tails[counts[fold.tails].argmax()]
+        commonest = counts.argmax() if task.has_test else fold.tails[counts[fold.tails].argmax()]
         right[fold.round, fold.held] = task.right[fold.held, commonest]
-    return right
+    return right[:, task.asked]
 
 
 def unseen_tails(task: RetrievalTask) -> np.ndarray:
-    """(rounds, heads): whether none of a head's tails was a tail in training."""
+    """(rounds, asked heads): whether none of a head's tails was a tail in training."""
     unseen = np.zeros((task.rounds, len(task.heads)), bool)
     for fold in task.folds:
         unseen[fold.round, fold.held] = ~task.right[np.ix_(fold.held, fold.tails)].any(axis=1)
-    return unseen
+    return unseen[:, task.asked]

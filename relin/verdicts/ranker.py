@@ -23,8 +23,7 @@ from relin.embeddings.reading import Layer
 from relin.embeddings.transformer import Transformer
 from relin.embeddings.vocabulary import words_of
 from relin.errors import RelinError, one_of, warn
-from relin.measures.embedded import Embedded, Scaling, Undefined, same_width
-from relin.measures.heldout import Counts, Fold
+from relin.measures.embedded import Scaling, same_width
 from relin.measures.ridge import COSINE, OFFSET, Ridge, Variant, best_linear
 from relin.options import OneSeed, among, takes
 from relin.parallel import Workers
@@ -34,9 +33,11 @@ from relin.scoring.controls import controls_of
 from relin.scoring.fitting import require_one
 from relin.storage import read_arrays
 from relin.verdicts.candidates import asked_pairs, vocabulary_of
-from relin.verdicts.diagnosis import Diagnosis, VerdictSettings, judge, pose
-from relin.verdicts.rules import FORMS
-from relin.verdicts.search import Search, TaskWithCandidates, scalings
+from relin.verdicts.diagnosis import Diagnosis
+from relin.verdicts.evaluation import VerdictSettings, judge, pose
+from relin.verdicts.ladder import choose_by_fold, rank_tails
+from relin.verdicts.rules import FORMS, weigh
+from relin.verdicts.search import Search, TaskWithCandidates, late_layers, scalings
 from relin.verdicts.spaces import Sides, Space, read_spaces
 from relin.verdicts.table import Verdict
 
@@ -288,44 +289,47 @@ class Ranker:
         return self._ranked(head, list(dict.fromkeys([*self._tails.own, *vocabulary])), count)
 
     def score(self, relation: Relation) -> pd.DataFrame:
-        """Score the ranker on another relation's heads, by matched AUC and without fitting again.
+        """Give the ranker's hits on another relation's heads, without fitting again.
 
-        Heads that were words of the ranker's own relation are left out, and so are pairs with a
-        word that the model does not know. The rows are "ranker", "cosine" and their "difference",
-        each with its 95% interval and the number of heads. Between two spaces there is only the
-        first.
+        The test is that of a verdict, with the ranker's own words among the candidates. Heads that
+        were words of the ranker's relation are left out, and so are pairs with a word that the
+        model does not know. The rows are "ranker", "similarity" (the nearest word), "blind" (one
+        fixed answer) and "difference" (the ranker less the nearest word), each with its 95%
+        interval. Between two spaces there is no nearest word.
         """
         require_one(relation)
         relation = relation.as_written() if self._as_written else relation
-        seen = set(self.relation.heads if self._two_spaces else self.relation.words)
-        unseen = tuple(pair for pair in relation.pairs if pair[0] not in seen)
-        if not unseen:
+        own = self.relation.heads if self._two_spaces else self.relation.words
+        seen = {word.casefold() for word in own}
+        if not (unseen := tuple(pair for pair in relation.pairs if pair[0].casefold() not in seen)):
             raise RelinError(f"Every head of {relation.name!r} is a word that the ranker has seen.")
-        of_heads, of_tails = self._heads.known(relation.heads), self._tails.known(relation.tails)
-        unseen = tuple((h, t) for h, t in unseen if h in of_heads and t in of_tails)
-        if not unseen:
-            raise RelinError(f"{self.label} knows both words of no new pair of {relation.name!r}.")
-        relation = replace(relation, pairs=unseen)
-        relation.check_size()
-        pairs, heads, tails = self._arrays(relation)
-        data, fold = Embedded(tails, pairs, np.ones(len(tails), dtype=bool)), Fold(pairs)
-        guesses = {"ranker": self._predict(heads[fold.heads])}
-        if not self._two_spaces:
-            guesses["cosine"] = heads[fold.heads]
-        found = {}
-        for name, expected in guesses.items():
-            counts = Counts(data)
-            counts.enter(np.ones(len(unseen), bool), fold.heads, *fold.tally(tails, expected))
-            try:
-                found[name] = counts.estimate(learns=False)  # nothing is learnt from these heads
-            except Undefined as reason:
-                raise RelinError(f"Relation {relation.name!r} in {self.label}: {reason}.") from None
-        rows = [(name, auc.value, *auc.bounds()) for name, auc in found.items()]
-        if not self._two_spaces:
-            lead = found["ranker"] - found["cosine"]
-            rows.append(("difference", lead.value, *lead.bounds(least=-1)))
-        table = pd.DataFrame(rows, columns=["measure", "value", "low", "high"])
-        return table.assign(heads=len(fold.heads))
+        is_apart = self._heads is not self._tails
+        heads = [self._heads.embedder] if is_apart else []
+        space = Space.of([self._tails.embedder], heads, two_spaces=self._two_spaces)
+        width = len(self.head_centre)
+
+        def fitted(_: np.ndarray, __: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return same_width(self._predict(new[:, :width]), new)[0]
+
+        rule, search = {"ranker": fitted}, Search(False, Workers())
+        settings = VerdictSettings(search, [], list(self._tails.own), predictors=rule)
+        row, question = pose(replace(relation, pairs=unseen), space, vocabulary_of(space), settings)
+        if not question:
+            raise RelinError(f"Cannot score {relation.name!r} in {self.label}: {row['note']}.")
+        task, candidates = question
+        words = candidates.many if late_layers(space) else candidates.few
+        vectors = same_width(self._heads.prepared(task.heads), self._tails.prepared(words))
+        ranks = [rank_tails(task, *(each.astype(np.float32) for each in vectors))]
+        hits = {name: choose_by_fold(task, ranks, name) for name in task.rules}
+        evidence = replace(weigh(task, ranks, hits, {}), learners=set())  # it learns nothing here
+        shown = [name for name in ("ranker", "similarity", "blind") if name in evidence.hits]
+        shares = {name: evidence.share(name).item() for name in shown}
+        rows = [(name, share, *evidence.bounds(name, share)) for name, share in shares.items()]
+        if "similarity" in shown:
+            lead, low = (each.item() for each in evidence.lead("ranker", "similarity"))
+            rows.append(("difference", lead, max(low, -1), min(2 * lead - low, 1)))
+        table = pd.DataFrame(rows, columns=["rule", "hits", "low", "high"])
+        return table.assign(heads=len(task.heads), candidates=len(words), easy=candidates.easy)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a NumPy archive without pickles. It holds the relation's own vectors too."""

@@ -1,7 +1,7 @@
 """From each head's hits to one verdict, and how stable that verdict is. Every threshold is here."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,7 +33,7 @@ RESAMPLES = 200
 #: heads understates the error. These factors widen that of a share, and that of a lead. Both were
 #: set on planted matrices.
 REFITTING, REFITTING_OF_LEAD = 1.3, 1.5
-LEARNERS = {"linear", "nonlinear"}  #: the rules that need them
+LEARNERS = frozenset({"linear", "nonlinear"})  #: the rules that need them
 Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four rules (Bonferroni)
 ENOUGH_HEADS = 90  #: With fewer, a weak relation is often undetected.
 
@@ -53,6 +53,7 @@ class Evidence:
     mutual: np.ndarray  #: (heads,) A pair and its reverse are one piece of evidence.
     differing: int  #: heads whose tails are not the usual ones. The leads rest on these.
     counts: np.ndarray  #: (resamples, heads)
+    learners: Set[str] = LEARNERS  #: the rules whose intervals are widened
 
     @property
     def forms(self) -> list[str]:
@@ -66,12 +67,12 @@ class Evidence:
     def bounds(self, name: str, share: float) -> tuple[float, float]:
         """The 95% interval of a rule's hits, if they are this share."""
         heads = len(self.mutual) / (1 + self.mutual.mean())
-        return wilson(share, heads / REFITTING**2 if name in LEARNERS else heads)
+        return wilson(share, heads / REFITTING**2 if name in self.learners else heads)
 
     def lead(self, name: str, other: str) -> tuple[np.ndarray, np.ndarray]:
         """One rule's hits less another's, and the lower end of that lead's 95% interval."""
         lead, error = self._ratio(self.hits[name] - self.hits[other], np.ones(len(self.mutual)))
-        error *= REFITTING_OF_LEAD if LEARNERS & {name, other} else 1
+        error *= REFITTING_OF_LEAD if self.learners & {name, other} else 1
         return lead, lead - Z95 * self._floored(error)
 
     def explained(self) -> np.ndarray:
@@ -93,7 +94,9 @@ class Evidence:
         # Halving the lead makes it a share of comparisons won, less chance.
         lead, error = self._ratio(self.leads[name], self.contests)
         errors = stdtrit(max(self.differing - 1, 1), ndtr(Z_FOUR_TRIES))  # Student's t
-        return lead / 2 > errors * self._floored(error * (REFITTING if name in LEARNERS else 1))
+        return lead / 2 > errors * self._floored(
+            error * (REFITTING if name in self.learners else 1)
+        )
 
     def _ratio(self, parts: np.ndarray, wholes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ratio of two sums over the heads, and its standard error."""
@@ -117,8 +120,7 @@ def weigh(
     hits["blind"] = blind_guess(task).mean(axis=0)
     for name, draws in controls.items():
         hits[name] = np.mean([draw.right for draw in draws], axis=(0, 1))
-    heads = np.arange(len(task.heads))
-    contests = np.zeros(len(heads))
+    heads, contests = task.asked, np.zeros(len(task.heads))
     for fold in task.folds:
         compared = rivals(task, fold)
         contests[fold.held] += compared.sum(axis=0) + compared.sum(axis=1)
@@ -126,12 +128,13 @@ def weigh(
     steps = np.array([each.steps for each in by_layer])[layers, :, np.c_[: task.rounds], heads]
     return Evidence(
         hits=hits,
-        leads={name: found.leads.sum(axis=0) for name, found in rules.items()},
-        contests=contests,
+        leads={name: found.leads.sum(axis=0) for name, found in rules.items() if name in FORMS},
+        contests=contests[heads],
         steps=steps.mean(axis=0).T,
-        mutual=task.mutual,
-        differing=len(heads) - max(Counter(row.tobytes() for row in task.right).values()),
+        mutual=task.mutual[heads],
+        differing=len(heads) - max(Counter(row.tobytes() for row in task.right[heads]).values()),
         counts=np.ones((1, len(heads))),
+        learners=LEARNERS | task.predictors.keys(),
     )
 
 

@@ -99,6 +99,7 @@ class Search:
         One that reads a model's vectors chooses among its layers, as the model does. Any other gets
         the first layer's candidates.
         """
+        questions = [each._replace(task=each.task.without_predictors()) for each in questions]
         base = (control.reads == "untrained" and space.untrained()) or space
         if control is CONTROLS["untrained"]:
             searched = self.in_model(questions, base)

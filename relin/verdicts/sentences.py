@@ -7,7 +7,9 @@ import pandas as pd
 
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.errors import RelinError
-from relin.verdicts.rules import ENOUGH_HEADS, FORMS, STABLE, WEAK_HITS
+from relin.measures.embedded import wilson
+from relin.verdicts.rules import ENOUGH_HEADS, FORMS, REFITTING, STABLE, WEAK_HITS
+from relin.verdicts.table import TAKEN
 
 PHRASES = {
     "too few": "no verdict",  # and the note says why
@@ -20,6 +22,8 @@ PHRASES = {
     "associated": "only associated",
 }
 CONTROLS = {"spelling": "spelling", "tokens": "random vectors for the words’ pieces"}
+#: Some parts of the heads, on which hits may be much higher or lower than on the rest.
+PARTS = {"one_token": "whose tail is one token", "known": "whose tail the model itself gives"}
 EXAMPLES, WIDTH = 3, 100
 
 
@@ -39,7 +43,10 @@ def describe(verdicts: pd.DataFrame) -> pd.Series:
 
 def to_text(verdicts: pd.DataFrame) -> str:
     """The verdicts, with their details, for a terminal. Each stands above its evidence."""
-    blocks, has_twin = [], verdicts.duplicated(["relation", "model"], keep=False)
+    blocks, has_twin = (
+        [],
+        verdicts.duplicated(verdicts.filter(["relation", "test", "model"]).columns, keep=False),
+    )
     for text, (index, row) in zip(describe(verdicts), verdicts.iterrows(), strict=True):
         reading = [f"  Read with {row['options']}"] if has_twin[index] else []
         evidence = [] if row["verdict"] == "too few" else _evidence(row)
@@ -64,7 +71,8 @@ def _answer(row: pd.Series) -> str:
         phrase = " or ".join(PHRASES[rule] for rule in FORMS if rule in named)
     else:
         phrase = ", or perhaps ".join(PHRASES[name] for name in named)
-    text = f"{row['title']} in {model}: {phrase}"
+    tested = f", tested on {row['test']}," if isinstance(row.get("test"), str) else ""
+    text = f"{row['title']}{tested} in {model}: {phrase}"
     if verdict in FORMS and not pd.isna(layer := row["layer"]):
         layer = int(layer) if isinstance(layer, float) else layer
         text += ", at the last layer" if str(layer) == "-1" else f", at layer {layer}"
@@ -101,6 +109,7 @@ def _findings(row: pd.Series) -> Iterator[str]:
     unbeaten = [name for control, name in CONTROLS.items() if row[f"over_{control}_hits_low"] <= 0]
     if verdict in FORMS and unbeaten:
         yield f"It is not shown to beat {', or '.join(unbeaten)}."
+    yield from _gaps(row)
     if row["easy"]:
         yield (
             "The test was easy: the model lists too few words like these to mistake for a tail. "
@@ -108,12 +117,27 @@ def _findings(row: pd.Series) -> Iterator[str]:
         )
 
 
+def _gaps(row: pd.Series) -> Iterator[str]:
+    """Say where the hits on a part of the heads and on the rest have intervals that do not meet."""
+    for part, phrase in PARTS.items():
+        if not 0 < (share := row.get(f"{part}_share", 0)) < 1:
+            continue
+        own, counts = row[f"{part}_hits"], [n * row["heads_asked"] for n in (share, 1 - share)]
+        rest = min(max((row["hits"] - share * own) / (1 - share), 0), 1)
+        one, other = map(wilson, (own, rest), (count / REFITTING**2 for count in counts))
+        if one[0] > other[1] or other[0] > one[1]:
+            yield (
+                f"Hits are {own:.2f} on the {counts[0]:.0f} heads {phrase}, and {rest:.2f} on the "
+                f"other {counts[1]:.0f}."
+            )
+
+
 def _evidence(row: pd.Series) -> Iterator[str]:
     yield f"  {'':10}  hits  95% interval"
     for rule, (low, high) in row["bounds"].items():
         yield f"  {rule:10}  {row[f'{rule}_hits']:.2f}  [{low:.2f}, {high:.2f}]"
     for column, hits in row.filter(regex="_hits$").dropna().items():
-        if (name := str(column).removesuffix("_hits")) not in (*FORMS, "blind", "unseen"):
+        if (name := str(column).removesuffix("_hits")) not in (*TAKEN, *row["bounds"]):
             yield f"  {name:10}  {hits:.2f}"
     lines = [f"Among {row['candidates']:,.0f} candidates. Stability {row['stability']:.2f}."]
     if 0 < row["unseen_share"] < 1:

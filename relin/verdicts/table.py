@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,15 @@ Row = dict[str, Any]
 
 ANSWER = ["relation", "title", "group", "model", "verdict", "layer", "hits", "hits_low"]
 ANSWER += ["hits_high", "stability", "runner_up"]
-ABOUT = ["explained", "unseen_hits", "unseen_share", "heads", "heads_asked", "candidates", "easy"]
-ABOUT += ["unknown", "note", "options", "settings", "seed", "revision", "source", "checksum"]
+PARTS = ["explained", "unseen_hits", "unseen_share", "one_token_hits", "one_token_share"]
+KNOWN = ["known_hits", "known_share"]  #: only where a decoder read the heads in a prompt
+SIZES = ["heads", "heads_asked", "candidates", "easy", "unknown"]
+ORIGIN = ["note", "options", "settings", "seed", "revision", "source", "checksum"]
 BY_LAYER = ["hits_by_layer", "bounds_by_layer"]
 VERDICT_DETAILS = ["guesses", "pairs", "bounds", *BY_LAYER]
 TYPES = {"heads_asked": "Int64", "candidates": "Int64", "easy": "boolean"}
-TAKEN = [*FORMS, "blind", "unseen"]  #: No control may have these names, which columns have.
+#: No control and no rule of the user's may have these names, which columns have.
+TAKEN = [*FORMS, "blind", "unseen", "one_token", "known"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Verdict:
         """The rule whose hits and layer stand beside it: its own, or else the best."""
         if self.name in FORMS:
             return self.name
-        return max(self.hits, key=lambda rule: self.hits[rule].right.sum())
+        return max(self.evidence.forms, key=lambda rule: self.hits[rule].right.sum())
 
 
 def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
@@ -52,8 +56,15 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
     evidence, rule = verdict.evidence, verdict.rule
     found, unseen = verdict.hits[rule], unseen_tails(question.task)
     row: Row = {f"{name}_hits": float(own.mean()) for name, own in evidence.hits.items()}
-    for other in evidence.hits.keys() - set(FORMS[1:]):
+    own_rules = list(question.task.predictors)
+    for other in evidence.hits.keys() - {*FORMS[1:], *own_rules}:
         row[f"over_{other}_hits_low"] = max(evidence.lead(rule, other)[1].item(), -1)
+    for name in own_rules:
+        row[f"{name}_hits_low"], row[f"{name}_hits_high"] = evidence.bounds(
+            name, row[f"{name}_hits"]
+        )
+        for other in evidence.hits.keys() - set(own_rules):
+            row[f"{name}_over_{other}_hits_low"] = max(evidence.lead(name, other)[1].item(), -1)
     row["hits"] = row[f"{rule}_hits"]
     row["hits_low"], row["hits_high"] = evidence.bounds(rule, row["hits"])
     return row | {
@@ -64,18 +75,25 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
         "explained": evidence.explained().item() if "offset" in verdict.hits else np.nan,
         "unseen_hits": found.right[unseen].mean() if unseen.any() else np.nan,
         "unseen_share": unseen.mean(),
-        "heads_asked": len(question.task.heads),
+        "heads_asked": len(question.task.asked),
         "candidates": len(verdict.layers[found.layer].candidates),
         "easy": question.candidates.easy,
     }
 
 
-def details(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
-    """Return the columns that hold lists and mappings."""
+def details(
+    question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any], tokens: Sequence[int]
+) -> Row:
+    """Return the columns that hold lists and mappings, and the hits on tails of one token.
+
+    `tokens` has the number of tokens of each head's main tail.
+    """
     task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
-    row = {
-        "guesses": _guesses(question, verdict),
-        "pairs": tuple((task.heads[head], task.words[tail]) for head, tail in task.pairs.tolist()),
+    asked = task.pairs[np.isin(task.pairs[:, 0], task.asked)].tolist()
+    guesses = _guesses(question, verdict, dict(asked), tokens)
+    row = _part("one_token", guesses, [guess["tokens"] == 1 for guess in guesses]) | {
+        "guesses": guesses,
+        "pairs": tuple((task.heads[head], task.words[tail]) for head, tail in asked),
         "bounds": {rule: bounds(rule, found.right.mean()) for rule, found in rules},
     }
     if not (by_layer := verdict.by_layer.items()):
@@ -86,12 +104,27 @@ def details(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any
     }
 
 
-def _guesses(question: TaskWithCandidates, verdict: Verdict) -> list[Row]:
-    """Each head's answer, in the relation's order. If any round got it wrong, it is that one."""
+def with_known(row: Row, known: Sequence[bool]) -> Row:
+    """Add to a row whether the model itself gives each head's tail."""
+    guesses = [guess | {"known": own} for guess, own in zip(row["guesses"], known, strict=True)]
+    return row | _part("known", guesses, known) | {"guesses": guesses}
+
+
+def _part(name: str, guesses: Sequence[Row], is_in: Sequence[bool]) -> Row:
+    """The share of the heads that are in some part, and their hits."""
+    hits = [guess["hits"] for guess in compress(guesses, is_in)]
+    return {f"{name}_share": np.mean(is_in), f"{name}_hits": np.mean(hits) if hits else np.nan}
+
+
+def _guesses(
+    question: TaskWithCandidates, verdict: Verdict, heads: Iterable[int], tokens: Sequence[int]
+) -> list[Row]:
+    """These heads' answers. If any round got one wrong, it is that round's."""
     task, found = question.task, verdict.hits[verdict.rule]
     unseen, guesses = unseen_tails(task), []
-    for head in dict.fromkeys(task.pairs[:, 0].tolist()):
-        shown = found.right[:, head].argmin(), head
+    for head in heads:
+        place = np.searchsorted(task.asked, head)
+        shown = found.right[:, place].argmin(), place
         guess = verdict.layers[found.layers[shown]].candidates[found.answers[shown]]
         guesses.append(
             {
@@ -99,8 +132,9 @@ def _guesses(question: TaskWithCandidates, verdict: Verdict) -> list[Row]:
                 "tail": task.words[task.main_tails[head]],
                 "guess": guess,
                 "right": bool(found.right[shown]),
-                "hits": float(found.right[:, head].mean()),
+                "hits": float(found.right[:, place].mean()),
                 "unseen": bool(unseen[shown]),
+                "tokens": tokens[head],
             }
         )
     return guesses
@@ -124,17 +158,27 @@ def _is_repeat(one: Space, other: Space) -> bool:
 def of_rows(
     rows: list[Row],
     source: RelationSet,
+    tests: RelationSet | None,
     origin: Mapping[str, Any],
     controls: Sequence[Control],
+    own_rules: Iterable[str],
     with_details: bool,
 ) -> pd.DataFrame:
     """Join the rows into a table, in which each says where it came from."""
     baselines = ["blind", *(control.name for control in controls)]
     columns = [*ANSWER, *(f"{name}_hits" for name in [*FORMS, *baselines])]
-    columns += [*(f"over_{name}_hits_low" for name in ["similarity", *baselines]), *ABOUT]
+    columns += [*(f"over_{name}_hits_low" for name in ["similarity", *baselines])]
+    for name in own_rules:
+        columns += [f"{name}_hits", f"{name}_hits_low", f"{name}_hits_high"]
+        columns += [f"{name}_over_{other}_hits_low" for other in [*FORMS, *baselines]]
+    columns += [*PARTS, *KNOWN * any(KNOWN[0] in row for row in rows), *SIZES, *ORIGIN]
+    origin = {**origin, "source": source.name, "checksum": source.checksum[:12]}
+    if tests:
+        columns.insert(columns.index("model"), "test")
+        columns += ["test_source", "test_checksum"]
+        origin |= {"test_source": tests.name, "test_checksum": tests.checksum[:12]}
     if with_details:
         columns += VERDICT_DETAILS
-    origin = {**origin, "source": source.name, "checksum": source.checksum[:12]}
     table = pd.DataFrame([row | origin for row in rows], columns=columns, dtype=object)
     # A layer is a number, "input" or None, which no narrower type holds.
     return table.astype(TYPES).infer_objects().assign(layer=table["layer"])

@@ -237,7 +237,9 @@ def test_a_ranker_between_two_spaces(tmp_path):
         assert (
             list(best["head"]) == list(new.heads) and (best["tail"] == list(new.tails)).mean() > 0.9
         )
-        assert each.score(new)["value"].item() > 0.97
+        assert each.score(new).set_index("rule")["hits"]["ranker"] == pytest.approx(
+            (best["tail"] == list(new.tails)).mean()
+        )
     h = unit((heads[1][100] - ranker.head_centre) / ranker.head_scale)
     t = unit((tails[1][7] - ranker.centre) / ranker.scale)
     distance = np.linalg.norm(ranker.operator @ np.append(h, t) + ranker.bias)

@@ -47,16 +47,15 @@ def test_it_transfers_to_the_same_map_and_not_to_another():
     first, second, vectors = halves("linear")
     other, more = planted("linear", seed=1, size=60, dim=12)
     ranker = relin.Ranker(first, vectors | more)
-    same, different = (ranker.score(r).set_index("measure") for r in (second, other))
+    same, different = (ranker.score(r).set_index("rule") for r in (second, other))
     assert set(same["heads"]) == {40}
-    assert same.loc["ranker", "value"] > 0.97
     assert same.loc["difference", "low"] > 0.3
     assert different.loc["difference", "low"] < 0 < different.loc["difference", "high"]
 
-    pairs = second.pairs[10:]
-    far = {head: ranker.rank(head, second.tails).set_index("tail")["distance"] for head, _ in pairs}
-    wins = [far[h][t] < far[rival][t] for h, t in pairs for rival, _ in pairs if rival != h]
-    assert same.loc["ranker", "value"] == pytest.approx(np.mean(wins))
+    right = [
+        ranker.rank(head, [*vectors, *more])["tail"][0] == tail for head, tail in second.pairs[10:]
+    ]
+    assert 0.5 < same.loc["ranker", "hits"] == pytest.approx(np.mean(right))
     with pytest.raises(relin.RelinError, match="has seen"):
         ranker.score(first)
 
