@@ -62,6 +62,31 @@ def one_common_tail(rng: random.Random, firsts: Sequence[str]) -> Pairs:
     return [(head, common if rng.random() < COMMON_SHARE else rng.choice(rare)) for head in chosen]
 
 
+def renamed(rng: random.Random, pairs: Sequence[tuple[str, str]]) -> Pairs:
+    """The same heads in the same classes, with a random noun for each class's name."""
+    classes = sorted({tail for _, tail in pairs})
+    nouns = rng.sample(sorted(set(NOUNS) - {head for head, _ in pairs}), len(classes))
+    names = dict(zip(classes, nouns, strict=True))
+    return sorted((head, names[tail]) for head, tail in pairs)
+
+
+def lookup(rng: random.Random, classes: Sequence[Sequence[str]]) -> Pairs:
+    """Equally many words of each class, whose tail is a random noun for that class."""
+    drawn = (rng.sample(words, SIZE // len(classes)) for words in classes)
+    pairs = {head: str(n) for n, heads in enumerate(drawn) for head in heads}
+    return renamed(rng, list(pairs.items()))
+
+
+def by_letter(letters: str) -> list[list[str]]:
+    return [[word for word in WORDS if word.startswith(letter)] for letter in letters]
+
+
+def affixed(rng: random.Random, words: Sequence[str], template: str) -> Pairs:
+    return [
+        (head, template.format(head)) for head in sorted(rng.sample(words, min(SIZE, len(words))))
+    ]
+
+
 def drawn() -> dict[str, list[Pairs]]:
     """Two lists of each kind."""
     rng = random.Random(0)
@@ -73,6 +98,13 @@ def drawn() -> dict[str, list[Pairs]]:
         "random-words": [at_random(rng, WORDS, WORDS), at_random(rng, WORDS, WORDS)],
         "same-ending": [same_ending(rng), same_ending(rng)],
         "one-common-tail": [one_common_tail(rng, VERBS), one_common_tail(rng, ANIMALS)],
+        "lookup-letter": [lookup(rng, by_letter("scpbm")), lookup(rng, by_letter("dftr"))],
+        "lookup-class": [
+            lookup(rng, [VERBS, ADJECTIVES, NAMES, ANIMALS]),
+            lookup(rng, [heads("E01"), heads("E02"), heads("E03"), NAMES, ANIMALS]),
+        ],
+        "renamed": [renamed(rng, EXTENSION[code].pairs) for code in ("E02", "E04")],
+        "made-up-affix": [affixed(rng, NOUNS, "zog{}"), affixed(rng, VERBS, "{}vok")],
     }
 
 

@@ -15,6 +15,7 @@ from relin.verdicts.rules import FORMS, STABLE
 from relin.verdicts.table import VERDICT_DETAILS
 
 STYLES = {"similarity": "o-", "offset": "s-", "linear": "D-", "nonlinear": "^-"}
+STYLES["classifier"] = "v-"
 CONTROLS = {
     "spelling": "--",
     "tokens": "-.",
@@ -112,8 +113,8 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
         "fills": grid(verdicts["verdict"].map(light).map(to_hex)).fillna("white"),
         "caption": "Each verdict with its hits: the share of new first words for which the rule "
         "finds the right partner. Offset (blue) and linear (green) mean that the relation is "
-        "linear. High hits under another name mean that the nearest word, or one fixed answer, "
-        "does about as well. ? Other words could well give another verdict. † Spelling alone, with "
-        "no model, may do as well.",
+        "linear. High hits under another name mean that the nearest word, a classifier, the words’ "
+        "pieces or one fixed answer do about as well. ? Other words could well give another "
+        "verdict. † Spelling alone, with no model, may do as well.",
         "data": verdicts.drop(columns=VERDICT_DETAILS, errors="ignore"),
     }

@@ -16,12 +16,13 @@ from relin.kit.saved import as_study_table
 COLOURS = {"GloVe": "#009E73", "RoBERTa": "#0072B2", "ModernBERT": "#D55E00", "GPT-2": "#CC79A7"}
 SPARE, GREY = ["#E69F00", "#56B4E9", "#000000"], "#808080"
 MODEL_MARKERS, CONTROL_MARKERS = "osD^vP", "X<>*hp"
-#: The verdicts that name a form have a colour, and the others a grey or a beige.
+#: The verdicts that name a rule have a colour, and the others a grey or a beige.
 VERDICTS = {
     "too few": "#FFFFFF",
     "undetected": "#E8E8E8",
     "tokens": "#B8B8B8",
     "associated": "#D9CBA3",
+    "classifier": "#7E57C2",
     "similarity": "#E69F00",
     "offset": "#56B4E9",
     "linear": "#009E73",

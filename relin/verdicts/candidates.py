@@ -11,8 +11,8 @@ from relin.embeddings import Embedder, label_of
 from relin.embeddings.embedder import identities_of, known_to, left_out, sample_of_keys
 from relin.embeddings.vocabulary import Vocabulary
 from relin.relations import Relation
-from relin.verdicts.ladder import RetrievalTask
 from relin.verdicts.spaces import Space, most_telling
+from relin.verdicts.task import RetrievalTask
 
 NEIGHBOURS = 10  #: of each of a relation's words
 #: Neighbours are found in a transformer's table of tokens. Its late layers are unlike that table,

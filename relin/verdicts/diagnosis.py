@@ -52,6 +52,9 @@ class Diagnosis(Options):
         commas=True,
     )
     as_written: bool = option(True, AS_WRITTEN)
+    curves: bool = option(
+        False, "Also fit a nonlinear rule. In word vectors it takes about 1,000 heads to show one."
+    )
     controls: Controls = option(
         (),
         'More controls to get hits beside spelling and tokens, such as "shuffled", or the same '
@@ -86,6 +89,7 @@ def diagnose(
     seed: int = 0,
     layers: Sequence[Layer] | Layer = (),
     as_written: bool = True,
+    curves: bool = False,
     controls: Controls = (),
     control_seeds: int = 3,
     candidates: Sequence[str] = (),
@@ -146,6 +150,7 @@ def diagnose(
         asked.control_seeds,
         fitting.folds,
         OneSeed.of(given).seed,
+        curves=asked.curves,
         by_layer=details and by_layer,
         predictors=_checked_rules(rules, [*table.TAKEN, *(each.name for each in baselines)]),
     )

@@ -12,11 +12,12 @@ from relin.relations import Relation
 from relin.scoring.controls import Control
 from relin.storage import code_digest, versions
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, new_pairs
-from relin.verdicts.ladder import choose_by_fold, hits_by_layer, retrieval_task
+from relin.verdicts.ladder import choose_by_fold, hits_by_layer, ladder
 from relin.verdicts.rules import name_verdict, weigh
 from relin.verdicts.search import Search, TaskWithCandidates, is_all_late
 from relin.verdicts.spaces import Space, most_telling
 from relin.verdicts.table import Row, Verdict
+from relin.verdicts.task import retrieval_task
 
 MOST_HEADS = 1000  #: A fit's cost grows with the cube of the heads.
 
@@ -31,6 +32,7 @@ class VerdictSettings:
     control_seeds: int = 3
     folds: int = 5
     seed: int = 0
+    curves: bool = False
     by_layer: bool = False  #: whether each layer's own hits are wanted
     predictors: Mapping[str, Predictor] = field(default_factory=dict)  #: the user's own rules
 
@@ -40,7 +42,7 @@ class VerdictSettings:
         if self.predictors or any(control.version is None for control in self.controls):
             return None
         controls = [[control.name, str(control.version)] for control in self.controls]
-        search = [self.search.standardise, self.by_layer]
+        search = [self.search.standardise, self.curves, self.by_layer]
         code = [code_digest("*.py", "*/*.py"), versions("numpy", "scipy")]
         return [code, search, controls, self.candidates, self.control_seeds, self.folds, self.seed]
 
@@ -70,11 +72,11 @@ def pose(
             asked.pairs,
             own,
             identities_of(embedder, own),
+            ladder(space.two_spaces, settings.curves, settings.predictors),
             folds=settings.folds,
             seed=settings.seed,
             two_spaces=space.two_spaces,
             test=test_heads,
-            predictors=settings.predictors,
         )
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
@@ -121,7 +123,7 @@ def judge(
             settings.search.in_control(questions, space, control, draw) for draw in draws
         ]
 
-    verdicts = []
+    verdicts, gains = [], settings.search.gains(questions, space, in_model)
     for n, ((task, _), layers) in enumerate(zip(questions, in_model, strict=True)):
         ranks = [layer.ranks for layer in layers]
         hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
@@ -131,5 +133,5 @@ def judge(
         by_layer = (
             hits_by_layer(task, [layer.ranks for layer in in_full[n]]) if settings.by_layer else {}
         )
-        verdicts.append(Verdict(name, resampled, evidence, hits, layers, by_layer))
+        verdicts.append(Verdict(name, resampled, evidence, hits, gains[n], layers, by_layer))
     return verdicts

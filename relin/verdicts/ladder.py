@@ -1,209 +1,77 @@
 """The ladder: ever richer rules from head to tail, and where each ranks a new head's tail.
 
-It is all arrays. `retrieval_task` deals a relation's heads into folds, `rank_tails` tries every
-variant of every rule in one layer, and `choose_by_fold` gives each fold the layer and the variant
-that did best on the other heads, so that no head picks its own.
+It is all arrays. `rank_tails` tries every variant of every rule in one layer, and `choose_by_fold`
+gives each fold the layer and the variant that did best on the other heads, so that no head picks
+its own.
 """
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from relin.errors import RelinError
-from relin.measures.embedded import Undefined, unit
-from relin.measures.heldout import MIN_HEADS_IN_FOLD, MIN_TRAINING_HEADS
+from relin.measures.embedded import unit
 from relin.measures.ridge import COSINE, Predictor, Variant, predicted
+from relin.verdicts.task import HeadFold, RetrievalTask, rivals
 
-ROUNDS = 2  #: The heads are dealt into folds this many times, and the hits averaged.
-MANY_HEADS = 500  #: More than this are dealt once, since the deal then hardly matters.
-MIN_TEST_HEADS = 10
 TIE = 1e-6  #: A wrong word whose score is within this of the right one's wins.
 BLOCK = 2**22  #: scores held at a time
 
+
+class Classifier(NamedTuple):
+    """A guess among the training tails that never sees their vectors."""
+
+    #: The γ and the penalty of a ridge fit on one-hot targets. With none, the guess is the tail of
+    #: the nearest training head.
+    fit: tuple[float | None, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class UserRule:
+    name: str
+    predictor: Predictor
+
+
+#: The mean step between the vectors as they are. Scaling to length 1 would bend a true offset.
+UNSCALED_STEP: Any = "unscaled step"
 # To find a word, a guess must leave the head behind, and a mean step falls short of the tail.
-STEPS = tuple(Variant(1.0, stretch=stretch) for stretch in (1, 1.5, 2, 3))
+STEPS = (*(Variant(1.0, stretch=stretch) for stretch in (1, 1.5, 2, 3)), UNSCALED_STEP)
 MATRICES = tuple(
     Variant(alpha, ridge, stretch=stretch)
     for ridge in (3, 1, 0.3)
     for alpha, stretch in [(1.0, 1), (1.0, 2), (0.0, 1)]
 )
+MATRICES_ACROSS = tuple(Variant(0.0, ridge) for ridge in (3, 1, 0.3, 0.1, 0.01))
 CURVES = tuple(
     Variant(alpha, ridge, gamma) for ridge, gamma in [(0.3, 0.5), (0.1, 2)] for alpha in (1.0, 0.0)
 )
-#: Each rule's variants. A rule may fall back on those of the rules before it.
-RULES = {
-    "similarity": (COSINE,),
-    "offset": STEPS,
-    "linear": (COSINE, *STEPS, *MATRICES),
-    "nonlinear": (COSINE, *STEPS, *MATRICES, *CURVES),
-}
-# Between two spaces a head is no guess at its tail, so there is no similarity and no offset.
-MATRICES_ACROSS = tuple(Variant(0.0, ridge) for ridge in (3, 1, 0.3, 0.1, 0.01))
-RULES_ACROSS = {
-    "linear": MATRICES_ACROSS,
-    "nonlinear": (*MATRICES_ACROSS, *(curve for curve in CURVES if not curve.alpha)),
-}
 
 
-class HeadFold(NamedTuple):
-    """Some held-out heads, and what is left to train on. Heads are positions in the task's."""
+def ladder(
+    two_spaces: bool = False, curves: bool = False, predictors: Mapping[str, Predictor] = {}
+) -> dict[str, tuple[Any, ...]]:
+    """Each rule's variants. A rule may fall back on those of the rules before it.
 
-    round: int
-    held: np.ndarray
-    seen: np.ndarray  #: the training heads
-    left_out: np.ndarray  #: `held`, and then any other heads that are not in training
-    tails: np.ndarray  #: the training tails, as positions in the task's words
-    counts: np.ndarray  #: (seen,) how many of those each training head has
-    #: The places in the task's `reused` of the held-out heads, which training may not see as tails.
-    lost: np.ndarray
-
-
-@dataclass(frozen=True)
-class RetrievalTask:
-    """A relation's heads, their right answers and their folds. None of it depends on the layer."""
-
-    heads: tuple[str, ...]
-    words: tuple[str, ...]  #: the relation's own that may be an answer. Other candidates follow.
-    pairs: np.ndarray  #: (pairs, 2) positions in `heads` and `words`, in the relation's order
-    right: np.ndarray  #: (heads, words) True for a head's tails
-    barred: np.ndarray  #: (heads, words) True for words that cannot be a wrong answer
-    main_tails: np.ndarray  #: (heads,) each head's first tail, as a position in `words`
-    mutual: np.ndarray  #: (heads,) True where one of a head's pairs also holds in reverse
-    reused: np.ndarray  #: the positions in `words` of tails that are heads too
-    folds: list[HeadFold]
-    rules: dict[str, tuple[Any, ...]]  #: each rule's variants, or a user's one `Predictor`
-    #: The heads whose hits count, and those on which a rule's layer and variant are chosen. Both
-    #: are all the heads, unless some are set aside as a test.
-    asked: np.ndarray
-    trained: np.ndarray
-
-    @property
-    def rounds(self) -> int:
-        return self.folds[-1].round + 1
-
-    @property
-    def has_test(self) -> bool:
-        return len(self.asked) < len(self.heads)
-
-    @property
-    def predictors(self) -> dict[str, Predictor]:
-        """The user's own rules."""
-        return {name: own[0] for name, own in self.rules.items() if name not in RULES}
-
-    @property
-    def variants(self) -> tuple[Any, ...]:
-        """Those of all the ladder's rules, and then the user's predictors."""
-        return (*self.rules["nonlinear"], *self.predictors.values())
-
-    def without_predictors(self) -> "RetrievalTask":
-        return replace(self, rules={name: own for name, own in self.rules.items() if name in RULES})
-
-
-def retrieval_task(
-    pairs: Sequence[tuple[str, str]],
-    words: Sequence[str],
-    identities: Sequence[Hashable],
-    *,
-    folds: int = 5,
-    seed: int = 0,
-    two_spaces: bool = False,
-    test: Collection[str] | None = None,
-    predictors: Mapping[str, Predictor] = {},
-) -> RetrievalTask:
-    """Deal a relation's heads into folds. A word paired with itself asks nothing, and is left out.
-
-    `words` are the relation's words on the tails' side. Equal `identities` mean one vector.
-    The heads in `test` are never trained on. They make one more fold, and alone are asked.
+    Between two spaces a head is no guess at its tail, so there is no similarity and no offset.
+    The classifier has each fit that the rules have.
     """
-    if not (pairs := [(head, tail) for head, tail in pairs if head != tail]):
-        raise Undefined("every head is paired only with itself")
-    heads = sorted({head for head, _ in pairs})
-    trained, set_aside = _split(heads, test, folds)
-    asked = trained if test is None else set_aside
-    row, column = ({word: n for n, word in enumerate(side)} for side in (heads, words))
-    right = np.zeros((len(heads), len(words)), bool)
-    places = np.array([(row[head], column[tail]) for head, tail in pairs])
-    right[*places.T] = True
-    if (right[asked] == right[asked[0]]).all():
-        raise Undefined("all heads have the same tails, so there is nothing to find")
-    as_word = np.array([column.get(head, -1) for head in heads])
-
-    # The head is no answer in any spelling, nor is another name for a tail.
-    spelling = _numbered([word.casefold() for word in (*words, *heads)])
-    barred = right | (spelling[: len(words)] == spelling[len(words) :, None])
+    rules: dict[str, tuple[Any, ...]] = {"linear": MATRICES_ACROSS}
     if not two_spaces:
-        vector, is_tail = _numbered(identities), right.any(axis=0)
-        barred |= (vector == vector[as_word, None]) | (~is_tail & np.isin(vector, vector[is_tail]))
-
-    main, related = dict(reversed(pairs)), set(pairs)
-    mutual = {h for h, t in pairs if (t, h) in related and (test is None or t in test)}
-    reused = np.intersect1d(as_word, np.flatnonzero(right.any(axis=0)))
-    dealt = []
-    for round in range(ROUNDS if len(heads) <= MANY_HEADS and test is None else 1):
-        order = np.random.default_rng(ROUNDS * seed + round).permutation(trained)
-        dealt += [(round, np.sort(order[fold::folds])) for fold in range(folds)]
-    dealt += [(0, set_aside)] * (test is not None)
-    head_folds = [_fold(round, held, set_aside, right, as_word, reused) for round, held in dealt]
-    own_rules = {name: (predictor,) for name, predictor in predictors.items()}
-    return RetrievalTask(
-        heads=tuple(heads),
-        words=tuple(words),
-        pairs=places,
-        right=right,
-        barred=barred,
-        main_tails=np.array([column[main[head]] for head in heads]),
-        mutual=np.array([head in mutual for head in heads]),
-        reused=reused,
-        folds=head_folds,
-        rules={**(RULES_ACROSS if two_spaces else RULES), **own_rules},
-        asked=asked,
-        trained=trained if test is None else head_folds[-1].seen,
-    )
+        rules = {"similarity": (COSINE,), "offset": STEPS, "linear": (COSINE, *STEPS, *MATRICES)}
+    if curves:
+        own = (curve for curve in CURVES if not (two_spaces and curve.alpha))
+        rules["nonlinear"] = (*rules["linear"], *own)
+    rules["classifier"] = tuple(map(Classifier, [*_fits(sum(rules.values(), ())), None]))
+    return rules | {name: (UserRule(name, own),) for name, own in predictors.items()}
 
 
-def _split(
-    heads: Sequence[str], test: Collection[str] | None, folds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the heads to train on, and of those in the test."""
-    is_test = np.array([head in (test or ()) for head in heads])
-    trained, set_aside = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-    if len(trained) < (least := MIN_HEADS_IN_FOLD * folds):
-        raise Undefined(
-            f"{len(trained)} heads are too few to split into {folds} folds; it takes {least}"
-        )
-    if test is not None and len(set_aside) < MIN_TEST_HEADS:
-        raise Undefined(
-            f"{len(set_aside)} new heads are too few to test; it takes {MIN_TEST_HEADS}"
-        )
-    return trained, set_aside
-
-
-def _numbered(items: Sequence[Hashable]) -> np.ndarray:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(item, len(numbers)) for item in items])
-
-
-def _fold(
-    round: int,
-    held: np.ndarray,
-    test: np.ndarray,
-    right: np.ndarray,
-    as_word: np.ndarray,
-    reused: np.ndarray,
-) -> HeadFold:
-    """Hold some heads and those of any test out of training, both as heads and as tails."""
-    hidden = np.append(held, test)
-    training, lost = right.copy(), np.flatnonzero(np.isin(reused, as_word[hidden]))
-    training[hidden] = training[:, reused[lost]] = False
-    if len(seen := np.flatnonzero(training.any(axis=1))) < MIN_TRAINING_HEADS:
-        raise Undefined("too few pairs are left for training once a fold's heads are removed")
-    tails, counts = np.flatnonzero(training.any(axis=0)), training[seen].sum(axis=1)
-    left_out = np.append(held, np.setdiff1d(np.arange(len(right)), [*held, *seen]))
-    return HeadFold(round, held, seen, left_out, tails, counts, lost)
+def _fits(variants: Sequence[Any]) -> list[tuple[float | None, float]]:
+    """The γ and the penalty of each ridge fit that these variants need."""
+    fitted = (each for each in variants if isinstance(each, Variant) and each.ridge < np.inf)
+    return list(dict.fromkeys((each.gamma, each.ridge) for each in fitted))
 
 
 class Ranks(NamedTuple):
@@ -227,44 +95,78 @@ def rank_tails(task: RetrievalTask, heads: np.ndarray, candidates: np.ndarray) -
 
     Args:
         task: The relation.
-        heads: A row for each of `task.heads`, centred and of length 1.
+        heads: A row for each of `task.heads`, centred and in single precision.
         candidates: Likewise for `task.words`, and then for any other words.
     """
-    own, count = candidates[: len(task.words)], len(task.heads)
-    sums = scipy.sparse.csr_array(task.right, dtype=np.float32) @ own
-    basis = np.vstack([heads, sums, own[task.reused]])
-    products = basis @ candidates.T
-    ladder = task.rules["nonlinear"]
-    fits = list(dict.fromkeys((v.gamma, v.ridge) for v in ladder if v.ridge < np.inf))
+    words, lengths = candidates[: len(task.words)], _lengths(candidates)
+    unscaled, head_lengths = _basis(task, heads, words), _lengths(heads)
+    heads, words = heads / head_lengths, words / lengths[: len(words)]
+    basis = _basis(task, heads, words)
+    to_steps = np.array([_step_weights(task, fold) for fold in task.folds])
+    mean_steps = to_steps @ basis
+    products = np.vstack([basis, mean_steps, to_steps @ unscaled]) @ candidates.T
+    products /= lengths.T
+    of_means, of_unscaled = np.split(products[len(basis) :], 2)
     gram = (heads @ heads.T).astype(float)
-    inverses = np.array([_inverse(gram, gamma, ridge) for gamma, ridge in fits])
+    inverses = np.array([_inverse(gram, gamma, ridge) for gamma, ridge in _fits(task.variants)])
 
-    shape = (task.rounds, len(task.variants), count)
-    ranks, answers, leads = (np.zeros(shape, np.int32) for _ in range(3))
-    steps = np.zeros((2, task.rounds, count))
-    for fold in task.folds:
+    is_classifier = np.array([isinstance(each, Classifier) for each in task.variants])
+    guessing, classifying = np.flatnonzero(~is_classifier), np.flatnonzero(is_classifier)
+    variants = [task.variants[n] for n in guessing]
+    ranks, answers, leads = np.zeros((3, task.rounds, len(task.variants), len(heads)), np.int32)
+    steps = np.zeros((2, task.rounds, len(heads)))
+    for n, fold in enumerate(task.folds):
         weights, of_tails = _weights(fold, inverses), _training_tails(task, fold, products)
-        of_steps = of_tails - products[fold.seen]
-        guesses = _own_guesses(task, fold, heads, own)
-        to_main = np.empty((len(task.variants), len(fold.held), len(fold.held)), np.float32)
-        size = max(BLOCK // (len(task.variants) * len(candidates)), 1)
+        training = _Training(of_tails, of_tails - products[fold.seen], of_means[n])
+        own = {v: _guesses(task, fold, v, heads, words) for v in variants if type(v) is UserRule}
+        to_main = np.empty((len(variants), len(fold.held), len(fold.held)), np.float32)
+        size = max(BLOCK // (len(variants) * len(candidates)), 1)
         for block in (slice(start, start + size) for start in range(0, len(fold.held), size)):
             rows = fold.held[block]
-            scores = _scores(task, fits, weights[:, block], products[rows], of_tails, of_steps)
-            scores[len(ladder) :] = guesses[:, block] @ candidates.T
+            others = {UNSCALED_STEP: products[rows] + of_unscaled[n] / head_lengths[rows]}
+            others |= {rule: guess[block] @ candidates.T / lengths.T for rule, guess in own.items()}
+            scores = _scores(variants, weights[:, block], products[rows], training, others)
             to_main[:, block] = scores[:, :, task.main_tails[fold.held]]
-            ranks[fold.round][:, rows], answers[fold.round][:, rows] = _marked(task, rows, scores)
-        leads[fold.round][:, fold.held] = _leads(task, fold, to_main)
-        mean_step = (_training_tails(task, fold, basis) - heads[fold.seen]).mean(axis=0)
-        steps[:, fold.round, fold.held] = _steps(task, fold, heads, sums, mean_step)
+            places = fold.round, guessing[:, None], rows
+            ranks[places], answers[places] = _marked(task, rows, scores)
+        leads[fold.round, guessing[:, None], fold.held] = _leads(task, fold, to_main)
+        steps[:, fold.round, fold.held] = _steps(task, fold, basis, mean_steps[n])
+        if len(classifying):
+            places = fold.round, classifying[:, None], fold.held
+            ranks[places], answers[places] = _classified(task, fold, weights, gram)
     return Ranks(ranks, answers, leads, steps)
 
 
-def _training_tails(task: RetrievalTask, fold: HeadFold, basis: np.ndarray) -> np.ndarray:
-    """Each training head's mean tail: the sum of all its tails, less the held-out heads.
+class _Training(NamedTuple):
+    """The products of each candidate with what a fold is trained on."""
 
-    `basis` has rows for the heads, then for the sums of their tails, then for the reused words.
-    """
+    tails: np.ndarray  #: (seen, candidates) each head's mean tail
+    steps: np.ndarray  #: (seen, candidates) the step from each head to that
+    mean_step: np.ndarray  #: (candidates,)
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    return np.where(lengths > 0, lengths, 1)
+
+
+def _basis(task: RetrievalTask, heads: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """Rows for the heads, then for the sums of their tails, then for the reused words."""
+    return np.vstack([heads, task.tails_of_heads @ words, words[task.reused]])
+
+
+def _step_weights(task: RetrievalTask, fold: HeadFold) -> np.ndarray:
+    """The training heads' mean step, as weights on the rows of `_basis`."""
+    count = len(task.heads)
+    weights = np.zeros(2 * count + len(task.reused), np.float32)
+    weights[fold.seen], weights[count + fold.seen] = -1, 1 / fold.counts
+    has_lost = task.right[np.ix_(fold.seen, task.reused[fold.lost])]
+    weights[2 * count + fold.lost] = -(1 / fold.counts) @ has_lost
+    return weights / len(fold.seen)
+
+
+def _training_tails(task: RetrievalTask, fold: HeadFold, basis: np.ndarray) -> np.ndarray:
+    """Each training head's mean tail: the sum of all its tails, less the held-out heads."""
     count = len(task.heads)
     tails = basis[count + fold.seen]
     if len(fold.lost):
@@ -300,50 +202,66 @@ def _weights(fold: HeadFold, inverses: np.ndarray) -> np.ndarray:
 
 
 def _scores(
-    task: RetrievalTask,
-    fits: list[tuple],
+    variants: Sequence[Any],
     weights: np.ndarray,
     of_heads: np.ndarray,
-    of_tails: np.ndarray,
-    of_steps: np.ndarray,
+    training: _Training,
+    others: Mapping[Any, np.ndarray],
 ) -> np.ndarray:
     """(variants, heads, candidates): the product of each variant's guess with each candidate.
 
-    Those of the user's predictors are left for the caller to fill.
+    `others` has those of the variants that are no ridge fit.
     """
+    fits = _fits(variants)
     flat, shape = weights.reshape(-1, weights.shape[-1]), (len(fits), *of_heads.shape)
-    tails = dict(zip(fits, (flat @ of_tails).reshape(shape), strict=True))
+    tails = dict(zip(fits, (flat @ training.tails).reshape(shape), strict=True))
     steps = {}
-    if "offset" in task.rules:
-        steps = dict(zip(fits, (flat @ of_steps).reshape(shape), strict=True))
-        steps[None, np.inf] = of_steps.mean(axis=0)
-    scores = np.empty((len(task.variants), *of_heads.shape), np.float32)
-    for score, variant in zip(scores, task.rules["nonlinear"], strict=False):
-        fit = variant.gamma, variant.ridge
+    if any(isinstance(each, Variant) and each.alpha for each in variants):
+        steps = dict(zip(fits, (flat @ training.steps).reshape(shape), strict=True))
+        steps[None, np.inf] = training.mean_step
+    scores = np.empty((len(variants), *of_heads.shape), np.float32)
+    for score, variant in zip(scores, variants, strict=True):
         if variant == COSINE:
             score[:] = of_heads
+        elif variant in others:
+            score[:] = others[variant]
         elif not variant.alpha:
-            score[:] = tails[fit]
+            score[:] = tails[variant.gamma, variant.ridge]
         else:
-            step = steps[fit] if variant.stretch == 1 else variant.stretch * steps[fit]
-            np.add(of_heads, step, out=score)
+            step = steps[variant.gamma, variant.ridge]
+            np.add(of_heads, step if variant.stretch == 1 else variant.stretch * step, out=score)
     return scores
 
 
-def _own_guesses(
-    task: RetrievalTask, fold: HeadFold, heads: np.ndarray, words: np.ndarray
+def _guesses(
+    task: RetrievalTask, fold: HeadFold, rule: UserRule, heads: np.ndarray, words: np.ndarray
 ) -> np.ndarray:
-    """(predictors, held, d): the guesses of the user's rules, which see only training pairs."""
-    guesses = np.empty((len(task.predictors), *heads[fold.held].shape), np.float32)
-    for guess, (name, predictor) in zip(guesses, task.predictors.items(), strict=True):
-        head, tail = task.pairs.T
-        is_seen = np.isin(head, fold.seen) & np.isin(tail, fold.tails)
-        given = heads[head[is_seen]], words[tail[is_seen]], heads[fold.held]
-        try:
-            guess[:] = unit(predicted(predictor, *(each.astype(float) for each in given)))
-        except Exception as error:  # it is the user's own code
-            raise RelinError(f"The rule {name!r} raised {type(error).__name__}: {error}") from error
-    return guesses
+    """(held, d): the guesses of a user's rule, which is shown only the training pairs."""
+    head, tail = task.pairs.T
+    is_seen = np.isin(head, fold.seen) & np.isin(tail, fold.tails)
+    given = heads[head[is_seen]], words[tail[is_seen]], heads[fold.held]
+    try:
+        guesses = predicted(rule.predictor, *(each.astype(float) for each in given))
+    except Exception as error:  # it is the user's own code
+        cause = f"{type(error).__name__}: {error}"
+        raise RelinError(f"The rule {rule.name!r} raised {cause}") from error
+    return unit(guesses).astype(np.float32)
+
+
+def _classified(
+    task: RetrievalTask, fold: HeadFold, weights: np.ndarray, gram: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `_marked`, for each `Classifier`. Tails often tie here, and the commoner is then first."""
+    labels = task.right[fold.seen][:, fold.tails].astype(np.float32)
+    labels *= 1 + labels.mean(axis=0) / 100
+    nearest = labels[gram[fold.held][:, fold.seen].argmax(axis=1)]
+    scores = np.concatenate([weights @ labels, nearest[None]])
+    is_right, is_barred = (each[fold.held][:, fold.tails] for each in (task.right, task.barred))
+    scores[:, is_barred & ~is_right] = -np.inf
+    best = np.where(is_right, scores, -np.inf).max(axis=2, keepdims=True)
+    answers = scores.argmax(axis=2)
+    ranks = np.maximum(1 + ((scores >= best) & ~is_barred).sum(axis=2), 2)
+    return np.where(is_right[range(len(fold.held)), answers], 1, ranks), fold.tails[answers]
 
 
 def _marked(
@@ -362,11 +280,6 @@ def _marked(
     return ranks, np.where(ranks == 1, nearest, scores.argmax(axis=2))
 
 
-def rivals(task: RetrievalTask, fold: HeadFold) -> np.ndarray:
-    """(held, held): True where the second head's main tail is a wrong answer for the first."""
-    return ~task.barred[np.ix_(fold.held, task.main_tails[fold.held])]
-
-
 def _leads(task: RetrievalTask, fold: HeadFold, to_main: np.ndarray) -> np.ndarray:
     """(variants, held), from each head's score for each head's main tail."""
     lead = to_main.diagonal(axis1=1, axis2=2)[:, None] - to_main
@@ -375,11 +288,11 @@ def _leads(task: RetrievalTask, fold: HeadFold, to_main: np.ndarray) -> np.ndarr
 
 
 def _steps(
-    task: RetrievalTask, fold: HeadFold, heads: np.ndarray, sums: np.ndarray, mean: np.ndarray
+    task: RetrievalTask, fold: HeadFold, basis: np.ndarray, mean: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    own = heads[fold.held]
-    tails = sums[fold.held] / task.right[fold.held].sum(axis=1, keepdims=True)
-    return 2 - 2 * (own * tails).sum(axis=1), 2 * (tails - own) @ mean - mean @ mean
+    heads = basis[fold.held]
+    tails = basis[len(task.heads) + fold.held] / task.right[fold.held].sum(axis=1, keepdims=True)
+    return 2 - 2 * (heads * tails).sum(axis=1), 2 * (tails - heads) @ mean - mean @ mean
 
 
 class Hits(NamedTuple):
@@ -390,7 +303,7 @@ class Hits(NamedTuple):
     answers: np.ndarray  #: (rounds, asked heads) as in `Ranks`
     leads: np.ndarray  #: (rounds, asked heads) likewise
     layer: int  #: the position of the layer that suits all the training heads best
-    variant: Variant  #: likewise
+    variant: Any  #: likewise
 
 
 def choose_by_fold(task: RetrievalTask, by_layer: Sequence[Ranks], rule: str) -> Hits:
@@ -425,26 +338,3 @@ def hits_by_layer(task: RetrievalTask, by_layer: Sequence[Ranks]) -> dict[str, l
         rule: [float(choose_by_fold(task, [ranks], rule).right.mean()) for ranks in by_layer]
         for rule in task.rules
     }
-
-
-def blind_guess(task: RetrievalTask) -> np.ndarray:
-    """(rounds, asked heads): the hits of always giving the commonest tail of those in training.
-
-    To count in training alone would favour a tail that is rare in the fold, and so do worse than
-    chance: noise would beat that guess. A test's commonest tail need not be in training, since a
-    rule may land on it all the same.
-    """
-    right = np.zeros((task.rounds, len(task.heads)), bool)
-    counts = task.right[task.asked].sum(axis=0)
-    for fold in task.folds:
-        commonest = counts.argmax() if task.has_test else fold.tails[counts[fold.tails].argmax()]
-        right[fold.round, fold.held] = task.right[fold.held, commonest]
-    return right[:, task.asked]
-
-
-def unseen_tails(task: RetrievalTask) -> np.ndarray:
-    """(rounds, asked heads): whether none of a head's tails was a tail in training."""
-    unseen = np.zeros((task.rounds, len(task.heads)), bool)
-    for fold in task.folds:
-        unseen[fold.round, fold.held] = ~task.right[np.ix_(fold.held, fold.tails)].any(axis=1)
-    return unseen[:, task.asked]

@@ -23,7 +23,7 @@ from relin.embeddings.reading import Layer
 from relin.embeddings.transformer import Transformer
 from relin.embeddings.vocabulary import words_of
 from relin.errors import RelinError, one_of, warn
-from relin.measures.embedded import Scaling, same_width
+from relin.measures.embedded import Scaling, same_width, unit
 from relin.measures.ridge import COSINE, OFFSET, Ridge, Variant, best_linear
 from relin.options import OneSeed, among, takes
 from relin.parallel import Workers
@@ -35,14 +35,14 @@ from relin.storage import read_arrays
 from relin.verdicts.candidates import asked_pairs, vocabulary_of
 from relin.verdicts.diagnosis import Diagnosis
 from relin.verdicts.evaluation import VerdictSettings, judge, pose
-from relin.verdicts.ladder import choose_by_fold, rank_tails
+from relin.verdicts.ladder import UNSCALED_STEP, choose_by_fold, ladder, rank_tails
 from relin.verdicts.rules import FORMS, weigh
 from relin.verdicts.search import Search, TaskWithCandidates, late_layers, scalings
 from relin.verdicts.spaces import Sides, Space, read_spaces
 from relin.verdicts.table import Verdict
 
 #: The formats of a saved ranker. Each gets the earliest that can hold it.
-FORMAT, WITH_CURVE, APART = 1, 2, 3
+FORMAT, WITH_CURVE, APART, UNSCALED = 1, 2, 3, 4
 
 Heads = str | Sequence[str] | ArrayLike  #: one text or vector, or several
 
@@ -86,14 +86,17 @@ class Side:
         return {*self.own, *(known_to(self.embedder, new) if new else [])}
 
     def prepared(self, texts: Sequence[str]) -> np.ndarray:
+        return unit(self.centred(texts))
+
+    def centred(self, texts: Sequence[str]) -> np.ndarray:
         if all(text in self.own for text in texts):
-            return self.scaling.prepare(np.array([self.own[text] for text in texts]))
+            return self.scaling.apply(np.array([self.own[text] for text in texts]))
         if unknown := sorted(set(texts) - self.known(texts)):
             raise RelinError(
                 f"{label_of(self.embedder)} does not know {unknown[0]!r}, so it has no vector to "
                 "rank or to rank by. Leave it out."
             )
-        return self.scaling.prepare(vectors_of(self.embedder, texts))
+        return self.scaling.apply(vectors_of(self.embedder, texts))
 
     def _checked(self, embedder: Embedder) -> Embedder:
         words = list(self.own)[:8]
@@ -118,7 +121,9 @@ class Ranker:
 
     With h and t centred on `centre`, divided by `scale` and brought to length 1, a pair's distance
     is ‖`operator` [h; t] + `bias`‖. `scale` is all ones unless you ask to `standardise`. Heads
-    that are read apart have their own `head_centre` and `head_scale`.
+    that are read apart have their own `head_centre` and `head_scale`. Where an offset does better
+    between the vectors as they are, h is divided by the number `head_length` and not by its own
+    length. Otherwise that is None.
 
     Example:
         >>> relation = relin.Relation("next", [(f"a{n}", f"b{n}") for n in range(20)])
@@ -128,7 +133,7 @@ class Ranker:
         'b9'
     """
 
-    @takes(Diagnosis.declared("as_written"), Sides, READING)
+    @takes(Diagnosis.declared("as_written", "curves"), Sides, READING)
     def __init__(
         self,
         relation: Relation,
@@ -138,6 +143,7 @@ class Ranker:
         standardise: bool = False,
         form: str | None = None,
         as_written: bool = True,
+        curves: bool = False,
         head: dict[str, Any] | None = None,
         tail: dict[str, Any] | None = None,
         layer: Layer | None = None,
@@ -172,8 +178,10 @@ class Ranker:
         )
         self._two_spaces = space.two_spaces
         self._curve: Variant | None = None
+        self.head_length: float | None = None
 
-        settings = VerdictSettings(Search(standardise, Workers()), controls_of("tokens"), seed=seed)
+        search, curves = Search(standardise, Workers()), curves or form == "nonlinear"
+        settings = VerdictSettings(search, controls_of("tokens"), seed=seed, curves=curves)
         row, question = pose(relation, space, vocabulary_of(space), settings)
         if question:
             (verdict,) = judge([question], space, settings)
@@ -185,10 +193,20 @@ class Ranker:
             )
         else:
             variant = self._without_verdict(space.tails[0], seed, standardise)
+        self.bias, self._matrix = self._affine(variant)
+
+    def _affine(self, variant: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The bias and the matrix of a variant, fitted on all the pairs."""
+        if variant == UNSCALED_STEP:
+            pairs, heads, tails = self._arrays(self.relation)
+            mean_tails = Ridge(pairs, len(tails)).mean_tails(tails)
+            self.head_length = float(np.linalg.norm(mean_tails, axis=1).mean())
+            step = mean_tails.mean(axis=0) - heads[np.unique(pairs[:, 0])].mean(axis=0)
+            return step / self.head_length, np.eye(len(step))
         # The map is affine, so its values at zero and at the axes give its bias and its matrix.
         width = len(self.head_centre)
         images = self._fitted(variant, np.vstack([np.zeros(width), np.eye(width)]))
-        self.bias, self._matrix = images[0], (images[1:] - images[0]).T
+        return images[0], (images[1:] - images[0]).T
 
     def _as_judged(
         self,
@@ -197,16 +215,16 @@ class Ranker:
         space: Space,
         form: str | None,
         standardise: bool,
-    ) -> Variant:
+    ) -> Any:
         """Settle the form, the layer and the scaling, and return the best variant with a matrix."""
-        is_unearned_curve = verdict.rule == "nonlinear" != verdict.name
+        is_unearned = verdict.rule == "classifier" or verdict.rule == "nonlinear" != verdict.name
         self.verdict = verdict.name
-        self.form = form or ("linear" if is_unearned_curve else verdict.rule)
+        self.form = form or ("linear" if is_unearned else verdict.rule)
         if self.form not in verdict.hits:
             raise RelinError(f"Between two spaces there is no {self.form}. Expected a matrix.")
         position, variant = verdict.hits[self.form].layer, verdict.hits[self.form].variant
-        if variant.gamma:
-            self._curve, variant = variant, verdict.hits["linear"].variant
+        if variant != UNSCALED_STEP and variant.gamma:  # whose matrix is never used
+            self._curve, variant = variant, COSINE
         self.label = replace(space.label, layer=space.layers[position])
         relation, heads, tails = self.relation, space.heads[position], space.tails[position]
         if isinstance(tails, Transformer):  # `nearest` reads many words, and needs no other layer
@@ -304,25 +322,21 @@ class Ranker:
         if not (unseen := tuple(pair for pair in relation.pairs if pair[0].casefold() not in seen)):
             raise RelinError(f"Every head of {relation.name!r} is a word that the ranker has seen.")
         is_apart = self._heads is not self._tails
-        heads = [self._heads.embedder] if is_apart else []
-        space = Space.of([self._tails.embedder], heads, two_spaces=self._two_spaces)
-        width = len(self.head_centre)
-
-        def fitted(_: np.ndarray, __: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return same_width(self._predict(new[:, :width]), new)[0]
-
-        rule, search = {"ranker": fitted}, Search(False, Workers())
-        settings = VerdictSettings(search, [], list(self._tails.own), predictors=rule)
+        readers = [self._heads.embedder] if is_apart else []
+        space = Space.of([self._tails.embedder], readers, two_spaces=self._two_spaces)
+        settings = VerdictSettings(Search(False, Workers()), [], list(self._tails.own))
         row, question = pose(replace(relation, pairs=unseen), space, vocabulary_of(space), settings)
         if not question:
             raise RelinError(f"Cannot score {relation.name!r} in {self.label}: {row['note']}.")
         task, candidates = question
         words = candidates.many if late_layers(space) else candidates.few
-        vectors = same_width(self._heads.prepared(task.heads), self._tails.prepared(words))
-        ranks = [rank_tails(task, *(each.astype(np.float32) for each in vectors))]
-        hits = {name: choose_by_fold(task, ranks, name) for name in task.rules}
-        evidence = replace(weigh(task, ranks, hits, {}), learners=set())  # it learns nothing here
-        shown = [name for name in ("ranker", "similarity", "blind") if name in evidence.hits]
+        task, heads = replace(task, rules=ladder()), self._heads.centred(task.heads)
+        *sides, tails = same_width(heads, self._predict(heads), self._tails.centred(words))
+        plain, guessed = ([rank_tails(task, own.astype("f4"), tails.astype("f4"))] for own in sides)
+        hits = {rule: choose_by_fold(task, plain, rule) for rule in ("similarity", "linear")}
+        hits["ranker"] = choose_by_fold(task, guessed, "similarity")  # the word nearest its guess
+        evidence = replace(weigh(task, plain, hits, {}), learners=set())  # it learns nothing here
+        shown = ["ranker", *["similarity"] * (not self._two_spaces), "blind"]
         shares = {name: evidence.share(name).item() for name in shown}
         rows = [(name, share, *evidence.bounds(name, share)) for name, share in shares.items()]
         if "similarity" in shown:
@@ -341,6 +355,8 @@ class Ranker:
         if self._heads is not self._tails:
             about |= {"format": APART, "two_spaces": self._two_spaces}
             sides["head_"] = self._heads
+        if self.head_length:
+            about |= {"format": UNSCALED, "head_length": self.head_length}
         arrays: dict[str, Any] = {
             "verdict": self.verdict,
             "as_written": self._as_written,
@@ -384,8 +400,9 @@ class Ranker:
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         about = json.loads(saved["about"].item())
-        if (version := about.pop("format")) not in (FORMAT, WITH_CURVE, APART):
+        if about.pop("format") not in (FORMAT, WITH_CURVE, APART, UNSCALED):
             raise ValueError("a later relin wrote it")
+        is_apart, self.head_length = "two_spaces" in about, about.pop("head_length", None)
         self.form, self.label = about.pop("form"), Label(**about.pop("label"))
         self.verdict, self._two_spaces = (
             str(saved.get("verdict", "")),
@@ -406,13 +423,13 @@ class Ranker:
 
         relation = self.relation
         self._tails = side("", sorted(relation.tails) if self._two_spaces else relation.words)
-        self._heads = side("head_", relation.heads) if version == APART else self._tails
+        self._heads = side("head_", relation.heads) if is_apart else self._tails
 
     def _ranked(self, heads: Heads, tails: list[str], count: int) -> pd.DataFrame:
-        names, prepared, is_one = self._given(heads)
+        names, centred, is_one = self._given(heads)
         candidates, folded = self._tails.prepared(tails), np.array([t.casefold() for t in tails])
         tables = []
-        for name, expected in zip(names, self._predict(prepared), strict=True):
+        for name, expected in zip(names, self._predict(centred), strict=True):
             table = pd.DataFrame({"tail": tails, "distance": cdist([expected], candidates)[0]})
             if isinstance(name, str):
                 table = table[folded != name.casefold()]
@@ -423,30 +440,31 @@ class Ranker:
         return pd.concat(tables, ignore_index=True)[columns]
 
     def _given(self, heads: Any) -> tuple[Sequence[str | int], np.ndarray, bool]:
-        """The heads' names or numbers, their prepared vectors, and whether one was given alone."""
+        """The heads' names or numbers, their centred vectors, and whether one was given alone."""
         items = [heads] if isinstance(heads, str) else list(heads) if np.iterable(heads) else []
         if any(isinstance(item, str) for item in items):
-            return items, self._heads.prepared(checked_texts(items)), isinstance(heads, str)
+            return items, self._heads.centred(checked_texts(items)), isinstance(heads, str)
         vectors, width = np.asarray(heads, float), len(self.head_centre)
         if vectors.ndim not in (1, 2) or vectors.shape[-1] != width or not vectors.size:
             raise RelinError(f"Expected a head of {width} numbers, got {vectors.shape}.")
-        prepared = self._heads.scaling.prepare(np.atleast_2d(vectors))
-        return range(len(prepared)), prepared, vectors.ndim == 1
+        centred = self._heads.scaling.apply(np.atleast_2d(vectors))
+        return range(len(centred)), centred, vectors.ndim == 1
 
     def _arrays(self, relation: Relation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A relation's pairs, as rows of its prepared words: those as heads, and those as tails."""
+        """A relation's pairs, as rows of its centred words: those as heads, and those as tails."""
         row = {word: n for n, word in enumerate(relation.words)}
         sides = []
         for side, words in [(self._heads, relation.heads), (self._tails, relation.tails)]:
             sides.append(np.zeros((len(row), len(side.scaling.centre))))
-            sides[-1][[row[word] for word in words]] = side.prepared(words)
+            sides[-1][[row[word] for word in words]] = side.centred(words)
         return (
             np.array([(row[head], row[tail]) for head, tail in relation.pairs]),
             sides[0],
             sides[1],
         )
 
-    def _predict(self, heads: np.ndarray) -> np.ndarray:
+    def _predict(self, centred: np.ndarray) -> np.ndarray:
+        heads = centred / self.head_length if self.head_length else unit(centred)
         return (
             self._fitted(self._curve, heads) if self._curve else heads @ self._matrix.T + self.bias
         )
@@ -454,7 +472,7 @@ class Ranker:
     def _fitted(self, variant: Variant, new: np.ndarray) -> np.ndarray:
         """The tails that a variant expects, once it is fitted on all the relation's pairs."""
         pairs, heads, tails = self._arrays(self.relation)
-        heads, tails, new = same_width(heads, tails, new)
+        heads, tails, new = same_width(unit(heads), unit(tails), new)
         return Ridge(pairs, len(tails)).predict(tails, new, [variant], heads)[
             0, :, : len(self.centre)
         ]

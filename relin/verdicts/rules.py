@@ -9,19 +9,17 @@ from scipy.special import ndtr, stdtrit
 
 from relin.measures.embedded import Z95, wilson
 from relin.measures.heldout import UNSEEN
-from relin.verdicts.ladder import RULES, TIE, Hits, Ranks, RetrievalTask, blind_guess, rivals
+from relin.verdicts.ladder import TIE, Hits, Ranks
+from relin.verdicts.task import RetrievalTask, blind_guess, rivals
 
-FORMS = tuple(RULES)  #: the verdicts that name a rule
-VERDICTS = ("too few", "undetected", "tokens", *FORMS, "associated")
+FORMS = ("similarity", "offset", "linear", "nonlinear")  #: the verdicts that name a rule
+RULES = (*FORMS, "classifier")  #: all that relin fits
+VERDICTS = ("too few", "undetected", "tokens", *RULES, "associated")
 
 LEAD = 0.05  #: One rule beats another by this many hits, and by a paired interval.
-#: The mean step of an offset accounts for at least this share of the steps' squared length.
-EXPLAINED = 0.05
-#: Where similarity or the offset has the first share of hits, there is little room to show a lead,
-#: and the second share explained will do instead.
-NO_ROOM, EXPLAINED_ALONE = 0.8, 0.1
-#: A rule is far ahead of another if the whole interval of its lead lies above this.
-FAR = 0.1
+#: With the first share of hits, there is little room to show a lead or to rise. For an offset it
+#: is then enough that its step explains the second share of the pairs' own steps.
+NO_ROOM, EXPLAINED = 0.8, 0.1
 #: With fewer hits a rule is not named, since lists of associated words get a few. A curve needs no
 #: such floor: it must beat the rules that get those.
 LEAST_HITS = 0.15
@@ -33,7 +31,9 @@ RESAMPLES = 200
 #: heads understates the error. These factors widen that of a share, and that of a lead. Both were
 #: set on planted matrices.
 REFITTING, REFITTING_OF_LEAD = 1.3, 1.5
-LEARNERS = frozenset({"linear", "nonlinear"})  #: the rules that need them
+LEARNERS = frozenset({"linear", "nonlinear", "classifier"})  #: the rules that need them
+#: A matrix and the classifier share their fits, so much of that cancels in the lead of one.
+REFITTING_BESIDE_CLASSIFIER = 1.2
 Z_FOUR_TRIES = 2.5  #: standard errors of a 95% interval that allows for four rules (Bonferroni)
 ENOUGH_HEADS = 90  #: With fewer, a weak relation is often undetected.
 
@@ -72,7 +72,10 @@ class Evidence:
     def lead(self, name: str, other: str) -> tuple[np.ndarray, np.ndarray]:
         """One rule's hits less another's, and the lower end of that lead's 95% interval."""
         lead, error = self._ratio(self.hits[name] - self.hits[other], np.ones(len(self.mutual)))
-        error *= REFITTING_OF_LEAD if self.learners & {name, other} else 1
+        if other == "classifier" and name in LEARNERS:
+            error *= REFITTING_BESIDE_CLASSIFIER
+        elif self.learners & {name, other}:
+            error *= REFITTING_OF_LEAD
         return lead, lead - Z95 * self._floored(error)
 
     def explained(self) -> np.ndarray:
@@ -83,10 +86,11 @@ class Evidence:
         leads = [self.lead(name, other) for other in others]
         return np.all([(lead.round(9) >= LEAD) & (low > 0) for lead, low in leads], axis=0)
 
-    def is_far_ahead(self, name: str) -> np.ndarray:
-        """Of both answers that need no rule: the blind guess and the nearest word."""
-        others = self.hits.keys() & {"blind", "similarity"}
-        return np.all([self.lead(name, other)[1] > FAR for other in others], axis=0)
+    def is_rising(self, gains: np.ndarray) -> bool:
+        """Whether a matrix's last gain is as large and as sure as a lead, with room left."""
+        gain, error = self._ratio(gains, np.ones(len(self.mutual)))
+        is_clear = (gain.round(9) >= LEAD) & (gain > Z95 * self._floored(error))
+        return bool(is_clear & (self.share("linear") < NO_ROOM))
 
     def is_related(self, name: str) -> np.ndarray:
         """Whether a rule's guess lies nearer to a head's tail than other heads' guesses do."""
@@ -134,7 +138,7 @@ def weigh(
         mutual=task.mutual[heads],
         differing=len(heads) - max(Counter(row.tobytes() for row in task.right[heads]).values()),
         counts=np.ones((1, len(heads))),
-        learners=LEARNERS | task.predictors.keys(),
+        learners=LEARNERS | (rules.keys() - RULES),
     )
 
 
@@ -150,32 +154,33 @@ def name_verdict(evidence: Evidence, seed: int = 0) -> tuple[str, dict[str, floa
 
 def _conditions(evidence: Evidence) -> list[tuple[str, np.ndarray]]:
     """Each verdict with its condition. The first that holds is given."""
-    forms, beats = evidence.forms, evidence.beats
-    enough = {name: evidence.share(name) >= LEAST_HITS for name in forms}
-    beats_tokens = np.any([beats(name, "tokens") for name in forms], axis=0)
-    conditions = [
-        ("tokens", beats("tokens", "blind") & ~beats_tokens),
-        ("nonlinear", beats("nonlinear", "blind", *forms[:-1])),
-        ("linear", enough["linear"] & beats("linear", "blind", *forms[:-2])),
-    ]
-    if "offset" in forms:
-        # Without the two that are far ahead, a short step that finds most tails would be no offset,
-        # and would also keep the matrix from being named.
-        conditions += [
-            ("offset", enough["offset"] & beats("offset", "blind") & _is_offset(evidence)),
-            ("offset", enough["offset"] & evidence.is_far_ahead("offset")),
-            ("linear", enough["linear"] & evidence.is_far_ahead("linear")),
-            ("similarity", enough["similarity"] & beats("similarity", "blind")),
-        ]
-    return [*conditions, ("associated", np.any(list(map(evidence.is_related, forms)), axis=0))]
+    forms, beats, share = evidence.forms, evidence.beats, evidence.share
 
+    def passes(name: str, *baselines: str, least: float = LEAST_HITS) -> np.ndarray:
+        """Between two spaces some rules are not tried, and a curve only on request."""
+        if name not in evidence.hits:
+            return np.zeros(len(evidence.counts), bool)
+        others = [other for other in baselines if other in evidence.hits]
+        return (share(name) >= least) & beats(name, "blind", *others)
 
-def _is_offset(evidence: Evidence) -> np.ndarray:
-    """Whether one step helps to find the tails, and is a real part of each pair's own step."""
-    explained = evidence.explained()
-    best = np.maximum(evidence.share("similarity"), evidence.share("offset"))
-    return np.where(
-        (best >= NO_ROOM) & (explained >= EXPLAINED_ALONE),
-        ~evidence.beats("similarity", "offset"),
-        (explained >= EXPLAINED) & evidence.beats("offset", "similarity"),
+    beats_tokens = np.any([beats(name, "tokens") for name in [*forms, "classifier"]], axis=0)
+    is_offset = passes("offset", "classifier", "similarity")
+    is_linear = passes("linear", "classifier", "similarity")
+    is_found = (
+        passes("classifier") | passes("linear", "similarity") | passes("offset", "similarity")
     )
+    is_classifier = is_found & (share("classifier") >= LEAST_HITS)
+    if "offset" in forms:
+        is_easy = (share("offset") >= NO_ROOM) & (evidence.explained() >= EXPLAINED)
+        is_offset |= is_easy & passes("offset", "classifier") & ~beats("similarity", "offset")
+        is_offset &= ~(is_linear & beats("linear", "offset"))
+        is_classifier &= ~(passes("similarity") & (share("similarity") >= share("classifier")))
+    return [
+        ("tokens", beats("tokens", "blind") & ~beats_tokens),
+        ("nonlinear", passes("nonlinear", "classifier", *FORMS[:3], least=0)),
+        ("offset", is_offset),
+        ("linear", is_linear),
+        ("classifier", is_classifier),
+        ("similarity", passes("similarity")),
+        ("associated", np.any(list(map(evidence.is_related, forms)), axis=0)),
+    ]

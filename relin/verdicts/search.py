@@ -9,18 +9,21 @@ import numpy as np
 
 from relin import progress
 from relin.embeddings import Embedder, label_of
-from relin.embeddings.embedder import tokens_of, vectors_of
+from relin.embeddings.embedder import token_counts, tokens_of, vectors_of
 from relin.errors import RelinError
 from relin.measures.embedded import Embedded, Scaling, same_width
 from relin.parallel import Workers, in_parallel
 from relin.scoring.controls import CONTROLS, Control
 from relin.verdicts.candidates import Candidates
-from relin.verdicts.ladder import RULES, Hits, Ranks, RetrievalTask, choose_by_fold, rank_tails
+from relin.verdicts.ladder import Hits, Ranks, choose_by_fold, ladder, rank_tails
 from relin.verdicts.spaces import Space, most_telling, transformers
+from relin.verdicts.task import RetrievalTask, halved
 
 LATE = 0.5  #: Layers past this share of a transformer's depth get more candidates.
 FIRST_DRAW = 2**32  #: The controls' seeds start here, beyond those of "random:DIM".
 OTHER_SPACE = 2**48  #: is added to a control's seed for heads in a space of their own
+ANY = "any rule"  #: the one rule of a control, which has all the variants of the forms
+SHORTEST_STEM = 3  #: letters
 #: Their vector for a word depends on no other word, so all relations can share it.
 BY_WORD = (CONTROLS["spelling"], CONTROLS["tokens"], CONTROLS["noise"])
 
@@ -99,13 +102,21 @@ class Search:
         One that reads a model's vectors chooses among its layers, as the model does. Any other gets
         the first layer's candidates.
         """
-        questions = [each._replace(task=each.task.without_predictors()) for each in questions]
+        if control not in (*BY_WORD, CONTROLS["untrained"]) and len(questions) > 1:
+            return [self.in_control([each], space, control, draw)[0] for each in questions]
+        # Spelling has one way to read a word, and so has an offset even between two spaces.
+        two_spaces = space.two_spaces and control.reads != "words"
+        rules = ladder(two_spaces, curves="nonlinear" in questions[0].task.rules)
+        variants = rules.get("nonlinear", rules["linear"])
+        questions = [each._replace(task=each.task.with_rule(ANY, variants)) for each in questions]
+        if control is CONTROLS["tokens"]:
+            questions = [
+                _with_prefixes_apart(each, most_telling(space.tails)) for each in questions
+            ]
         base = (control.reads == "untrained" and space.untrained()) or space
         if control is CONTROLS["untrained"]:
             searched = self.in_model(questions, base)
-            return [richest(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
-        if control not in BY_WORD and len(questions) > 1:
-            return [self.in_control([each], space, control, draw)[0] for each in questions]
+            return [_best(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
         sides = [base.tails, base.heads]
         if control.reads not in ("vectors", "untrained"):
             sides = [[most_telling(side)] for side in sides]
@@ -113,12 +124,28 @@ class Search:
         tails = [_ControlVectors(control, each, seed, questions[0].task) for each in sides[0]]
         seed += OTHER_SPACE * space.two_spaces
         heads = [_ControlVectors(control, each, seed, None) for each in sides[1] if space.is_apart]
-        if control.reads == "words":  # it has one way to read a word, and so an offset
-            questions = [each._replace(task=replace(each.task, rules=RULES)) for each in questions]
-            heads = []
+        heads = [] if control.reads == "words" else heads
         many = 0 in late_layers(space)
         found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
-        return [richest(q.task, own) for q, own in zip(questions, found, strict=True)]
+        return [_best(q.task, own) for q, own in zip(questions, found, strict=True)]
+
+    def gains(
+        self, questions: Sequence[TaskWithCandidates], space: Space, found: Sequence[Layers]
+    ) -> list[np.ndarray]:
+        """For each head of each relation: a matrix's hits, less those with half the training heads.
+
+        Both are taken in the matrix's best layer.
+        """
+        gains = []
+        for (task, candidates), layers in zip(questions, found, strict=True):
+            position = choose_by_fold(task, [each.ranks for each in layers], "linear").layer
+            words, ranks = layers[position]
+            half = halved(task).with_rule(ANY, task.rules["linear"])
+            question = TaskWithCandidates(half, replace(candidates, few=words))
+            (searched,) = self._in_layers([question], space, [position], many=False)
+            hits = choose_by_fold(task, [ranks], "linear").right.mean(axis=0)
+            gains.append(hits - _best(half, searched).right.mean(axis=0))
+        return gains
 
     def _in_layers(
         self,
@@ -192,9 +219,34 @@ def scalings(
     return Scaling.of(heads, True) if is_apart else of_tails, of_tails
 
 
-def richest(task: RetrievalTask, layers: Sequence[SearchedLayer]) -> Hits:
-    """The hits of the rule that may use any variant."""
-    return choose_by_fold(task, [layer.ranks for layer in layers], "nonlinear")
+def _best(task: RetrievalTask, layers: Sequence[SearchedLayer]) -> Hits:
+    return choose_by_fold(task, [layer.ranks for layer in layers], ANY)
+
+
+def _with_prefixes_apart(question: TaskWithCandidates, embedder: Embedder) -> TaskWithCandidates:
+    """Put a space into each word of several tokens that ends with another of the relation's words.
+
+    A tokenizer keeps a word's tokens before a suffix, and cuts it anew after a prefix. The control
+    would so see what "renewalzog" shares with "renewal", and nothing in "zogrenewal".
+    """
+    task, candidates = question
+    words = list(dict.fromkeys([*task.words, *task.heads]))
+    pieces = dict(zip(words, map(list, tokens_of(embedder, words)), strict=True))
+    apart = {}
+    for word, count in zip(words, token_counts(embedder, words), strict=True):
+        endings = (word[start:] for start in range(1, len(word) - SHORTEST_STEM + 1))
+        stem = next((ending for ending in endings if ending in pieces), "")
+        if count > 1 and stem and pieces[word][-len(pieces[stem]) :] != pieces[stem]:
+            apart[word] = f"{word.removesuffix(stem).rstrip()} {stem}"
+
+    def respelt(texts: Sequence[str]) -> list[str]:
+        return [apart.get(text, text) for text in texts]
+
+    few, many, centre = map(respelt, (candidates.few, candidates.many, candidates.centre))
+    return TaskWithCandidates(
+        replace(task, heads=tuple(respelt(task.heads)), words=tuple(respelt(task.words))),
+        replace(candidates, few=few, many=many, centre=centre),
+    )
 
 
 def _search(
@@ -206,19 +258,17 @@ def _search(
     standardise: bool,
 ) -> Ranks:
     of_heads, of_tails = scalings(heads, centre, is_apart, standardise)
-    sides = [_prepared(heads, of_heads), _prepared(candidates, of_tails)]
+    sides = [_centred(heads, of_heads), _centred(candidates, of_tails)]
     return rank_tails(task, *(same_width(*sides) if is_apart else sides))
 
 
-def _prepared(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """As `Scaling.prepare`, but in place and in single precision, which halves the time."""
+def _centred(vectors: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """As `Scaling.apply`, but in place and in single precision, which halves the time."""
     vectors = vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
     vectors = np.require(vectors, requirements="W")
     vectors -= scaling.centre.astype(vectors.dtype)
     if (scaling.scale != 1).any():
         vectors /= scaling.scale.astype(vectors.dtype)
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
     return vectors.astype(np.float32, copy=False)
 
 
@@ -227,9 +277,12 @@ def _rows(rows: Mapping[str, int], texts: Sequence[str]) -> np.ndarray:
 
 
 def _chosen_layers(task: RetrievalTask, layers: Layers) -> set[int]:
-    """The positions that some rule takes, for a fold or for all the heads."""
+    """The positions that some rule takes, for a fold or for all the heads.
+
+    The classifier answers with training tails, whatever the candidates are.
+    """
     ranks = [layer.ranks for layer in layers]
-    found = [choose_by_fold(task, ranks, rule) for rule in task.rules]
+    found = [choose_by_fold(task, ranks, rule) for rule in task.rules if rule != "classifier"]
     return {position for hits in found for position in (hits.layer, *hits.layers.flat)}
 
 

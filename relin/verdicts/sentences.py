@@ -8,7 +8,7 @@ import pandas as pd
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.errors import RelinError
 from relin.measures.embedded import wilson
-from relin.verdicts.rules import ENOUGH_HEADS, FORMS, REFITTING, STABLE, WEAK_HITS
+from relin.verdicts.rules import ENOUGH_HEADS, FORMS, REFITTING, RULES, STABLE, WEAK_HITS
 from relin.verdicts.table import TAKEN
 
 PHRASES = {
@@ -19,6 +19,7 @@ PHRASES = {
     "offset": "an offset",
     "linear": "a matrix",
     "nonlinear": "a curve",
+    "classifier": "a classifier",
     "associated": "only associated",
 }
 CONTROLS = {"spelling": "spelling", "tokens": "random vectors for the words’ pieces"}
@@ -73,7 +74,7 @@ def _answer(row: pd.Series) -> str:
         phrase = ", or perhaps ".join(PHRASES[name] for name in named)
     tested = f", tested on {row['test']}," if isinstance(row.get("test"), str) else ""
     text = f"{row['title']}{tested} in {model}: {phrase}"
-    if verdict in FORMS and not pd.isna(layer := row["layer"]):
+    if verdict in RULES and not pd.isna(layer := row["layer"]):
         layer = int(layer) if isinstance(layer, float) else layer
         text += ", at the last layer" if str(layer) == "-1" else f", at layer {layer}"
     return f"{text}."
@@ -91,7 +92,7 @@ def _findings(row: pd.Series) -> Iterator[str]:
     if verdict == "similarity":
         text = f"The nearest word is right for {new}, and always answering the same for {blind}"
     else:
-        rule = PHRASES[verdict].capitalize() if verdict in FORMS else "The best rule"
+        rule = PHRASES[verdict].capitalize() if verdict in RULES else "The best rule"
         others = f"always answering the same does for {blind}"
         if not pd.isna(row["similarity_hits"]):
             nearest = count("similarity_hits")
@@ -100,6 +101,11 @@ def _findings(row: pd.Series) -> Iterator[str]:
             )
         text = f"{rule} finds the right word for {new}; {others}"
     yield f"{text} (means of two tests)." if "." in text else f"{text}."
+    if verdict == "classifier":
+        yield (
+            "It picks among the tails seen in training, without their vectors, and no rule is "
+            "shown to do better. So the head’s class can be read from its vector."
+        )
     if verdict == "tokens":
         yield f"Random vectors for the words’ pieces find it for {count('tokens_hits')}."
     if not pd.isna(row.get("untrained_hits")):
@@ -110,6 +116,8 @@ def _findings(row: pd.Series) -> Iterator[str]:
     if verdict in FORMS and unbeaten:
         yield f"It is not shown to beat {', or '.join(unbeaten)}."
     yield from _gaps(row)
+    if pd.notna(row.get("rising")) and row["rising"]:
+        yield "A matrix’s hits are still rising with the number of heads."
     if row["easy"]:
         yield (
             "The test was easy: the model lists too few words like these to mistake for a tail. "

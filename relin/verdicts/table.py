@@ -12,24 +12,25 @@ from relin.errors import warn
 from relin.relations import RelationSet
 from relin.scoring.checks import same_vectors
 from relin.scoring.controls import Control
-from relin.verdicts.ladder import Hits, unseen_tails
-from relin.verdicts.rules import FORMS, Evidence
+from relin.verdicts.ladder import Hits
+from relin.verdicts.rules import FORMS, RULES, Evidence
 from relin.verdicts.search import SearchedLayer, TaskWithCandidates
 from relin.verdicts.spaces import Space
+from relin.verdicts.task import unseen_tails
 
 Row = dict[str, Any]
 
 ANSWER = ["relation", "title", "group", "model", "verdict", "layer", "hits", "hits_low"]
-ANSWER += ["hits_high", "stability", "runner_up"]
+ANSWER += ["hits_high", "stability", "runner_up", "rising", "gain"]
 PARTS = ["explained", "unseen_hits", "unseen_share", "one_token_hits", "one_token_share"]
 KNOWN = ["known_hits", "known_share"]  #: only where a decoder read the heads in a prompt
 SIZES = ["heads", "heads_asked", "candidates", "easy", "unknown"]
 ORIGIN = ["note", "options", "settings", "seed", "revision", "source", "checksum"]
 BY_LAYER = ["hits_by_layer", "bounds_by_layer"]
 VERDICT_DETAILS = ["guesses", "pairs", "bounds", *BY_LAYER]
-TYPES = {"heads_asked": "Int64", "candidates": "Int64", "easy": "boolean"}
+TYPES = {"heads_asked": "Int64", "candidates": "Int64", "easy": "boolean", "rising": "boolean"}
 #: No control and no rule of the user's may have these names, which columns have.
-TAKEN = [*FORMS, "blind", "unseen", "one_token", "known"]
+TAKEN = [*RULES, "blind", "unseen", "one_token", "known"]
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,14 @@ class Verdict:
     resampled: dict[str, float]  #: the share of resamples of the heads that give each verdict
     evidence: Evidence
     hits: dict[str, Hits]  #: by rule
+    gains: np.ndarray  #: (heads,) a matrix's hits, less those with half the training heads
     layers: Sequence[SearchedLayer]
     by_layer: dict[str, list[float]]  #: each rule's hits in each layer, if those were asked for
 
     @property
     def rule(self) -> str:
         """The rule whose hits and layer stand beside it: its own, or else the best."""
-        if self.name in FORMS:
+        if self.name in RULES:
             return self.name
         return max(self.evidence.forms, key=lambda rule: self.hits[rule].right.sum())
 
@@ -56,7 +58,7 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
     evidence, rule = verdict.evidence, verdict.rule
     found, unseen = verdict.hits[rule], unseen_tails(question.task)
     row: Row = {f"{name}_hits": float(own.mean()) for name, own in evidence.hits.items()}
-    own_rules = list(question.task.predictors)
+    own_rules = [name for name in verdict.hits if name not in RULES]
     for other in evidence.hits.keys() - {*FORMS[1:], *own_rules}:
         row[f"over_{other}_hits_low"] = max(evidence.lead(rule, other)[1].item(), -1)
     for name in own_rules:
@@ -72,6 +74,8 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
         "layer": layers[found.layer],
         "stability": verdict.resampled.get(verdict.name, 0.0),
         "runner_up": next((name for name in verdict.resampled if name != verdict.name), ""),
+        "rising": evidence.is_rising(verdict.gains),
+        "gain": verdict.gains.mean(),
         "explained": evidence.explained().item() if "offset" in verdict.hits else np.nan,
         "unseen_hits": found.right[unseen].mean() if unseen.any() else np.nan,
         "unseen_share": unseen.mean(),
@@ -136,6 +140,7 @@ def _guesses(
                 "unseen": bool(unseen[shown]),
                 "tokens": tokens[head],
             }
+            | {f"{name}_hits": float(own[place]) for name, own in verdict.evidence.hits.items()}
         )
     return guesses
 
@@ -165,7 +170,7 @@ def of_rows(
     with_details: bool,
 ) -> pd.DataFrame:
     """Join the rows into a table, in which each says where it came from."""
-    baselines = ["blind", *(control.name for control in controls)]
+    baselines = ["classifier", "blind", *(control.name for control in controls)]
     columns = [*ANSWER, *(f"{name}_hits" for name in [*FORMS, *baselines])]
     columns += [*(f"over_{name}_hits_low" for name in ["similarity", *baselines])]
     for name in own_rules:

@@ -16,6 +16,7 @@ def by_head(verdicts: pd.DataFrame) -> pd.DataFrame:
     in all. `tail` is the head's main tail, and `tokens` the number of that tail's tokens. `unseen`
     says that none of its tails was a tail in training. If a decoder read the heads in a prompt,
     `known` says that the model itself continues that prompt with one of the head's tails.
+    Each rule and baseline has its own hits too, as `linear_hits` or `blind_hits`.
 
     Args:
         verdicts: The table of `diagnose`, made with `details=True`.
@@ -28,8 +29,7 @@ def by_head(verdicts: pd.DataFrame) -> pd.DataFrame:
     """
     verdicts, about = _with_details(verdicts, "guesses")
     rows = [dict(row[about]) | guess for _, row in verdicts.iterrows() for guess in row["guesses"]]
-    known = ["known"] * ("known_share" in verdicts)
-    return pd.DataFrame(rows, columns=[*about, *BY_HEAD, *known])
+    return pd.DataFrame(rows, columns=None if rows else [*about, *BY_HEAD])
 
 
 def by_layer(verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +41,7 @@ def by_layer(verdicts: pd.DataFrame) -> pd.DataFrame:
     Example:
         >>> capitals = relin.load_relations("extension")["E01"]
         >>> list(relin.by_layer(relin.diagnose(capitals, "random:8", details=True))["rule"])
-        ['similarity', 'offset', 'linear', 'nonlinear']
+        ['similarity', 'offset', 'linear', 'classifier']
     """
     verdicts, about = _with_details(verdicts, "hits_by_layer")
     rows = [

@@ -115,7 +115,7 @@ def test_the_untrained_control_is_the_architecture_with_new_weights(folder, held
     assert torch.equal(state, torch.get_rng_state())
     expected = relin.diagnose(LIKES, (fresh, held[1]), **options).iloc[0]
     row = table.iloc[0]
-    assert row["untrained_hits"] == pytest.approx(expected["nonlinear_hits"])
+    assert row["untrained_hits"] == pytest.approx(expected["linear_hits"])
     (space,) = read_spaces([held], {}, Sides(**options))
     (fresh_space,) = read_spaces([(fresh, held[1])], {}, Sides(**options))
     np.testing.assert_allclose(

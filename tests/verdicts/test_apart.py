@@ -86,8 +86,8 @@ def test_each_side_is_centred_and_scaled_by_itself():
     other = relin.diagnose(relation, moved[0], tail={"model": moved[1]})
     assert 0.2 < one["hits"][0] < 0.9
     np.testing.assert_allclose(
-        one[["hits", "nonlinear_hits", "stability"]],
-        other[["hits", "nonlinear_hits", "stability"]],
+        one[["hits", "linear_hits", "stability"]],
+        other[["hits", "linear_hits", "stability"]],
         atol=1e-6,
     )
 
@@ -96,8 +96,9 @@ def test_each_side_is_centred_and_scaled_by_itself():
 def test_the_hits_of_sides_apart_are_a_plain_ridges(is_across, monkeypatch):
     """Some heads are tails too, and some have two tails."""
     variants = (Variant(0.0 if is_across else 1.0, 1),)
-    for table in (ladder.RULES, ladder.RULES_ACROSS):
-        monkeypatch.setitem(table, "linear", variants)
+    rules = ladder.ladder(is_across) | {"linear": variants}
+    rules["classifier"] = ladder.Classifier((None, 1)), ladder.Classifier(None)
+    monkeypatch.setattr("relin.verdicts.evaluation.ladder", lambda *_: rules)
     rng, words = np.random.default_rng(0), [f"w{n:02}" for n in range(80)]
     pairs = np.array([(n, 30 + n) for n in range(40)] + [(n, 69 - n) for n in range(5)])
     as_tails = rng.normal(3, 2, (80, 9))

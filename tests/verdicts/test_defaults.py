@@ -306,7 +306,7 @@ def test_a_constant_layer_hides_nothing_and_a_control_chooses_its_layer_too(laye
     stack = {word: np.array([np.ones(24), vector]) for word, vector in vectors.items()}
     same = relin.Control(lambda data: data.vectors, name="same")
     row = relin.diagnose(relation, stack, layers=layers, controls=same).iloc[0]
-    assert (row["verdict"], row["layer"], row["same_hits"]) == ("offset", 1, row["nonlinear_hits"])
+    assert (row["verdict"], row["layer"], row["same_hits"]) == ("offset", 1, row["linear_hits"])
 
 
 def test_each_model_gets_a_row_beside_the_same_tails():

@@ -21,7 +21,7 @@ def verdicts_of(cases, vocabulary=None):
         same = one_to_one(len(relation.pairs))
         words = [word for pair in same.pairs for word in pair]
         vectors = dict(zip(words, planted_vectors.values(), strict=True)) | (vocabulary or {})
-        found.append(relin.diagnose(same, vectors, control_seeds=1)["verdict"][0])
+        found.append(relin.diagnose(same, vectors, control_seeds=1, curves=True)["verdict"][0])
     return pd.Series(found)
 
 
@@ -50,6 +50,11 @@ def on_real_heads(glove100):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_planted_form_gets_its_own_verdict(form):
     assert list(verdicts_of([planted(form)])) == [form]
+
+
+def test_a_curve_is_fitted_only_on_request():
+    row = relin.diagnose(*planted("nonlinear")).iloc[0]
+    assert row["verdict"] not in FORMS and np.isnan(row["nonlinear_hits"])
 
 
 @pytest.mark.slow
@@ -274,7 +279,7 @@ def test_the_command_gives_words_a_table_and_a_figure(tmp_path, monkeypatch, cap
     first, _, *lines = capsys.readouterr().out.splitlines()
     assert first.startswith("shift in v.txt: an offset. An offset finds the right word for ")
     assert f"for {40 * row['hits']:g} of 40 new heads" in first
-    expected = [[form, f"{row[f'{form}_hits']:.2f}"] for form in FORMS]
+    expected = [[form, f"{row[f'{form}_hits']:.2f}"] for form in [*FORMS[:3], "classifier"]]
     assert [line.split()[:2] for line in lines[:4]] == expected
     assert "  Right: offset 0 h0 → offset 0 t0; " in "\n".join(lines)
     assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")

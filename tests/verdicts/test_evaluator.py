@@ -15,7 +15,7 @@ from helpers import random_vectors
 from planted import planted
 from relin.kit import draw_ladder
 
-RULES = ["similarity_hits", "offset_hits", "linear_hits", "nonlinear_hits"]
+RULES = ["similarity_hits", "offset_hits", "linear_hits", "classifier_hits"]
 
 
 def mean_step(heads, tails, new):

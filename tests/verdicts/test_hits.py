@@ -15,6 +15,7 @@ from planted import SHAPES, planted
 from relin.measures.heldout import splits
 from relin.measures.ridge import COSINE, Variant
 from relin.verdicts import ladder
+from relin.verdicts.task import blind_guess, retrieval_task
 
 
 def stacked(layers):
@@ -41,16 +42,21 @@ def test_ranks_answers_and_the_blind_guess_equal_a_count(dim, monkeypatch):
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
     pairs = np.array([(words.index(h), words.index(t)) for h, t in relation.pairs if h != t])
     heads, blind = sorted(set(pairs[:, 0])), []
-    task = ladder.retrieval_task(relation.pairs, relation.words, relation.words)
-    found = ladder.rank_tails(task, unit[heads].astype("f4"), unit.astype("f4"))
+    task = retrieval_task(
+        relation.pairs, relation.words, relation.words, ladder.ladder(curves=True)
+    )
+    raw = unit * np.random.default_rng(1).uniform(0.5, 2, (len(words), 1))
+    found = ladder.rank_tails(task, raw[heads].astype("f4"), raw.astype("f4"))
 
     for turn in (0, 1):
         for training, held in splits(pairs, 5, turn):
             seen = pairs[training]
             x = unit[np.unique(seen[:, 0])]
             y = np.array([unit[seen[seen[:, 0] == h, 1]].mean(0) for h in np.unique(seen[:, 0])])
+            steps = [raw[seen[seen[:, 0] == h, 1]].mean(0) - raw[h] for h in np.unique(seen[:, 0])]
             rules = {
                 COSINE: unit,
+                ladder.UNSCALED_STEP: raw + np.mean(steps, axis=0),
                 Variant(1.0, stretch=2): unit + 2 * (y - x).mean(axis=0),
                 Variant(0.0, 1): ScikitRidge(1).fit(x, y).predict(unit),
                 Variant(1.0, 1): unit + ScikitRidge(1).fit(x, y - x).predict(unit),
@@ -71,7 +77,7 @@ def test_ranks_answers_and_the_blind_guess_equal_a_count(dim, monkeypatch):
                     place = turn, task.variants.index(variant), row
                     assert found.ranks[place] == 1 + [word in right for word in order].index(True)
                     assert found.answers[place] == order[0]
-    assert ladder.blind_guess(task).mean() == pytest.approx(np.mean(blind))
+    assert blind_guess(task).mean() == pytest.approx(np.mean(blind))
 
 
 def test_the_blind_guess_is_no_worse_than_chance():

@@ -20,8 +20,8 @@ def halves(form, **options):
 def test_it_fits_the_rule_that_the_verdict_names(form, tmp_path):
     relation, vectors = planted(form, size=140, noise=0.1)
     seen, new = relin.Relation("seen", relation.pairs[:100]), relation.pairs[100:]
-    ranker = relin.Ranker(seen, vectors)
-    row = relin.diagnose(seen, vectors).iloc[0]
+    ranker = relin.Ranker(seen, vectors, curves=True)
+    row = relin.diagnose(seen, vectors, curves=True).iloc[0]
     assert ranker.form == ranker.verdict == row["verdict"] == form
     ranker.save(tmp_path / "r")
     for each in [ranker, relin.Ranker.load(tmp_path / "r", vectors)]:
@@ -33,7 +33,7 @@ def test_it_fits_the_rule_that_the_verdict_names(form, tmp_path):
 def test_a_form_can_be_chosen_and_a_curve_has_no_operator():
     relation, vectors = planted("nonlinear")
     with pytest.raises(relin.RelinError, match="is a curve.*form='linear'"):
-        _ = relin.Ranker(relation, vectors).operator
+        _ = relin.Ranker(relation, vectors, form="nonlinear").operator
     assert relin.Ranker(relation, vectors, form="linear").operator.shape == (24, 48)
     offset = relin.Ranker(relation, vectors, form="offset")
     np.testing.assert_allclose(offset.operator[:, :24], np.eye(24), atol=1e-9)
