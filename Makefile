@@ -42,4 +42,5 @@ results: install
 	$(BIN)/python tools/publish_results.py $(ARGS)
 	$(BIN)/python tools/publish_lre.py
 	$(BIN)/python tools/publish_readings.py
+	$(BIN)/python tools/publish_sizes.py
 	$(BIN)/python tools/record_manual.py

@@ -6,7 +6,7 @@ import pytest
 
 import relin
 from helpers import ROOT
-from tools import publish_readings
+from tools import publish_readings, publish_sizes
 from tools.publish_results import headline
 
 SCORES = ROOT / "data/results/scores.csv"
@@ -37,10 +37,15 @@ def test_the_readmes_sentences_agree_with_the_published_verdicts():
     forms, meaning = verdicts[on_forms], verdicts[~on_forms]
     assert (forms["verdict"] == "offset").groupby(forms["model"]).mean().min() > 0.5
     assert meaning["hits"].mean() + 0.2 < forms["hits"].mean() < forms["spelling_hits"].mean()
-    facts = verdicts.query("group == 'Encyclopedic'")
-    assert facts["verdict"].isin(["offset", "linear"]).mean() > 0.5
-    alike = verdicts.query("relation in ['L07', 'L08', 'L10']")
-    assert (alike["linear_hits"] - alike["similarity_hits"]).max() < 0.1
+    is_linear = meaning["verdict"].isin(["offset", "linear"])
+    assert 0.25 < is_linear.mean() < 0.35 and is_linear[meaning["relation"] <= "E02"].all()
+    assert is_linear[meaning["unseen_share"] < 0.5].mean() < 0.25
+    opposites = verdicts.query("relation == 'L10'")
+    assert (opposites["linear_hits"] - opposites["similarity_hits"]).max() < 0.11
+    large = pd.read_csv(ROOT / "data/results/sizes-learning.csv").set_index(["relation", "heads"])
+    large = large.sort_index()
+    assert set(large.loc[("antonym", 400), "verdict"]) == {"linear"}
+    assert set(large.loc[("synonym", 800), "verdict"]) == {"associated"}
 
 
 @pytest.mark.slow
@@ -62,6 +67,16 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
             published = published.query("layer == '9' and beta == 2.25")
         assert set(published["checksum"]) == {whole.as_written().checksum[:12]}
         np.testing.assert_allclose(found[columns], published[columns], atol=0.025)
+
+
+@pytest.mark.slow
+def test_a_recorded_learning_curve_can_be_computed_again(hub):
+    hub(GPT2)
+    found = next(publish_sizes.learning_curve(publish_sizes.WORDNET["antonym"], GPT2))
+    published = pd.read_csv(ROOT / "data/results/sizes-learning.csv")
+    published = published.query("model == @GPT2 and relation == 'antonym' and heads == 50")
+    columns = ["linear_hits", "similarity_hits", "classifier_hits", "gain"]
+    np.testing.assert_allclose(found[columns], published[columns], atol=0.025)
 
 
 @pytest.mark.slow

@@ -23,7 +23,8 @@ READINGS = {
 }
 DECOYS_PROMPT = "The city of {} is the capital of"  #: They have none of their own.
 KEPT = ["model", "reading", "relation", "title", "group", "verdict", "layer", "hits", "hits_low"]
-KEPT += ["hits_high", "linear_hits", "blind_hits", "tokens_hits", "heads_asked", "accuracy"]
+KEPT += ["hits_high", "linear_hits", "classifier_hits", "blind_hits", "tokens_hits"]
+KEPT += ["heads_asked", "accuracy"]
 KEPT += ["options", "revision", "source", "checksum"]
 
 

@@ -24,14 +24,15 @@ DECODERS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
 
 def headline(scores: pd.DataFrame, verdicts: pd.DataFrame) -> str:
-    """Markdown: the groups' mean hits, and their error in RoBERTa, each beside its controls."""
+    """Markdown: each group's mean hits of the linear rule, and its error, beside their controls."""
     errors = scores[(scores["measure"] == "error") & (scores["model"] == "roberta")]
     rows = {}
     for model in [model for model in BOOK_NAMES if model in set(verdicts["model"])]:
-        rows[f"Hits, {BOOK_NAMES[model]}"] = verdicts[verdicts["model"] == model], "hits"
+        rows[f"Hits, {BOOK_NAMES[model]}"] = verdicts[verdicts["model"] == model], "linear_hits"
     roberta = verdicts[verdicts["model"] == "roberta"]
     rows |= {
         "Hits, *the nearest word in RoBERTa*": (roberta, "similarity_hits"),
+        "Hits, *a classifier in RoBERTa*": (roberta, "classifier_hits"),
         "Hits, *always the commonest tail*": (roberta, "blind_hits"),
         "Hits, *spelling alone*": (roberta, "spelling_hits"),
         "Paper's error, RoBERTa": (errors, "value"),
