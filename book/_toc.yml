@@ -7,6 +7,7 @@ parts:
       - {file: generated/explorer, title: Look up a relation}
       - {file: generated/heldout, title: How far spelling goes}
       - {file: generated/trust, title: Can the verdict be trusted}
+      - {file: generated/causes, title: "The model, the data or the rule?"}
       - {file: generated/lre, title: Does the model use the map}
       - {file: generated/readings, title: Where the model puts the answer}
       - {file: glossary, title: Glossary}

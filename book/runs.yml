@@ -22,6 +22,8 @@ lre:
   parameters: {source: extended-bats}
 readings:
   seconds: 50
+causes:
+  seconds: 50
 heldout:
   seconds: 130
 controls:
@@ -98,5 +100,5 @@ speed:
 provenance:
   seconds: 8
   intro: >-
-    The timings, the checks of the extension, and the sections on all 40 relations in two decoders are
+    The timings, the checks of the extension, the runs with hundreds of heads, and the sections on all 40 relations in two decoders are
     recorded runs, which a build does not repeat.

@@ -212,7 +212,7 @@ def test_the_extensions_chapter_is_not_misled_by_a_folder_of_that_name(tmp_path,
 
 @pytest.mark.parametrize(
     ("forms", "outcome"),
-    [(["offset", "similarity"], "holds"), (["nonlinear", "linear"], "fails")],
+    [(["offset", "similarity"], "holds"), (["similarity", "linear"], "fails")],
 )
 def test_the_map_has_each_relations_verdict(forms, outcome):
     """The first stands for the word forms, and the second for meaning."""
