@@ -97,7 +97,9 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
     require(verdicts, ["verdict", "hits", "stability", "over_spelling_hits_low"])
     if len(twice := verdicts[verdicts.duplicated(["name", "series"])]):
         name, series = twice.iloc[0][["name", "series"]]
-        raise RelinError(f"Expected one verdict for {name!r} in {series!r}: choose one seed.")
+        raise RelinError(
+            f"Expected one verdict for {name!r} in {series!r}: choose one seed and test."
+        )
 
     def grid(values: pd.Series) -> pd.DataFrame:
         table = verdicts.assign(value=values).pivot(index="name", columns="series", values="value")

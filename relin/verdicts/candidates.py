@@ -80,10 +80,11 @@ def new_pairs(test: Relation, training: Relation, space: Space) -> list[tuple[st
     """Those of a test's pairs whose head is no training head, in any spelling."""
     embedder = most_telling(space.heads)
     spellings = {head.casefold() for head in training.heads}
-    identities = set(identities_of(embedder, training.heads))
-    own = zip(test.heads, identities_of(embedder, test.heads), strict=True)
-    new = {head for head, its in own if head.casefold() not in spellings and its not in identities}
-    return [pair for pair in test.pairs if pair[0] in new]
+    identities = set(identities_of(embedder, known_to(embedder, training.heads)))
+    known = known_to(embedder, test.heads)
+    own = zip(known, identities_of(embedder, known), strict=True)
+    twins = {head for head, its in own if its in identities}
+    return [(h, t) for h, t in test.pairs if h not in twins and h.casefold() not in spellings]
 
 
 def _self_pairs(pairs: Sequence[tuple[str, str]]) -> int:

@@ -36,7 +36,7 @@ def compare_hits(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
             raise RelinError("Expected two tables of verdicts: diagnose(..., details=True).")
         if table["relation"].duplicated().any():
             raise RelinError(
-                "Expected one row for each relation in a table: choose one model and prompt."
+                "Expected one row for each relation in a table: choose one model, prompt and test."
             )
     others = {row["relation"]: row for _, row in second.iterrows()}
     rows = [

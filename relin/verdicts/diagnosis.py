@@ -25,7 +25,7 @@ from relin.relations import Relation, RelationSet, Source, load_relations
 from relin.relations.relation import MAX_HEADS, prompt_of
 from relin.relations.sources import AS_WRITTEN
 from relin.scoring.checks import dominance
-from relin.scoring.controls import Controls, controls_of
+from relin.scoring.controls import CONTROLS, Controls, controls_of
 from relin.storage import recall, remember
 from relin.verdicts import table
 from relin.verdicts.candidates import has_sentences, vocabulary_of
@@ -152,7 +152,9 @@ def diagnose(
         OneSeed.of(given).seed,
         curves=asked.curves,
         by_layer=details and by_layer,
-        predictors=_checked_rules(rules, [*table.TAKEN, *(each.name for each in baselines)]),
+        predictors=_checked_rules(
+            rules, [*table.TAKEN, *CONTROLS, *(each.name for each in baselines)]
+        ),
     )
     source = _loaded(relations, asked.as_written)
     tests = None if test is None else _loaded(test, asked.as_written)

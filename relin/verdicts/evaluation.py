@@ -80,6 +80,11 @@ def pose(
         )
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
+    if unfitted := len(task.heads) - len(task.asked) - len(task.trained) if task.has_test else 0:
+        notes.append(
+            f"{unfitted:,} training heads are not fitted, since their tails are test heads"
+        )
+        row["note"] = "; ".join(notes)
     answers = {tail for head, tail in asked.pairs if test_heads is None or head in test_heads}
     words = None if has_sentences(list(answers)) else vocabulary
     candidates = find_candidates(task, embedder, words, settings.candidates, is_all_late(space))

@@ -32,7 +32,7 @@ from relin.relations.relation import prompt_of
 from relin.scoring.controls import controls_of
 from relin.scoring.fitting import require_one
 from relin.storage import read_arrays
-from relin.verdicts.candidates import asked_pairs, vocabulary_of
+from relin.verdicts.candidates import asked_pairs, find_candidates, new_pairs, vocabulary_of
 from relin.verdicts.diagnosis import Diagnosis
 from relin.verdicts.evaluation import VerdictSettings, judge, pose
 from relin.verdicts.ladder import UNSCALED_STEP, choose_by_fold, ladder, rank_tails
@@ -317,19 +317,21 @@ class Ranker:
         """
         require_one(relation)
         relation = relation.as_written() if self._as_written else relation
-        own = self.relation.heads if self._two_spaces else self.relation.words
-        seen = {word.casefold() for word in own}
-        if not (unseen := tuple(pair for pair in relation.pairs if pair[0].casefold() not in seen)):
-            raise RelinError(f"Every head of {relation.name!r} is a word that the ranker has seen.")
         is_apart = self._heads is not self._tails
         readers = [self._heads.embedder] if is_apart else []
         space = Space.of([self._tails.embedder], readers, two_spaces=self._two_spaces)
-        settings = VerdictSettings(Search(False, Workers()), [], list(self._tails.own))
+        own = self.relation.heads if self._two_spaces else self.relation.words
+        seen = Relation("seen", zip(own, own, strict=True))
+        if not (unseen := tuple(new_pairs(relation, seen, space))):
+            raise RelinError(f"Every head of {relation.name!r} is a word that the ranker has seen.")
+        settings = VerdictSettings(Search(False, Workers()), [])
         row, question = pose(replace(relation, pairs=unseen), space, vocabulary_of(space), settings)
         if not question:
             raise RelinError(f"Cannot score {relation.name!r} in {self.label}: {row['note']}.")
         task, candidates = question
         words = candidates.many if late_layers(space) else candidates.few
+        rivals = find_candidates(task, space.tails[0], None, list(self._tails.own)).few
+        words = list(dict.fromkeys([*words, *rivals]))
         task, heads = replace(task, rules=ladder()), self._heads.centred(task.heads)
         *sides, tails = same_width(heads, self._predict(heads), self._tails.centred(words))
         plain, guessed = ([rank_tails(task, own.astype("f4"), tails.astype("f4"))] for own in sides)

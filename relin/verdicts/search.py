@@ -104,6 +104,7 @@ class Search:
         """
         if control not in (*BY_WORD, CONTROLS["untrained"]) and len(questions) > 1:
             return [self.in_control([each], space, control, draw)[0] for each in questions]
+        word, head = questions[0].task.words[0], questions[0].task.heads[0]
         # Spelling has one way to read a word, and so has an offset even between two spaces.
         two_spaces = space.two_spaces and control.reads != "words"
         rules = ladder(two_spaces, curves="nonlinear" in questions[0].task.rules)
@@ -121,9 +122,9 @@ class Search:
         if control.reads not in ("vectors", "untrained"):
             sides = [[most_telling(side)] for side in sides]
         seed = FIRST_DRAW + draw
-        tails = [_ControlVectors(control, each, seed, questions[0].task) for each in sides[0]]
+        tails = [_ControlVectors(control, each, seed, word, questions[0].task) for each in sides[0]]
         seed += OTHER_SPACE * space.two_spaces
-        heads = [_ControlVectors(control, each, seed, None) for each in sides[1] if space.is_apart]
+        heads = [_ControlVectors(control, e, seed, head, None) for e in sides[1] if space.is_apart]
         heads = [] if control.reads == "words" else heads
         many = 0 in late_layers(space)
         found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
@@ -257,7 +258,7 @@ def _search(
     is_apart: bool,
     standardise: bool,
 ) -> Ranks:
-    of_heads, of_tails = scalings(heads, centre, is_apart, standardise)
+    of_heads, of_tails = scalings(heads[task.trained], centre, is_apart, standardise)
     sides = [_centred(heads, of_heads), _centred(candidates, of_tails)]
     return rank_tails(task, *(same_width(*sides) if is_apart else sides))
 
@@ -293,13 +294,14 @@ class _ControlVectors:
     control: Control
     model: Embedder
     seed: int
+    probe: str  #: a word that the model knows, to find its width by
     task: RetrievalTask | None  #: whose pairs it is shown. With none, each word is its own pair.
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         if self.control.reads in ("vectors", "untrained"):
             vectors = vectors_of(self.model, texts).copy()
         else:
-            vectors = np.zeros((len(texts), vectors_of(self.model, texts[:1]).shape[1]))
+            vectors = np.zeros((len(texts), vectors_of(self.model, [self.probe]).shape[1]))
         rows = {text: n for n, text in enumerate(texts)}
         pairs = np.c_[: len(texts), : len(texts)]
         if self.task:  # Between two spaces, this side has no heads.

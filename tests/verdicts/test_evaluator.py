@@ -67,7 +67,7 @@ def test_a_tests_heads_are_in_no_training_and_choose_no_layer():
         return new_heads
 
     row = relin.diagnose(mirrored, stack, test=new, rules={"spy": spy}).iloc[0]
-    assert row["verdict"] == "undetected" or row["layer"] == 1
+    assert row["layer"] == 1 and "3 training heads are not fitted" in row["note"]
     assert row["offset_hits"] < 0.1 and max(sizes) == (20, 60)
     assert relin.diagnose(new, stack)[["layer", "hits"]].values.tolist() == [[0, 1]]
 
@@ -82,6 +82,48 @@ def test_a_head_that_is_in_training_is_not_asked():
     assert row["heads_asked"] == 20 and "left out 10 of the test's heads" in row["note"]
     few = relin.diagnose(training, vectors, test=relin.Relation("c", relation.pairs[:45])).iloc[0]
     assert few["verdict"] == "too few" and "5 new heads" in few["note"]
+
+
+class Strict:
+    """It has no vector at all for a word that it does not know. A word's tokens are its halves."""
+
+    def __init__(self, vectors):
+        self.vectors, self.knows = vectors, vectors.__contains__
+
+    def embed(self, texts):
+        return np.array([self.vectors[text] for text in texts])
+
+    def tokens(self, texts):
+        return [[text[: len(text) // 2], text[len(text) // 2 :]] for text in texts]
+
+
+def test_a_model_is_asked_only_for_words_that_it_knows():
+    relation = relin.Relation("r", [(f"word{n}", f"anword{n}") for n in range(40)])
+    model, (new, training) = Strict(random_vectors(relation, 8)), relation.split(20)
+    training, new = (replace(r, pairs=(*r.pairs, (r.heads[0] * 2, "x"))) for r in (training, new))
+    row = relin.diagnose(training, model, test=new).iloc[0]
+    assert row["heads_asked"] == 20 and "left out 2 of its 42 pairs" in row["note"]
+
+
+def test_a_tests_heads_do_not_move_the_centre_of_heads_that_are_read_apart():
+    relation, vectors = planted("similarity", size=120)
+    (new, training), found = relation.split(90), []
+    for shift in (0, 5):
+        stack = {w: [v + shift * (w in new.heads[30:]), v] for w, v in vectors.items()}
+        sides = {"head": {"layer": 0}, "tail": {"layer": 1}}
+        table = relin.diagnose(training, stack, test=new, details=True, **sides)
+        found.append(list(relin.by_head(table)["similarity_hits"][:30]))
+    assert found[0] == found[1] and np.mean(found[0]) > 0.8
+
+
+def test_a_rankers_score_asks_no_twin_and_its_own_words_make_no_test_hard():
+    relation, vectors = planted("offset", size=530)
+    new, training = relation.split(20)
+    model = Strict(vectors | {f"{head}é": vectors[head] for head in training.heads})
+    ranker = relin.Ranker(training, model)
+    twins = [(f"{head}é", tail) for head, tail in training.pairs[:15]]
+    row = ranker.score(replace(new, pairs=(*new.pairs, *twins))).iloc[0]
+    assert (row["heads"], row["candidates"], row["easy"]) == (20, 1060, True)
 
 
 def test_a_relation_that_is_its_own_test_is_cross_validated():
@@ -132,7 +174,7 @@ def test_own_rules_get_hits_intervals_and_leads_and_change_no_verdict():
     [
         ([mean_step], "Expected rules as"),
         ({"linear": mean_step}, "cannot be named 'linear'"),
-        ({"tokens": mean_step}, "cannot be named 'tokens'"),
+        ({"untrained": mean_step}, "cannot be named 'untrained'"),
         ({"mine": lambda heads, tails, new: 1 / 0}, "'mine' raised ZeroDivisionError"),
         ({"mine": lambda heads, tails, new: tails}, "'mine'.*a tail for each new head"),
     ],
