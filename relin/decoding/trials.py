@@ -453,11 +453,12 @@ def rows_of(
             f"for {len(pairs)} of {known} known heads a wrong word shares the answer's first "
             f"token, as {pairs[0]} do"
         )
+    on_unknown = experiment.left_out
     about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
     for layer in layers:
         for measure, controls in COMPARED.items():
             outcomes, note = _outcomes(trial, measure, layer, experiment)
-            note = "; ".join(filter(None, [note, shared if outcomes else "", experiment.left_out]))
+            note = "; ".join(filter(None, [note, shared if outcomes else "", on_unknown]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
                 yield about | row | share(outcomes.get(control, []))

@@ -80,7 +80,8 @@ def pose(
         )
     except Undefined as reason:
         return row | {"verdict": "too few", "note": "; ".join([str(reason), *notes])}, None
-    if unfitted := len(task.heads) - len(task.asked) - len(task.trained) if task.has_test else 0:
+    unfitted = len(task.heads) - len(task.asked) - len(task.trained)
+    if task.has_test and unfitted:
         notes.append(
             f"{unfitted:,} training heads are not fitted, since their tails are test heads"
         )

@@ -198,7 +198,7 @@ class Ranker:
     def _affine(self, variant: Any) -> tuple[np.ndarray, np.ndarray]:
         """The bias and the matrix of a variant, fitted on all the pairs."""
         if variant == UNSCALED_STEP:
-            pairs, heads, tails = self._arrays(self.relation)
+            pairs, heads, tails = self._arrays()
             mean_tails = Ridge(pairs, len(tails)).mean_tails(tails)
             self.head_length = float(np.linalg.norm(mean_tails, axis=1).mean())
             step = mean_tails.mean(axis=0) - heads[np.unique(pairs[:, 0])].mean(axis=0)
@@ -245,7 +245,7 @@ class Ranker:
         words, self.label, self.verdict = self.relation.words, label_of(embedder), "too few"
         scaling = Scaling.of(vectors_of(embedder, words), standardise)
         self._heads = self._tails = Side.of(embedder, words, scaling)
-        variant = best_linear(self._tails.prepared(words), self._arrays(self.relation)[0], seed)
+        variant = best_linear(self._tails.prepared(words), self._arrays()[0], seed)
         self.form = {COSINE: "similarity", OFFSET: "offset"}.get(variant, "linear")
         return variant
 
@@ -452,8 +452,9 @@ class Ranker:
         centred = self._heads.scaling.apply(np.atleast_2d(vectors))
         return range(len(centred)), centred, vectors.ndim == 1
 
-    def _arrays(self, relation: Relation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A relation's pairs, as rows of its centred words: those as heads, and those as tails."""
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Its pairs, as rows of its centred words: those as heads, and those as tails."""
+        relation = self.relation
         row = {word: n for n, word in enumerate(relation.words)}
         sides = []
         for side, words in [(self._heads, relation.heads), (self._tails, relation.tails)]:
@@ -473,7 +474,7 @@ class Ranker:
 
     def _fitted(self, variant: Variant, new: np.ndarray) -> np.ndarray:
         """The tails that a variant expects, once it is fitted on all the relation's pairs."""
-        pairs, heads, tails = self._arrays(self.relation)
+        pairs, heads, tails = self._arrays()
         heads, tails, new = same_width(unit(heads), unit(tails), new)
         return Ridge(pairs, len(tails)).predict(tails, new, [variant], heads)[
             0, :, : len(self.centre)

@@ -60,12 +60,14 @@ class Search:
         """
         positions, late = range(len(space.layers)), late_layers(space)
         found = self._in_layers(questions, space, positions, many=len(late) == len(positions))
-        while wanted := [
-            (n, position)
-            for n, (task, candidates) in enumerate(questions)
-            for position in late and _chosen_layers(task, found[n]).intersection(late)
-            if found[n][position].candidates != candidates.many
-        ]:
+        while late and (
+            wanted := [
+                (n, position)
+                for n, (task, candidates) in enumerate(questions)
+                for position in _chosen_layers(task, found[n]).intersection(late)
+                if found[n][position].candidates != candidates.many
+            ]
+        ):
             found = self.widened(questions, space, found, wanted)
         return found
 
@@ -124,8 +126,8 @@ class Search:
         seed = FIRST_DRAW + draw
         tails = [_ControlVectors(control, each, seed, word, questions[0].task) for each in sides[0]]
         seed += OTHER_SPACE * space.two_spaces
-        heads = [_ControlVectors(control, e, seed, head, None) for e in sides[1] if space.is_apart]
-        heads = [] if control.reads == "words" else heads
+        is_apart = space.is_apart and control.reads != "words"
+        heads = [_ControlVectors(control, e, seed, head, None) for e in sides[1] if is_apart]
         many = 0 in late_layers(space)
         found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
         return [_best(q.task, own) for q, own in zip(questions, found, strict=True)]

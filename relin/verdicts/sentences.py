@@ -44,10 +44,8 @@ def describe(verdicts: pd.DataFrame) -> pd.Series:
 
 def to_text(verdicts: pd.DataFrame) -> str:
     """The verdicts, with their details, for a terminal. Each stands above its evidence."""
-    blocks, has_twin = (
-        [],
-        verdicts.duplicated(verdicts.filter(["relation", "test", "model"]).columns, keep=False),
-    )
+    blocks = []
+    has_twin = verdicts.filter(["relation", "test", "model"]).duplicated(keep=False)
     for text, (index, row) in zip(describe(verdicts), verdicts.iterrows(), strict=True):
         reading = [f"  Read with {row['options']}"] if has_twin[index] else []
         evidence = [] if row["verdict"] == "too few" else _evidence(row)
