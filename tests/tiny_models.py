@@ -12,6 +12,7 @@ SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 SIZES |= {"intermediate_size": 32}
 #: For the tokenizer of `helpers.tiny_model`.
 BYTES = {"vocab_size": 259, "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+SPLIT = {"type": "Split", "pattern": {"Regex": " ?\\w+"}, "behavior": "Isolated", "invert": False}
 
 
 def states_of(model, ids, **inputs):
@@ -52,7 +53,8 @@ def mistral(folder, tiny, merges=(("a", "B"),)):
     core = json.loads((folder / "tokenizer.json").read_text())
     vocabulary = core["model"]["vocab"] | {"aB": 259} | {f"w{n}": n for n in range(260, 100_100)}
     model = core["model"] | {"vocab": vocabulary, "merges": list(merges)}
-    edit_json(folder / "tokenizer.json", model=model, post_processor=None)
+    steps = {"type": "Sequence", "pretokenizers": [SPLIT, core["pre_tokenizer"]]}  # as Mistral's
+    edit_json(folder / "tokenizer.json", model=model, post_processor=None, pre_tokenizer=steps)
     edit_json(folder / "tokenizer_config.json", pad_token="<pad>")
     return folder
 

@@ -14,8 +14,8 @@ SIGLIP = ("siglip", "siglip2", "siglip_text_model", "siglip2_text_model")
 WITH_OWN_EMBEDDING = (*CLIP, *SIGLIP, "dpr")
 #: Their layers merge neighbouring tokens, and fail on a text as short as a word.
 MERGING = ("funnel", "canine")
-#: Their hidden states start after the first block, and have the last with and without the norm.
-WITHOUT_INPUT_STATE = ("mamba", "falcon_mamba", "rwkv")
+#: Their hidden states may start after the first block, and have the last with and without the norm.
+RECURRENT = ("mamba", "mamba2", "falcon_mamba", "rwkv")
 #: transformers mends the rule by which their large tokenizers split a text, if it is asked to.
 MISTRALS = ("mistral", "mistral3", "ministral", "pixtral", "voxtral")
 #: Their code was moved into transformers, and the makers' checkpoints still ship it. Each has its
@@ -199,7 +199,7 @@ def max_tokens(model: Any, tokenizer: Any) -> int:
 def window(config: Any) -> float:
     """The most tokens that a text with a shared prefix may have."""
     config = config.get_text_config()
-    if "longrope" in str(getattr(config, "rope_parameters", "")):
+    if "longrope" in str(getattr(config, "rope_scaling", "")):
         return 0  # it scales all positions by the length of the whole text
     return min((getattr(config, key, None) or math.inf) for key in WINDOWS)
 
@@ -217,8 +217,9 @@ def unfused_attention(model: Any) -> str:
 def hidden_states(output: Any, model: Any, ids: Any) -> list[Any]:
     """The states that enter each block, and then the last block's after the final norm."""
     states = list(output.hidden_states or [])[:-1]
-    if states and model.config.model_type in WITHOUT_INPUT_STATE:
-        states = [model.get_input_embeddings()(ids), *states[:-1]]
+    if states and model.config.model_type in RECURRENT:
+        entering = model.get_input_embeddings()(ids)
+        states = states if entering.equal(states[0]) else [entering, *states[:-1]]
     return [*states, output.last_hidden_state]
 
 

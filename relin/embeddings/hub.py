@@ -1,7 +1,7 @@
 """Where a model's files are: in a folder, or in one commit on the Hugging Face hub.
 
-huggingface_hub resolves a revision, keeps the commit's list of files, and falls back to what it has
-downloaded. This module tells an outage from a wrong name, and does not wait for a hub that is down.
+huggingface_hub resolves a revision, and falls back to what it has downloaded. This module
+tells an outage from a wrong name, and does not wait for a hub that is down.
 """
 
 import json
@@ -112,9 +112,8 @@ class Repository:
     def __init__(self, name: str, revision: str | None) -> None:
         self.location = name
         with _explained(name, revision):
-            self.path = _snapshot(name, revision)
+            self.path, self._files = _snapshot(name, revision)
         self.revision = self.path.name
-        self._files = _listed_files(name, self.revision)
         if not any(map(self.has, ENTRY_FILES)):
             raise _unknown(name, revision)
 
@@ -149,34 +148,42 @@ class Repository:
         return is_listed and not _has_weights(self.path)
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
-    """Return the commit's folder in the hub's cache, with all its `SETTINGS` in it."""
-    from huggingface_hub import errors, snapshot_download
+def _snapshot(name: str, revision: str | None) -> tuple[Path, list[str] | None]:
+    """Return the commit's folder in the hub's cache, with all its `SETTINGS` in it.
+
+    The names of all the commit's files come with it, unless the hub was never asked for them.
+    """
+    from huggingface_hub import errors, list_repo_files, snapshot_download
 
     def download(offline: bool) -> Path:
         options: dict[str, Any] = {"allow_patterns": SETTINGS, "local_files_only": offline}
         return Path(snapshot_download(name, revision=revision, **options))
 
-    downloaded = None
+    here, files = None, None
     with suppress(errors.LocalEntryNotFoundError):
         if _has_weights(folder := download(offline=True)):
-            downloaded = folder
-    is_commit = re.fullmatch(r"[0-9a-f]{40}", revision or "")
-    if downloaded and is_commit and _listed_files(name, downloaded.name):
-        return downloaded  # a commit cannot change, so the hub is not asked
-    if not (outage := _outage(name)):
-        return download(offline=False)
-    if downloaded:
-        return downloaded
-    raise unavailable(name, f"{outage}, and the whole model is not here")
+            here, files = folder, _listed_files(folder)
+    if here and files and re.fullmatch(r"[0-9a-f]{40}", revision or ""):
+        return here, files  # a commit cannot change, so the hub is not asked
+    if outage := _outage(name):
+        if not here:
+            raise unavailable(name, f"{outage}, and the whole model is not here")
+        return here, files
+    if not (files := _listed_files(folder := download(offline=False))):
+        files = list_repo_files(name, revision=folder.name)
+        with suppress(OSError):  # a shared cache may be read-only
+            _listing(folder).write_text(json.dumps(files))
+    return folder, files
 
 
-def _listed_files(name: str, commit: str) -> set[str] | None:
-    """Return the names of a commit's files, if the hub's cache has their list."""
-    from huggingface_hub import errors, get_cached_repo_tree
+def _listing(snapshot: Path) -> Path:
+    """Where a commit's list of files is kept: in the hub's cache, to be copied with the model."""
+    return snapshot.parents[1] / f".relin-{snapshot.name}.json"
 
-    with suppress(errors.CachedRepoTreeNotFoundError):
-        return {file.path for file in get_cached_repo_tree(name, revision=commit)}
+
+def _listed_files(snapshot: Path) -> list[str] | None:
+    with suppress(OSError, ValueError):
+        return json.loads(_listing(snapshot).read_bytes())
     return None
 
 
@@ -191,9 +198,11 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
     """Download small files with no progress bar, and tell an outage from a wrong name."""
     from huggingface_hub import errors, utils
 
+    had_bars = not utils.are_progress_bars_disabled()
     try:
-        with utils.disable_progress_bars():
-            yield
+        if had_bars:
+            utils.disable_progress_bars()
+        yield
     except errors.RevisionNotFoundError:
         raise RelinError(f"The model {name!r} has no revision {revision!r}.") from None
     except Exception as error:
@@ -202,6 +211,9 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
         if isinstance(error, errors.HFValidationError) or _status(error):
             raise _unknown(name, revision) from None
         raise
+    finally:
+        if had_bars:
+            utils.enable_progress_bars()
 
 
 def is_outage(error: BaseException) -> bool:
@@ -213,7 +225,8 @@ def is_outage(error: BaseException) -> bool:
         return busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR
     # The HTTP client's package differs between versions of huggingface_hub.
     return any(
-        isinstance(cause, LocalEntryNotFoundError) or type(cause).__module__.startswith("httpx")
+        isinstance(cause, LocalEntryNotFoundError)
+        or type(cause).__module__.startswith(("httpx", "requests"))
         for cause in _causes(error)
     )
 

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -131,7 +131,23 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(origin.location, **where)
         require_vocabulary(tokenizer)
         mend_tokenizer(tokenizer, checkpoint, origin, where)
+        _require_pieces(tokenizer, checkpoint, origin)
     return tokenizer
+
+
+def _require_pieces(tokenizer: Any, checkpoint: Checkpoint, origin: Origin) -> None:
+    """Refuse a bare SentencePiece file that lost its opening space, as in transformers 5.20."""
+    if origin.has("tokenizer.json") or not (file := origin.path / "tokenizer.model").is_file():
+        return
+    from sentencepiece import SentencePieceProcessor
+
+    with suppress(RuntimeError, OSError):  # a file of that name may be tiktoken's
+        expected = SentencePieceProcessor(model_file=str(file)).encode("cat", out_type=str)
+        if "".join(tokenizer.tokenize("cat")) == "cat" != "".join(expected):
+            raise RelinError(
+                f"This version of transformers misreads the tokenizer of {checkpoint.name}. Give "
+                "the model a tokenizer.json, or run: pip install 'transformers>=5.24'"
+            )
 
 
 def mend_tokenizer(
@@ -152,8 +168,8 @@ def mend_tokenizer(
 
 def _is_called_wrong(tokenizer: Any) -> bool:
     """Whether it has the mark that transformers leaves on one that needs its fix."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    return getattr(backend, "fix_mistral_regex", None) is False
+    holders = [tokenizer, getattr(tokenizer, "backend_tokenizer", None)]
+    return any(getattr(each, "fix_mistral_regex", None) is False for each in holders)
 
 
 @contextmanager

@@ -69,7 +69,9 @@ def test_clip_gives_its_text_features_or_its_token_states(tmp_path, tiny):
 
     @torch.no_grad()
     def features(text):
-        return model.get_text_features(torch.tensor([encode(text)])).pooler_output[0].numpy()
+        return model.text_projection(model.text_model(torch.tensor([encode(text)])).pooler_output)[
+            0
+        ].numpy()
 
     assert_embeds(tmp_path, TEXTS, [features(text) for text in TEXTS])
     assert_embeds(tmp_path, ["cat"], [features("a cat.")], pooling="own", template="a {}.")
@@ -102,7 +104,7 @@ def test_siglip_reads_texts_padded_as_in_training(tmp_path, inputs):
     padded = tokenizer(WORDS, padding="max_length", return_tensors="pt")
     assert list(padded) == inputs
     with torch.no_grad():
-        assert_embeds(tmp_path, WORDS, model.get_text_features(**padded).pooler_output.numpy())
+        assert_embeds(tmp_path, WORDS, model.text_model(**padded).pooler_output.numpy())
         first = model.text_model(**padded).last_hidden_state[:, 0].numpy()
     assert_embeds(tmp_path, WORDS, first, pooling="first")
 
@@ -133,5 +135,5 @@ def test_a_model_that_reads_no_text_is_refused(tmp_path, tiny):
 
 def test_a_model_without_tokenizer_files_is_refused(tmp_path):
     saved(tmp_path, transformers.BertModel, transformers.BertConfig(**SIZES, **BYTES))
-    with pytest.raises(relin.RelinError, match="no tokenizer files"):
+    with pytest.raises(relin.RelinError, match="Cannot load the model"):
         relin.load_embedder(tmp_path).embed(["cat"])

@@ -10,7 +10,7 @@ import numpy as np
 import peft
 import pytest
 import transformers
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, file_download, hf_api, hf_hub_download
 from tiny_models import edit_json, mistral
 
 import relin
@@ -68,7 +68,11 @@ def server(tiny, tmp_path, cache, monkeypatch):
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        monkeypatch.setattr(hf_api.api, "endpoint", server.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        cache = constants.HF_HUB_CACHE
+        monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", cache, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # it keeps one
         monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries

@@ -69,7 +69,7 @@ def test_a_changed_weight_gives_new_numbers(held):
 
 def test_hooks_take_effect_and_stay(held):
     model, _ = held
-    model.transformer.h[0].register_forward_hook(lambda _, __, output: output.flip(-1))
+    model.transformer.h[0].mlp.register_forward_hook(lambda _, __, output: 9 * output.flip(-1))
     before = state_of(model)
     found = relin.load_embedder(held, layer=2, template="the big {}").embed(["h1", "h2"])
     assert state_of(model) == before

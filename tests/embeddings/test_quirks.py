@@ -58,7 +58,7 @@ def test_a_layer_of_a_recurrent_model_is_what_enters_that_block(tmp_path, tiny, 
 
 
 def test_longrope_scales_by_the_length_of_the_whole_text(tmp_path, tiny):
-    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
+    rope = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
     lengths = {"max_position_embeddings": 64, "original_max_position_embeddings": 10}
     model = decoder(tmp_path, tiny, "phi3", **TEXT, **lengths, rope_scaling=rope)
     ids = [0, *[70] * 8, *CAT[1:], 70, 70]
@@ -75,7 +75,7 @@ def test_the_start_token_is_that_of_the_text_model(tmp_path, tiny):
     vision = {"depth": 1, "embed_dim": 16, "hidden_size": 16, "num_heads": 2}
     auto = transformers.AutoModelForImageTextToText
     model = decoder(tmp_path, tiny, "qwen2_vl", auto, text_config=text, vision_config=vision)
-    edit_json(tmp_path / "tokenizer_config.json", bos_token=None, extra_special_tokens=["<s>"])
+    edit_json(tmp_path / "tokenizer_config.json", bos_token=None, additional_special_tokens=["<s>"])
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     assert architectures.start_token(tokenizer, model.config, tokenizer.added_tokens_decoder) == 0
     expected = states_of(model.model, CAT)[-1][1:].mean(0)
