@@ -49,13 +49,10 @@ def read(
 
 
 def by_layer(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """A row for each layer, with the linear rule's hits."""
-    rows = [
-        (row.model, row.reading, row.relation, layer, hits)
-        for row in verdicts.dropna(subset="hits").itertuples()
-        for layer, hits in row.hits_by_layer["linear"].items()
-    ]
-    return pd.DataFrame(rows, columns=["model", "reading", "relation", "layer", "hits"])
+    """A row for each reading and layer, with the linear rule's hits."""
+    readings = verdicts.groupby(["model", "reading"], sort=False)
+    rows = pd.concat(relin.by_layer(own).assign(reading=name) for (_, name), own in readings)
+    return rows.query("rule == 'linear'")[["model", "reading", "relation", "layer", "hits"]]
 
 
 def main() -> None:

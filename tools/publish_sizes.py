@@ -1,7 +1,7 @@
 """Write the files sizes*.csv of data/results: python tools/publish_sizes.py [PART ...]
 
 They hold what happens with hundreds of heads: learning curves, decoys of 1,000 heads, and planted
-curves. It takes about 20 minutes on two cores.
+curves. It takes about 40 minutes on two cores.
 """
 
 import random
@@ -20,7 +20,9 @@ from relin.storage import DATA
 
 #: Each with the layers that its decoys may choose among: the first, and a quarter and half way up.
 MODELS = {"roberta": [0, 3, 6], "modernbert": [0, 5, 11], "openai-community/gpt2": [0, 3, 6]}
-SIZES, TEST_HEADS, DECOY_HEADS = (50, 100, 200, 400, 800), 300, 1000
+SIZES, DECOY_HEADS = (50, 100, 200, 400, 800), 1000
+#: A test has the heads that training can spare, within these. A small one would hide a rise of 0.05.
+TEST_HEADS, SPARED = (300, 1000), 900
 WAVES = {"gentle curve": 0.5, "steep curve": 1}  #: their frequencies
 WORDNET = relin.load_relations("wordnet")
 NOUNS, VERBS = (list(WORDNET[f"{kind}-hypernym"].heads) for kind in ("noun", "verb"))
@@ -72,8 +74,10 @@ def decoys() -> Iterator[pd.DataFrame]:
 
 def learning_curve(relation: relin.Relation, model: str) -> Iterator[pd.DataFrame]:
     """The hits on one test. `rising` is what a verdict on the training heads alone says."""
-    test, rest = relation.split(TEST_HEADS)
-    order = random.Random(0).sample(rest.heads, len(rest.heads))
+    test, rest = relation.split(int(np.clip(len(relation.heads) - SPARED, *TEST_HEADS)), seed=1)
+    asked = set(test.heads)  # which a verdict does not fit as tails either
+    rest = replace(rest, pairs=tuple(pair for pair in rest.pairs if pair[1] not in asked))
+    order = random.Random(1).sample(rest.heads, len(rest.heads))
     sizes = [size for size in SIZES if size <= len(order)]
     for size in sizes:
         heads = set(order[:size])

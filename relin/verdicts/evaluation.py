@@ -85,7 +85,7 @@ def pose(
         notes.append(
             f"{unfitted:,} training heads are not fitted, since their tails are test heads"
         )
-        row["note"] = "; ".join(notes)
+        row |= {"heads": len(task.trained), "note": "; ".join(notes)}
     answers = {tail for head, tail in asked.pairs if test_heads is None or head in test_heads}
     words = None if has_sentences(list(answers)) else vocabulary
     candidates = find_candidates(task, embedder, words, settings.candidates, is_all_late(space))
