@@ -23,9 +23,10 @@ from relin.measures.measure import MEASURES
 from relin.options import Option, among, as_list, options_of
 from relin.progress import say
 from relin.relations import RelationSet, check_extension, load_relations
-from relin.relations.formats import FileOptions, read_text
+from relin.relations.formats import FileOptions
 from relin.relations.sources import DEFAULT, NAMED
 from relin.scoring import score, sweep, tables
+from relin.storage import read_text
 from relin.study import StudyOptions, as_options
 from relin.verdicts import compare_hits, comparison, diagnose, sentences
 from relin.verdicts.diagnosis import UNREAD_PROMPT

@@ -2,7 +2,9 @@
 
 import errno
 import hashlib
+import io
 import json
+import lzma
 import os
 import pickle
 import threading
@@ -14,20 +16,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
-from pathlib import Path
-from typing import Any, NamedTuple
+from pathlib import Path, PurePath
+from typing import IO, Any, NamedTuple
 
 import joblib
 import numpy as np
 import platformdirs
+from smart_open.compression import compression_wrapper
 
 from relin import progress
-from relin.errors import Unavailable, warn
+from relin.errors import RelinError, Unavailable, warn
 
 PACKAGE = Path(__file__).parent
 #: The shipped data, notebooks and book: inside the package in a wheel, beside it in a checkout.
 PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
 DATA = PROJECT / "data"
+
+#: A file on disk, or in a zip.
+File = Path | zipfile.Path
+COMPRESSED = (".gz", ".bz2", ".xz")
+#: What a damaged file raises, or one with a password or a compression that Python lacks.
+DAMAGED = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 CONNECT_SECONDS, READ_SECONDS = 4, 30
 LARGE_FILE_BYTES = 2**24
@@ -190,6 +199,52 @@ def remembered(
     if (value := recall(kind, key, owner)) is None:
         remember(kind, key, value := compute(), owner)
     return value
+
+
+def is_compressed(file: File) -> bool:
+    return file.name.lower().endswith(COMPRESSED)
+
+
+def _unpacked_name(file: File) -> PurePath:
+    return PurePath(PurePath(file.name).stem if is_compressed(file) else file.name)
+
+
+def suffix(file: File) -> str:
+    """In lower case, and ".csv" for "pairs.csv.gz"."""
+    return _unpacked_name(file).suffix.lower()
+
+
+def stem(file: File) -> str:
+    return _unpacked_name(file).stem
+
+
+@contextmanager
+def opened(file: File) -> Iterator[IO[bytes]]:
+    """A file's bytes, unpacked if its name says that they are compressed."""
+    try:
+        with file.open("rb") as raw, compression_wrapper(raw, "rb", filename=file.name) as stream:
+            yield stream
+    except DAMAGED as error:
+        raise RelinError(f"Cannot read {file}: {str(error).rstrip('.')}.") from None
+
+
+def read_bytes(file: File) -> bytes:
+    with opened(file) as stream:
+        return stream.read()
+
+
+def read_text(file: File, encoding: str = "utf-8") -> str:
+    remedy = "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16."
+    try:
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(file)), encoding).read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise RelinError(f"{file}, line {line}: not {encoding.upper()} text. {remedy}") from None
+    except (LookupError, UnicodeError) as error:
+        raise RelinError(f"Cannot read {file}: {error}.") from None
+    if "\0" in text:
+        raise RelinError(f"{file}, line 1: not {encoding.upper()} text. {remedy}")
+    return text.removeprefix("\ufeff")
 
 
 def read_arrays(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:

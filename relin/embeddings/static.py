@@ -20,6 +20,7 @@ SCALE_SAMPLE = 10_000
 EXAMPLES = 5
 MOST_WORDS = 200_000  #: of a vocabulary. A file lists its frequent words first.
 #: What a table may hold beside its vectors. "Unnamed: 0" is pandas' name for saved row numbers.
+IN_PYTHON = "In Python, a model may also be a DataFrame, or a dict from word to vector."
 BOOKKEEPING = re.compile(r"unnamed: \d+|(.*[ _])?(id|idx|index|row|rank|count|freq(uency)?)", re.I)
 
 
@@ -81,7 +82,7 @@ def paired(words: Any, vectors: Any, source: object) -> VectorTable:
     if len(words) != count:
         raise RelinError(
             f"{source}: expected one word for each row, got {len(words):,} words and "
-            f"{count:,} rows."
+            f"{count:,} rows. {IN_PYTHON}"
         )
     return VectorTable(words, vectors)
 
@@ -101,8 +102,8 @@ def from_archive(archive: Mapping[str, np.ndarray], source: object) -> VectorTab
         return VectorTable(list(arrays), list(arrays.values()))
     held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:10])
     raise RelinError(
-        f"{source}: expected one array of words and one matrix, got {held}. Save them with "
-        "np.savez(path, words=words, vectors=vectors)."
+        f"{source}: expected a vector under each word, or one array of words and one matrix, got "
+        f"{held}. Save them with np.savez(path, words=words, vectors=vectors). {IN_PYTHON}"
     )
 
 
@@ -290,7 +291,7 @@ def from_object(table: Any, name: str) -> Static:
     """Load anything that `is_table`."""
     subwords = None
     if isinstance(table, pd.DataFrame):
-        table = _from_frame(table, name)
+        table = from_frame(table, name)
     elif isinstance(table, pd.Series):
         table = paired(table.index, table.to_numpy(), name)
     elif isinstance(table, tuple | list):
@@ -303,7 +304,7 @@ def from_object(table: Any, name: str) -> Static:
     return Static(table, Label(name), subwords)
 
 
-def _from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
+def from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
     """Read a DataFrame. The words are its index, its only column of text or its columns' names."""
     if not _has_text(frame.index):
         texts = [column for column, values in frame.items() if _has_text(values)]
@@ -319,7 +320,7 @@ def _from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
     if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
         if extra := _extra_columns(frame):
             raise RelinError(
-                f"{name}: the DataFrame's columns {extra!r:.200} look like row numbers, ids or "
+                f"{name}: the columns {extra!r:.200} look like row numbers, ids or "
                 f"counts, and not like dimensions. Leave them out with .drop(columns={extra!r:.200}"
                 "). If they are dimensions, pass the table as (words, matrix)."
             )

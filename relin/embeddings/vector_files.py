@@ -1,45 +1,49 @@
 """Read word vectors from a file, which may be compressed or lie in a zip.
 
-The formats are those of GloVe, word2vec, fastText and NumPy. A file that must be parsed is kept in
-the cache as an array, so that later runs map it and parse nothing.
+The formats are those of GloVe, word2vec, fastText, NumPy and safetensors, and CSV. A file that must
+be parsed is kept in the cache as an array, which later runs map.
 """
 
+import csv
 import io
 import json
-import lzma
 import os
 import re
 import shutil
 import struct
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from statistics import mode
-from typing import IO, Any, cast
+from statistics import median_low, mode
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from filelock import FileLock
-from smart_open.compression import compression_wrapper
 
 from relin import progress
 from relin.embeddings.embedder import Label
 from relin.embeddings.static import (
+    IN_PYTHON,
     Static,
     Subwords,
     VectorTable,
     counting,
     decoded,
     from_archive,
+    from_frame,
     paired,
     unreadable_array,
 )
 from relin.errors import RelinError, suggest
 from relin.storage import (
+    COMPRESSED,
+    DAMAGED,
+    File,
     Owner,
     atomic,
     cache_folder,
@@ -49,26 +53,25 @@ from relin.storage import (
     digest,
     download,
     file_digest,
+    is_compressed,
+    opened,
+    read_bytes,
     recall,
     remember,
+    suffix,
 )
 
-#: A file on disk, or in a zip.
-File = Path | zipfile.Path
 GLOVE_URL = (
     "https://github.com/RaRe-Technologies/gensim-data/releases/download/"
     "glove-wiki-gigaword-300/glove-wiki-gigaword-300.gz"
 )
 GLOVE_CHECKSUM = "md5:29e9329ac2241937d55b852e8284e89b"
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 WORD_LIST = r"(vocab|words)(\.txt|\.json|\.npy)?"
 #: What lies in a zip beside its tables: notes, word lists, and the hidden files of macOS.
 NOT_A_TABLE = re.compile(rf"(\.|readme|licen[cs]e).*|.*\.(json|md)|(.*[._-])?{WORD_LIST}", re.I)
 #: What the decompressors, NumPy and gensim raise on a damaged or unsupported file.
-UNREADABLE = (
-    *(OSError, EOFError, ValueError, RuntimeError, AssertionError, MemoryError, OverflowError),
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
-)
+UNREADABLE = (*DAMAGED, ValueError, AssertionError, MemoryError, OverflowError, struct.error)
+FRACTION = r"-?\d*\.\d+(e[-+]?\d+)?"
 SAMPLE_BYTES, SAMPLE_LINES = 2**20, 20
 PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 FASTTEXT_START = struct.pack("<i", 793712314)
@@ -79,7 +82,7 @@ FASTTEXT_SIZES = struct.Struct("<8x i 28x i 24x i")
 def names_file(name: str) -> bool:
     """Whether this is the path of a vector file, even of one that is not there."""
     path = on_disk(Path(name).expanduser())
-    suffixes = (*READERS, *COMPRESSED_SUFFIXES, ".zip", ".kv")
+    suffixes = (*READERS, *COMPRESSED, ".zip", ".kv")
     return path.is_file() or (path.suffix.lower() in suffixes and not path.is_dir())
 
 
@@ -128,13 +131,10 @@ def load_file(path: Path, name: str | None = None) -> Static:
 def _load(source: File, file: Path, name: str) -> Static:
     """Read `source`, and label it by its checksum. `file` is itself, or the zip that holds it."""
     checksum = file_digest(file)
-    kind = PurePosixPath(source.name.lower())
-    if kind.suffix in COMPRESSED_SUFFIXES:
-        kind = kind.with_suffix("")
-    read = READERS.get(kind.suffix, parse)  # GloVe's download has no suffix but .gz
-    if read is parse:
+    read = READERS.get(suffix(source), parse)  # GloVe's download has no suffix but .gz
+    if read in (parse, read_csv):
         key = [checksum, getattr(source, "at", "")]
-        table = cached_table(key, Owner(name, checksum), partial(parse, source))
+        table = cached_table(key, Owner(name, checksum), partial(read, source))
     else:
         table = read(source)
     if read is read_npy and isinstance(word_list := word_list_of(source), Path):
@@ -164,7 +164,7 @@ def _member(archive: zipfile.ZipFile, path: Path) -> str:
     file = on_disk(path)
     members = [member for member in archive.namelist() if not member.endswith("/")]
     others = [m for m in members if not NOT_A_TABLE.fullmatch(PurePosixPath(m).name)]
-    suffixes = (*READERS, *COMPRESSED_SUFFIXES)
+    suffixes = (*READERS, *COMPRESSED)
     tables = [member for member in others if member.lower().endswith(suffixes)] or others
     listed = ", ".join(tables[:20]) or "no table"
     if path != file:
@@ -182,21 +182,19 @@ def _member(archive: zipfile.ZipFile, path: Path) -> str:
     return tables[0]
 
 
-@contextmanager
-def opened(source: File) -> Iterator[IO[bytes]]:
-    """The file's bytes, decompressed if its name says so."""
-    with source.open("rb") as raw, compression_wrapper(raw, "rb", filename=source.name) as file:
-        yield file
-
-
 def is_plain(source: File) -> bool:
     """Whether the file lies on disk as it is read, so that NumPy can read or map it itself."""
-    return isinstance(source, Path) and source.suffix.lower() not in COMPRESSED_SUFFIXES
+    return isinstance(source, Path) and not is_compressed(source)
 
 
 def parse(source: File) -> VectorTable:
     with opened(source) as file:
         start = file.read(SAMPLE_BYTES)
+    if start.startswith(b"PK\x03\x04"):
+        raise RelinError(
+            f"{source} is an archive, as a torch file or a workbook is. Save it as CSV, or load it "
+            f"in Python. {IN_PYTHON}"
+        )
     if start.startswith(PICKLE_STARTS):
         raise RelinError(
             f"{source} is a pickle, which relin does not open, since that can run any code. If you "
@@ -287,6 +285,8 @@ def _text(source: File, dim: int, promised: int | None) -> VectorTable:
     if not words or promised not in (None, len(words)):
         expected = "" if promised is None else f"; its first line promises {promised:,}"
         raise RelinError(f"{source} holds {len(words):,} vectors{expected}.")
+    if sum(bool(re.fullmatch(FRACTION, word)) for word in words) > len(words) / 2:
+        raise RelinError(f"{source} holds rows of numbers, and no words. {IN_PYTHON}")
     return VectorTable(words, np.array(rows))
 
 
@@ -304,7 +304,7 @@ def _row(line: bytes, dim: int) -> tuple[str, np.ndarray] | None:
     if not dim or len(fields) != dim + 1:
         return None
     word = decoded(fields[0].strip())
-    if re.search(r"[ \t]-?\d*\.\d+(e[-+]?\d+)?$", word):  # no word with a space: a number too many
+    if re.search(rf"[ \t]{FRACTION}$", word):  # no word with a space: a number too many
         return None
     try:
         return word, np.array(fields[1:], dtype=np.float32)
@@ -325,6 +325,61 @@ def _is_number(field: bytes) -> bool:
     except ValueError:
         return False
     return True
+
+
+def read_csv(source: File) -> VectorTable:
+    """Read a table with a column of words, as pandas or a spreadsheet saves it."""
+    with opened(source) as file:
+        lines = file.read(SAMPLE_BYTES).splitlines()[:SAMPLE_LINES]
+    counts = {
+        mark: median_low([line.count(mark.encode()) for line in lines] or [0]) for mark in ";\t "
+    }
+    mark = next((mark for mark in ";\t" if counts[mark]), ",")  # since a comma may be a decimal one
+    if mark == "," and counts[" "] > max((line.count(b",") for line in lines), default=0):
+        return parse(source)
+    parsed = csv.reader(map(decoded, lines), delimiter=mark, skipinitialspace=True)
+    rows = {n: row for n, row in enumerate(parsed) if sum(map(bool, row)) > 1}  # and no title
+    if len(rows) < 2:
+        raise RelinError(f"{source}: expected rows of a word and its numbers. {IN_PYTHON}")
+    (start, first), (_, second), *_ = rows.items()
+    numbers, below = ([cell for cell in row if _is_decimal(cell)] for row in (first, second))
+    counts_up = len(numbers) > 3 and numbers in (
+        [str(n + k) for n in range(len(numbers))] for k in (0, 1)
+    )
+    has_header = counts_up or len(numbers) < len(below) - 1
+    with opened(source) as file:
+        frame = pd.read_csv(
+            file,
+            sep=mark,
+            decimal="," if mark != "," and any("," in cell for cell in below) else ".",
+            skiprows=start,
+            header=0 if has_header else None,
+            index_col=False,
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            low_memory=False,  # or a long run of words such as 007 would be read as numbers
+        )
+    frame = frame.dropna(how="all").dropna(how="all", axis=1)
+    if len(gaps := frame[frame.isna().any(axis=1)]):
+        raise RelinError(f"{source}: the row {list(gaps.iloc[0])!r:.60}... has an empty cell.")
+    table = from_frame(frame, str(source))
+    return VectorTable([word.strip() for word in table.words], table.vectors.astype(np.float32))
+
+
+def _is_decimal(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", cell.strip(), re.I))
+
+
+def read_safetensors(source: File) -> VectorTable:
+    """Read a tensor under each word."""
+    import safetensors.torch
+
+    try:
+        tensors = safetensors.torch.load(read_bytes(source))
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+    return from_archive({word: each.float().numpy() for word, each in tensors.items()}, source)
 
 
 def read_npz(source: File) -> VectorTable:
@@ -390,6 +445,8 @@ READERS: dict[str, Callable[[File], VectorTable]] = {
     ".txt": parse,
     ".vec": parse,
     ".bin": parse,
+    ".csv": read_csv,
+    ".safetensors": read_safetensors,
     ".npy": read_npy,
     ".npz": read_npz,
 }

@@ -2,7 +2,7 @@
 
 from relin.relations.extension import check_extension, extend
 from relin.relations.relation import Relation, RelationSet
-from relin.relations.sources import Source, decoys, load_relations, source_files, would_read
+from relin.relations.sources import Source, decoys, load_relations, would_read
 
 __all__ = [
     "Relation",
@@ -12,6 +12,5 @@ __all__ = [
     "decoys",
     "extend",
     "load_relations",
-    "source_files",
     "would_read",
 ]

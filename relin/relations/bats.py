@@ -66,12 +66,13 @@ def locate() -> Path:
 
 def entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """The line number, head and alternatives of each line. A malformed line has no head."""
-    separator = "\t" if "\t" in text else None  # with tabs about, a space may be part of a word
-    for number, line in enumerate(text.split("\n"), 1):
-        if not tidy(line):
-            continue
-        line = re.sub(r" */ *", "/", line.strip())
-        fields = [tidy(field) for field in line.split(separator) if field]
+    lines = {n: re.sub(r" */ *", "/", t) for n, t in enumerate(text.split("\n"), 1) if tidy(t)}
+    # With tabs about, a space may be part of a word, and a first line without one may be a title.
+    with_tabs = [line for line in lines.values() if "\t" in line]
+    has_phrases = any(len(line.split()) > 2 for line in with_tabs)
+    for place, (number, line) in enumerate(lines.items()):
+        by_tab = "\t" in line or has_phrases or (with_tabs and not place)
+        fields = [tidy(field) for field in line.strip().split("\t" if by_tab else None) if field]
         if len(fields) == 2:
             yield number, fields[0], fields[1].split("/")
         else:

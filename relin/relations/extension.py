@@ -8,7 +8,7 @@ import pandas as pd
 
 from relin.options import among, options_of, takes
 from relin.relations import bats, files, formats, sources
-from relin.relations.layout import Guesses
+from relin.relations.layout import Place
 from relin.relations.relation import Relation, RelationSet, join
 from relin.relations.sources import Source, existing, load_relations
 
@@ -83,8 +83,8 @@ def _check_files(path: Path, options: formats.FileOptions) -> tuple[list[Problem
     problems: list[Problem] = []
     heads: Heads = {}
     relations: list[Relation] = []
-    guesses = Guesses()
-    for document in files.read(path, options):
+    source = Place(str(path), path.resolve().name)
+    for document in files.read(path, source, options):
         if document.format == "bats":
             code, _, _ = bats.identify(document.place.name)
             found = list(_line_problems(code, document.text))
@@ -92,10 +92,9 @@ def _check_files(path: Path, options: formats.FileOptions) -> tuple[list[Problem
             if any(problem == "malformed" for _, _, problem, _ in found):
                 heads[code] = [head for _, head, _ in bats.entries(document.text) if head]
                 continue
-        relations += document.relations(guesses)
-    guesses.warn()
+        relations += document.relations()
     if relations or not heads:  # the set refuses a repeated name, and a source with no relation
-        heads |= _heads(RelationSet(relations, path.resolve().name))
+        heads |= _heads(files.settled(relations, source))
     return problems, heads
 
 

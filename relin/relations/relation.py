@@ -258,11 +258,11 @@ def join(base: RelationSet, extension: RelationSet, name: str | None = None) -> 
     """Join two sets by their relations' names, as `extend` does."""
     joined = dict(base)
     for key, added in extension.items():
-        joined[key] = _merged(joined[key], added) if key in joined else added
+        joined[key] = merged(joined[key], added) if key in joined else added
     return RelationSet(joined.values(), name or f"{base.name} + {extension.name}")
 
 
-def _merged(base: Relation, added: Relation) -> Relation:
+def merged(base: Relation, added: Relation) -> Relation:
     """The pairs, aliases and prompts of both, under the name, group and title of `base`.
 
     A word that either of them leaves as it is typed stays so in every pair. Two spellings would

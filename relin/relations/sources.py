@@ -1,4 +1,4 @@
-"""Turn a source into a `RelationSet`, and say which files that reads.
+"""Turn a source into a `RelationSet`.
 
 A source is a name such as "extended-bats", a path, a DataFrame, or relations in memory.
 """
@@ -15,7 +15,7 @@ from relin.errors import RelinError, suggest, warn
 from relin.options import Options, option, takes
 from relin.relations import bats, files, tables
 from relin.relations.formats import FileOptions
-from relin.relations.layout import Guesses, refuse_identifiers
+from relin.relations.layout import Place
 from relin.relations.relation import Relation, RelationSet, checked_prompts, join
 from relin.storage import DATA
 
@@ -110,11 +110,7 @@ def _load(source: Source, options: FileOptions) -> RelationSet:
     if isinstance(source, RelationSet):
         return source
     if isinstance(source, pd.DataFrame):
-        guesses = Guesses()
-        found = tables.from_frame(source, options, guesses)
-        refuse_identifiers(found, "The DataFrame", options)
-        guesses.warn()
-        return RelationSet(found, "DataFrame")
+        return _from_frame(source, options)
     if isinstance(source, Relation):
         return RelationSet([source], source.name)
     if not isinstance(source, str | os.PathLike):
@@ -125,6 +121,17 @@ def _load(source: Source, options: FileOptions) -> RelationSet:
             warn(f"`where` does not apply to the named source {name!r}, and all of it is read.")
         return _load_named(name, options.keep_underscores)
     return files.load(existing(source), options)
+
+
+def _from_frame(frame: pd.DataFrame, options: FileOptions) -> RelationSet:
+    place = Place("The DataFrame", "relation", "row")
+    try:
+        found = tables.from_frame(frame.set_axis(range(1, len(frame) + 1)), place, options)
+    except RelinError as error:
+        hint = " pandas reads words such as 'null' as missing, unless keep_default_na=False."
+        raise RelinError(f"{error}{hint if frame.isna().any(axis=None) else ''}") from None
+    tables.refuse_identifiers(found, place.where, options)
+    return files.settled(found, replace(place, name="DataFrame"))
 
 
 def existing(source: str | os.PathLike) -> Path:
@@ -198,32 +205,9 @@ def _extended(name: str, keep_underscores: bool) -> RelationSet:
     )
 
 
-def source_files(source: Source) -> list[Path]:
-    """The files that `load_relations` would read. Nothing is opened or downloaded.
-
-    A zip is one file, and relations in memory have none.
-    """
-    found = []
-    for root in _roots(source):
-        if root.is_dir():
-            chosen, _ = files.choose(list(files.below(root)))
-            found += chosen
-        else:
-            found.append(root)
-    if _is_downloaded(source):
-        found += [bats.download_folder() / row["path"] for row in bats.index().values()]
-    return list(dict.fromkeys(found))
-
-
-def would_read(source: Source, path: str | os.PathLike) -> bool:
-    """Whether `load_relations` reads `path`, by any link, or would once it had been written."""
-    path = Path(path).expanduser()
-    if any(_same(path, file) for file in source_files(source)):
-        return True
-    # If it is a link, a writer may either replace it or follow it.
-    targets = {path.parent.resolve() / path.name, path.resolve()}
-    folders = [root for root in _roots(source) if root.is_dir()]
-    return any(_would_join(folder, target) for folder in folders for target in targets)
+def would_read(source: Source, path: Path) -> bool:
+    """Whether `load_relations` reads `path`, by any link, or may once it has been written."""
+    return any(_same(path, root) or files.would_join(root, path) for root in _roots(source))
 
 
 def _roots(source: Source) -> list[Path]:
@@ -238,26 +222,7 @@ def _roots(source: Source) -> list[Path]:
     ]
 
 
-def _is_downloaded(source: Source) -> bool:
-    return is_named(source) and "bats" in _parts(source) and not bats.own_copy()
-
-
 def _same(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.samefile(other)
     return one.resolve() == other.resolve()
-
-
-def _would_join(folder: Path, target: Path) -> bool:
-    """Whether a file at the absolute path `target` would be among those read from `folder`."""
-    contents = list(files.below(folder))
-    chosen, _ = files.choose([*contents, target])
-    if target not in chosen:
-        return False
-    # A folder inside may be a link to another place.
-    for place in [folder, *(child for child in contents if child.is_dir())]:
-        if target.is_relative_to(place.resolve()):
-            parts = target.relative_to(place.resolve()).parts
-            if not any(files.NOT_RELATIONS.match(part) for part in parts):
-                return True
-    return False

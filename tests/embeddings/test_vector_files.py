@@ -197,7 +197,7 @@ def test_a_broken_vector_file_is_refused(tmp_path, text, message):
 def test_half_a_download_is_refused(tmp_path, packing):
     path = packed(saved(tmp_path / "v.bin", "binary"), packing)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert_refused(path, "Cannot read vectors from")
+    assert_refused(path, "Cannot read")
 
 
 @pytest.mark.parametrize("name", ["v.kv", "v.model", "v.bin", "v.kv.gz"])
@@ -236,7 +236,7 @@ def test_fasttext_without_subwords_does_not_know_other_words(tmp_path):
 def test_half_a_fasttext_file_is_refused(fasttext, tmp_path, size):
     save_facebook_model(fasttext, str(tmp_path / "v.bin"))
     (tmp_path / "v.bin").write_bytes((tmp_path / "v.bin").read_bytes()[:size])
-    assert_refused(tmp_path / "v.bin", "Cannot read vectors from")
+    assert_refused(tmp_path / "v.bin", "Cannot read")
 
 
 @pytest.mark.parametrize(

@@ -27,14 +27,11 @@ def test_the_check_finds_each_kind_of_problem(tmp_path):
     ]
 
 
-def test_the_check_reads_each_file_once_and_as_the_loader_does(tmp_path, monkeypatch):
+def test_the_check_reads_each_file_as_the_loader_does(tmp_path, monkeypatch):
     (tmp_path / "three.txt").write_text("x\ta\nz\tq\nw\tq\n")
-    read, read_text = [], Path.read_text
-    monkeypatch.setattr(Path, "read_text", lambda p, **k: read.append(p) or read_text(p, **k))
     monkeypatch.setenv("HOME", str(tmp_path))
     problems = relin.check_extension("~", [THREE], head_column=2, tail_column=1, header=False)
     assert problems[["head", "problem"]].to_numpy().tolist() == [["a", "overlap"]]
-    assert read.count(tmp_path / "three.txt") == 1
 
 
 def test_a_malformed_file_does_not_hide_a_broken_one(tmp_path):

@@ -4,14 +4,11 @@ import re
 import shutil
 import warnings
 import zipfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import relin
-from helpers import THREE
-from relin.relations import bats, source_files, would_read
 
 CSV, JSONL = "head,tail\na,b\n", '{"head": "c", "tail": "d"}\n'
 
@@ -50,7 +47,7 @@ def test_workbooks_and_json_lines_do_not_change_a_folder_of_other_files(folder):
 def test_a_huge_file_is_refused_unread(tmp_path, monkeypatch, suffix):
     with (tmp_path / f"huge.{suffix}").open("wb") as file:
         file.truncate(500_000_000)
-    monkeypatch.setattr(Path, "read_text", lambda *_, **__: pytest.fail("It was read."))
+    monkeypatch.setattr("relin.storage.read_bytes", lambda *_, **__: pytest.fail("It was read."))
     for function in [relin.load_relations, relin.check_extension]:
         with pytest.raises(relin.RelinError, match="holds 500 MB.*limit is 100 MB"):
             function(tmp_path / f"huge.{suffix}")
@@ -80,49 +77,3 @@ def test_a_damaged_file_in_a_zip_is_named(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"a,b", b"a,c"))
     with pytest.raises(relin.RelinError, match="Cannot read .*pairs.csv"):
         relin.load_relations(path)
-
-
-def test_the_files_of_a_source(folder, monkeypatch):
-    monkeypatch.setenv("HOME", str(folder.parent))
-    archive = Path(shutil.make_archive(folder, "zip", folder))
-    assert source_files("~/set") == source_files("~/set/sub/pairs.csv")
-    assert source_files(folder) == [folder / "sub/pairs.csv"]
-    assert source_files(archive) == [archive]
-    assert source_files(THREE) == source_files(pd.DataFrame()) == []
-    monkeypatch.setenv("RELIN_BATS", "~/set.zip")
-    assert source_files("extended-bats") == [archive, *source_files("extension")]
-
-
-def test_the_files_of_bats_are_known_without_a_download(cache, monkeypatch):
-    monkeypatch.delenv("RELIN_BATS", raising=False)
-    monkeypatch.setattr(bats, "download", lambda *_, **__: pytest.fail("It downloads."))
-    found = source_files("extended-bats")
-    assert len(found) == 80
-    assert sum(path.is_relative_to(cache) for path in found) == 40
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["out.csv", "new/OUT.TSV", "../linked/out.csv", "../alias/out.csv", "../out.csv", "out.md"]
-    + [".hidden/out.csv", "README.txt", "out.jsonl"],
-)
-@pytest.mark.filterwarnings("ignore::relin.RelinWarning")
-def test_would_read_foretells_what_is_loaded(folder, name):
-    (folder.parent / "linked").mkdir()
-    (folder / "link").symlink_to(folder.parent / "linked")
-    (folder.parent / "alias").symlink_to(folder)
-    path = folder / name
-    foretold = would_read(folder, path)
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(JSONL if path.suffix == ".jsonl" else CSV)
-    is_read = len(relin.load_relations(folder, skip_unread=True)) == 2
-    assert foretold == would_read(folder, path) == is_read
-
-
-def test_would_read_knows_a_file_by_any_link(folder, tmp_path):
-    source = folder / "sub/pairs.csv"
-    (tmp_path / "soft").symlink_to(source)
-    (tmp_path / "hard").hardlink_to(source)
-    assert would_read(source, tmp_path / "soft")
-    assert would_read(folder, tmp_path / "hard")
-    assert not would_read(source, folder / "sub/out.csv")

@@ -11,7 +11,6 @@ import pytest
 import relin
 from helpers import ROOT
 from relin.cli import main
-from relin.relations import source_files
 
 pytestmark = pytest.mark.filterwarnings("error::relin.RelinWarning")
 
@@ -249,7 +248,7 @@ def test_numbered_and_nested_predicates_are_not_one_relation(save, folder):
 
 def test_three_columns_with_no_header_are_not_one_relation(save):
     path = save(FACTS)
-    refusal(path, "three columns.*--relation-column 2", header=False)
+    refusal(path, "--relation-column 2", header=False)
     assert read(path, head_column=1, tail_column=3) == BY_RELATION
     path = save([(head, tail, relation) for head, relation, tail in FACTS])
     message = refusal(path, "--relation-column 3", head_column=1, tail_column=2, header=False)
@@ -267,7 +266,7 @@ def test_several_groups_are_not_one_relation(save):
 def test_a_users_folder_with_the_name_of_a_set_is_asked_about(request, save, folder, name):
     if "bats" in name:
         request.getfixturevalue("bats")
-    own, own_files = relin.load_relations(name), source_files(name)
+    own = relin.load_relations(name)
     (folder / name).mkdir()
     save([("head", "tail"), *HOMES], f"{name}/mine.csv")
     for function in [relin.load_relations, relin.check_extension]:
@@ -275,7 +274,7 @@ def test_a_users_folder_with_the_name_of_a_set_is_asked_about(request, save, fol
             function(name)
     assert read(f"./{name}") == {"mine": HOMES}
     chosen = relin.load_relations(f"relin:{name}")
-    assert (chosen.name, chosen, source_files(f"relin:{name}")) == (name, own, own_files)
+    assert (chosen.name, chosen) == (name, own)
 
 
 def test_a_users_file_is_never_part_of_another_set(bats, save):

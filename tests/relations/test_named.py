@@ -8,7 +8,6 @@ import pytest
 import relin
 from helpers import ROOT
 from relin.relations import bats as bats_files
-from relin.relations import source_files
 
 DATA = ROOT / "data"
 
@@ -56,10 +55,6 @@ def test_another_base_gets_no_cross_pairs(tmp_path, monkeypatch, extension, cros
     with pytest.warns(relin.RelinWarning, match="differ from those of BATS"):
         relation = relin.load_relations(as_written=True)[code]
     assert relation.pairs == (("a", "b"), *extension[code].as_written().pairs)
-
-
-def test_the_files_of_a_shipped_source():
-    assert source_files("sentence-sets") == sorted((DATA / "sentence-sets").iterdir())
 
 
 def test_no_shipped_pair_is_one_of_bats(bats, extension, cross):

@@ -67,10 +67,10 @@ def test_predicates_are_never_merged_without_a_word(load):
         ('{"head": "a"}', "has no tail"),
         ('{"head": null, "tail": "b"}', "has no head"),
         ('{"head": NaN, "tail": "b"}', "has no head"),
-        ('{"head": "a", "tail": {"text": "b"}}', "expected a text"),
-        ('{"head": "a", "tail": []}', "expected a text"),
-        ('{"head": "a", "Head": "c", "tail": "b"}', "two keys"),
-        ('["a", "b"]', "expected one object"),
+        ('{"head": "a", "tail": {"text": "b"}}', "has no tail"),
+        ('{"head": "a", "tail": []}', "has no tail"),
+        ('{"head": "a", "Head": "c", "tail": "b"}', "each key once"),
+        ('["a", "b"]', "expected an object"),
     ],
 )
 def test_a_bad_record_is_named_by_its_line(load, line, message):

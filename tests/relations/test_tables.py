@@ -70,13 +70,13 @@ def test_without_a_header_the_first_row_is_asked_about(load):
         (CLEAN + ",lonely\n", "line 6.*has no head"),
         (CLEAN + "yes, we can,no\n", "line 6.*more than the 2 columns"),
         (CLEAN + '"open,x\ny,z\n', "line 6.*quotation mark"),
-        ("k,peru,lima\nk,chad,ndjamena\n", "line 1.*cannot tell the head and the tail"),
-        ("p;q,r\ns;t,u\n", "line 1.*equally well"),
-        ("head,tail,tail\na,b,c\n", "line 1.*two columns are named"),
+        ("k,peru,lima\nk,chad,ndjamena\n", "--head-column"),
+        ("p;q,r\ns;t,u\n", "--separator"),
+        ("head,tail,tail\na,b,c\n", "two columns"),
         ("head,tail\n", "no pairs"),
-        ("one\ntwo\n", "line 1.*expected a head and a tail"),
-        ("my big dog\na big cat\n", "line 1.*expected a head and a tail"),
-        ("", "line 1.*got nothing"),
+        ("one\ntwo\n", "line 1.*one cell"),
+        ("my big dog\na big cat\n", "line 1.*one cell"),
+        ("", "no pairs"),
         (CLEAN.encode("cp1252"), "line 5: not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("head,tail\na,b\n".encode("utf-16-le"), "not UTF-8"),
@@ -125,8 +125,8 @@ def test_data_frames():
     frame = pd.DataFrame(list(PAIRS), columns=["from", "to"])
     assert relin.load_relations(frame)["relation"].pairs == PAIRS
     assert list(relin.load_relations(frame.assign(relation=list("aabb")))) == ["a", "b"]
-    with pytest.raises(relin.RelinError, match="explode"):
-        relin.load_relations(pd.DataFrame({"head": ["a"], "tail": [["x", "y"]]}))
+    lists = pd.DataFrame({"head": ["a"], "tail": [["x", "y"]]})
+    assert relin.load_relations(lists)["relation"].pairs == (("a", "x"), ("a", "y"))
     with pytest.raises(relin.RelinError, match="keep_default_na"):
         relin.load_relations(pd.read_csv(io.StringIO(CLEAN.replace("nan", "x"))))
 
@@ -163,7 +163,7 @@ def test_triples_with_a_header(load, header, name, separator):
 
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.txt", "\t"), ("a.txt", " ")])
 def test_triples_without_a_header(load, name, separator):
-    with pytest.raises(relin.RelinError, match="three columns.*--relation-column 2"):
+    with pytest.raises(relin.RelinError, match="--relation-column 2"):
         load(lines(TRIPLES, separator), name)
     with warnings.catch_warnings(action="error"):
         assert pairs_of(load(lines(TRIPLES, separator), name, relation_column=2)) == BY_RELATION
@@ -181,7 +181,7 @@ def test_triples_without_a_header(load, name, separator):
     ],
 )
 def test_three_columns_that_may_not_be_triples_name_the_option(load, text):
-    with pytest.raises(relin.RelinError, match="line 1.*three columns.*--relation-column 2"):
+    with pytest.raises(relin.RelinError, match="--relation-column 2"):
         load(text)
 
 

@@ -59,7 +59,7 @@ def test_numbers_are_read_as_shown(save):
 
 def test_dates_and_truth_values_are_refused_only_where_they_are_used(save):
     day = datetime.date(2024, 3, 1)
-    for row, message in [((True, "b"), "A2.*got TRUE"), (("a", day), "B2.*got 2024-03-01")]:
+    for row, message in [((True, "b"), "A2.*got True"), (("a", day), "B2.*got 2024-03-01")]:
         with pytest.raises(relin.RelinError, match=f"{message}.*as Text"):
             relin.load_relations(save({"a": [HEADER, row]}))
     aside = save({"a": [(*HEADER, "added", "score"), ("a", "b", day, "#N/A")]})
