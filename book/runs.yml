@@ -1,47 +1,33 @@
 # The notebook runs that `relin book` makes, the first alone. Each becomes the page generated/NAME.
 #
-#   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true, seconds: 30}
+#   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true}
 #
 # All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
 # `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
-# those that need the same scores are kept apart, and the short ones come last. `seconds` is roughly
-# how long a run takes with an empty cache, from which the build says how long is left.
+# those that need the same scores are kept apart, and the short ones come last.
 verdicts:
-  seconds: 700
   intro: >-
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
 trust:
-  seconds: 630
 table1:
-  seconds: 50
   print: true
 lre:
-  seconds: 130
   parameters: {source: extended-bats}
 readings:
-  seconds: 50
 causes:
-  seconds: 50
 heldout:
-  seconds: 130
 controls:
-  seconds: 100
 scorecard:
-  seconds: 20
   parameters: {source: extended-bats}
   intro: >-
     {doc}`Another chapter <controls>` shows why noise does so well.
 agreement:
-  seconds: 55
 explorer:
-  seconds: 220
 extension:
-  seconds: 30
   parameters: {relations: []}
 sentences:
-  seconds: 55
   notebook: score
   parameters: {source: "relin:sentence-sets"}
   intro: >-
@@ -52,14 +38,11 @@ sentences:
     shared words cannot pick the right partner. Shared words do still tell a set from the others, and
     that is most of an AUC. So being above chance says little here: read each score beside spelling.
 method:
-  seconds: 20
 structure:
-  seconds: 10
   lead: >-
     **The paper's claim.** {glue:text}`scorecard.ipynb::one-to-one:s` That takes one-to-one to the letter.
     The shapes below allow some exceptions, so their means differ.
 part-whole:
-  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: L06}
   lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::part-whole:s`"
@@ -68,7 +51,6 @@ part-whole:
     and a part belongs to many wholes. In BATS the whole comes first, as in car – wheel.
     {doc}`The scorecard <scorecard>` has the test.
 antonyms:
-  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: L10, against: L06}
   lead: "**The paper's claim.** {glue:text}`scorecard.ipynb::antonyms:s`"
@@ -76,7 +58,6 @@ antonyms:
     Binary antonyms are pairs such as before – after. The paper puts their lower error down to having
     fewer words with many partners. {doc}`The scorecard <scorecard>` has the test.
 country-language:
-  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: E02, head: india}
   lead: >-
@@ -86,7 +67,6 @@ country-language:
     The paper puts that order down to how exclusive each language is to India. A table below sets India's
     pairs beside noise. {doc}`The scorecard <scorecard>` has the test.
 thing-colour:
-  seconds: 10
   notebook: case_study
   parameters: {source: extended-bats, relation: E09, head: banana}
   lead: >-
@@ -96,9 +76,7 @@ thing-colour:
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.
 speed:
-  seconds: 8
 provenance:
-  seconds: 8
   intro: >-
     The timings, the checks of the extension, the runs with hundreds of heads, and the sections on all 40 relations in two decoders are
     recorded runs, which a build does not repeat.

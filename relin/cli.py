@@ -18,7 +18,7 @@ import pandas as pd
 from relin import __version__, cache, costs, outputs
 from relin.decoding import lre, trials
 from relin.embeddings.models import READING
-from relin.errors import RelinError, RelinWarning, SweepError, one_of, warn
+from relin.errors import RelinError, RelinWarning, SweepError, one_of, require_extra, warn
 from relin.measures.measure import MEASURES
 from relin.options import Option, among, as_list, options_of
 from relin.progress import say
@@ -245,7 +245,7 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     """Compute a table, and print or save it. What failed is said after what did not."""
     csv, figure = given.get("csv", None if command.to_text else "-"), given.get("figure")
     models = _split(given["model"])
-    _check_targets([csv, figure], given["source"], _inputs(given))
+    _check_targets([csv, figure], given["source"])
     keywords = _keywords(command, given)
     if command.compute is lre:
         _require_one_prompt(given)
@@ -282,14 +282,14 @@ def _tabulate(command: TableCommand, given: Arguments) -> int:
     return 1 if failures else 0
 
 
-def _check_targets(names: list[str | None], source: str, inputs: Any) -> None:
+def _check_targets(names: list[str | None], source: str) -> None:
     """Refuse outputs that would replace an input, a file of the user's, or each other."""
     targets = [Path(name).expanduser() for name in names if name and name != "-"]
     # Some file systems take two names for one if they differ only in case.
     if len({str(target.resolve()).casefold() for target in targets}) < len(targets):
         raise RelinError(f"--csv and --figure both name {targets[0]}. Expected two files.")
     for target in targets:
-        outputs.check_save(target, source, inputs)
+        outputs.check(target, source)
 
 
 def _require_one_prompt(given: Arguments) -> None:
@@ -316,7 +316,7 @@ def _compare(given: Arguments) -> int:
         raise RelinError(UNREAD_PROMPT)
     if len(models) > 2 or (len(set(models)) == 1 and sides[0] == sides[1]):
         raise RelinError("Expected two models, or one that --first and --second read in two ways.")
-    _check_targets([csv], given["source"], [_inputs(given), [Sides.of(s).models for s in sides]])
+    _check_targets([csv], given["source"])
     relations, verdicts, failures = _relations(command, given), [], []
     for model, keywords in zip([models[0], models[-1]], sides, strict=True):
         try:
@@ -362,11 +362,6 @@ def _with_layers(options: Arguments) -> Arguments:
     return others | {"layers": as_list(given[0])} if given else others
 
 
-def _inputs(given: Arguments) -> list[Any]:
-    """All that may name a file to be read, besides the source."""
-    return [_split(given["model"]), *map(given.get, ["candidates", "head.model", "tail.model"])]
-
-
 def _relations(command: TableCommand, given: Arguments) -> RelationSet:
     # The spelling decides which heads a sample holds, so `diagnose` settles it first.
     reading: Arguments = {"as_written": command.compute is diagnose}
@@ -410,6 +405,7 @@ def _parameters(given: Arguments) -> Arguments:
 
 
 def _run(given: Arguments) -> None:
+    require_extra("book", "Running a notebook", "papermill", "ipykernel")
     from relin.book import notebooks, runs
     from relin.kit import page
 
@@ -421,7 +417,7 @@ def _run(given: Arguments) -> None:
         raise RelinError(f"{missing[0]} was asked for by name, and cannot be had.")
     folder = Path(given["output"]).expanduser()
     notebook.check_output(values, folder, name, outputs.record_of(name))
-    outputs.check_save(folder / f"{name}.ipynb", None, [])
+    outputs.check(folder / f"{name}.ipynb")
     _check_width(given)
     with notebooks.with_variable(page.WIDTH, given.get("width")), notebooks.lanes(1) as pool:
         executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
@@ -438,6 +434,7 @@ def _run(given: Arguments) -> None:
 
 
 def _book(given: Arguments) -> None:
+    require_extra("book", "Building a book", "papermill", "ipykernel", "itables", "jupyter_book")
     from relin.book.build import build
 
     folder, values = Path(given["folder"]), _parameters(given)

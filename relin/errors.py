@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 
 import pandas as pd
 
@@ -56,6 +57,12 @@ class RelinWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RelinWarning, stacklevel=3)
+
+
+def require_extra(extra: str, what: str, *modules: str) -> None:
+    """Say how to install one of relin's extras, if one of its modules is missing."""
+    if not all(map(find_spec, modules)):
+        raise RelinError(f"{what} needs more packages. Run: pip install 'relin[{extra}]'")
 
 
 def complete(table: pd.DataFrame, failures: Sequence[str]) -> pd.DataFrame:

@@ -1,24 +1,24 @@
-"""Write a user's files: whole or not at all, and never over an input or a file of their own."""
+"""Write a user's files: whole or not at all, and only over what relin itself wrote.
+
+A hidden record beside them has the checksum of each. So no input is replaced either.
+"""
 
 import hashlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from relin.embeddings import vector_files
-from relin.embeddings.hub import read_settings
 from relin.errors import RelinError
 from relin.relations import would_read
 from relin.storage import atomic
 
-INPUT_VARIABLES = ("RELIN_BATS", "RELIN_GLOVE")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 RECORD = ".relin-files.json"  #: lists the files that relin wrote into a folder
 
@@ -63,24 +63,14 @@ def _inert(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def check(target: Path, source: Any, inputs: Any) -> None:
-    """Refuse a target before the work is done, not after. It makes the target's folder.
-
-    `source` names the relations. `inputs` holds the paths of other inputs among any other values.
-    """
-    target = target.expanduser()
-    if _is_stream(target):
+def check(target: Path, source: Any = None) -> None:
+    """Refuse a target of `save` before the work is done, and make its folder."""
+    if _is_stream(target := target.expanduser()):
         return
     if target.is_dir():
         raise RelinError(f"{target} is a folder. Choose a file.")
-    in_source = source is not None and would_read(source, target)
-    if target.exists() and (in_source or _is_input(target, inputs)):
-        raise RelinError(f"{target} is the input itself, and would be lost. Write somewhere else.")
-    if in_source:
-        raise RelinError(
-            f"{target} lies in the source, so the next run would read it as relations. Write "
-            "somewhere else."
-        )
+    refuse_in_source(target, source)
+    require_own(target.parent, [target.name], record_of(target.name))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=target.resolve().parent).close()
@@ -90,41 +80,18 @@ def check(target: Path, source: Any, inputs: Any) -> None:
         raise RelinError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
+def refuse_in_source(target: Path, source: Any) -> None:
+    if would_read(source, target):
+        raise RelinError(
+            f"{target} is the input itself or lies in the source, so the next run would read it as "
+            "relations. Write somewhere else."
+        )
+
+
 def _is_stream(path: Path) -> bool:
     """Whether this is a stream, such as /dev/stdout or a pipe, which holds nothing to lose."""
     is_descriptor = path.absolute().as_posix().startswith(("/dev/std", "/dev/fd/"))
     return is_descriptor or (path.exists() and not path.is_file() and not path.is_dir())
-
-
-def _is_input(target: Path, inputs: Any) -> bool:
-    """Whether it is one of these files, or lies in one of these folders."""
-    places = [target, *target.resolve().parents]
-    given = paths([inputs, [os.environ.get(name) for name in INPUT_VARIABLES]])
-    return any(path.samefile(place) for path in given for place in places)
-
-
-def paths(value: Any) -> Iterator[Path]:
-    """The files and folders that are named anywhere within a value."""
-    if isinstance(value, Mapping):
-        yield from paths(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from paths(item)
-    elif isinstance(value, str | os.PathLike) and str(value):
-        with suppress(OSError, RuntimeError, ValueError):  # a text that cannot be a path
-            if (path := vector_files.on_disk(Path(value).expanduser())).exists():
-                yield path
-                yield from _read_with(path)
-
-
-def _read_with(path: Path) -> Iterator[Path]:
-    """The other files that a model is read from: an array's words, or an adapter's base."""
-    if ".npy" in map(str.lower, path.suffixes):
-        yield Path(str(vector_files.word_list_of(path)))
-    elif (adapter := path / "adapter_config.json").is_file():
-        base = read_settings(adapter).get("base_model_name_or_path")
-        if isinstance(base, str) and base and Path(base).expanduser().is_dir():
-            yield Path(base).expanduser()
 
 
 def require_own(folder: Path, names: Iterable[str], record_name: str = RECORD) -> None:
@@ -147,13 +114,6 @@ def record_of(name: str) -> str:
 def is_own(path: Path) -> bool:
     """Whether a file is just as `save` wrote it."""
     return _is_unchanged(path, _record(path.parent / record_of(path.name)).get(path.name))
-
-
-def check_save(target: Path, source: Any, inputs: Any) -> None:
-    """`check` a target, and refuse one that `save` would."""
-    check(target := target.expanduser(), source, inputs)
-    if not _is_stream(target):
-        require_own(target.parent, [target.name], record_of(target.name))
 
 
 def save(path: Path, content: bytes) -> None:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from relin.errors import RelinError, WorkersLost, warn
+from relin.errors import RelinError, WorkersLost, require_extra, warn
 from relin.options import Options, option
 from relin.storage import source_digest
 
@@ -130,10 +130,9 @@ def _on_cluster(
 
     joblib's own back end for Dask waits for ever for a call that killed its workers.
     """
-    try:
-        from distributed import Client
-    except ImportError:
-        raise RelinError("A scheduler needs Dask: install relin with its extra [dask].") from None
+    require_extra("dask", "A scheduler", "distributed")
+    from distributed import Client
+
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

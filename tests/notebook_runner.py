@@ -18,10 +18,15 @@ def showing():
     """Collects the metadata and the plain text of each output of `page`."""
     shown = []
 
-    def display(bundle, metadata, raw):
-        shown.append(SimpleNamespace(plain=bundle["text/plain"], **metadata["relin"]))
+    def display(bundle, metadata):
+        if "relin" in metadata:
+            shown.append(
+                SimpleNamespace(
+                    plain=bundle["text/plain"], html=bundle.get("text/html"), **metadata["relin"]
+                )
+            )
 
-    with patch.object(page, "display", display):
+    with patch.object(page, "_display", display):
         yield shown
 
 

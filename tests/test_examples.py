@@ -28,12 +28,11 @@ def public():
 
 
 @pytest.mark.parametrize("thing", list(public()))
-def test_its_example_runs(thing, hub, monkeypatch):
+def test_its_example_runs(thing, hub):
     """Outside a notebook, what `page` shows is printed as plain text."""
     text = inspect.getdoc(thing) or ""
     if f'"{GPT2}"' in text:
         hub(GPT2)
-    monkeypatch.setattr(page, "display", lambda bundle, **_: print(bundle["text/plain"]))
     names = {"relin": relin, "page": page, "palette": palette}
     example = doctest.DocTestParser().get_doctest(text, names, thing.__name__, None, 0)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

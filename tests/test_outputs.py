@@ -1,6 +1,7 @@
 """No command loses a file, floods a log, or leaves a process behind."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_no_command_replaces_its_input(home, capsys, monkeypatch, line):
     if "glove" in line:
         monkeypatch.setenv("RELIN_GLOVE", "v.txt")
     assert main(line.split()) == 1
-    assert "the input itself" in capsys.readouterr().err
+    assert re.search("the input itself|would be lost", capsys.readouterr().err)
     assert {name: Path(name).read_text() for name in INPUTS} == INPUTS
 
 
@@ -88,7 +89,7 @@ def test_no_command_replaces_a_file_that_a_model_is_read_from(home, capsys, mode
     Path("adapter/adapter_config.json").write_text('{"base_model_name_or_path": "model"}')
     before = Path(target).read_bytes()
     assert main(f"diagnose pairs.csv -j 1 -m {model} --csv {target}".split()) == 1
-    assert "the input itself" in capsys.readouterr().err and Path(target).read_bytes() == before
+    assert "would be lost" in capsys.readouterr().err and Path(target).read_bytes() == before
 
 
 @pytest.mark.parametrize(

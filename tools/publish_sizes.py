@@ -21,7 +21,7 @@ from relin.storage import DATA
 #: Each with the layers that its decoys may choose among: the first, and a quarter and half way up.
 MODELS = {"roberta": [0, 3, 6], "modernbert": [0, 5, 11], "openai-community/gpt2": [0, 3, 6]}
 SIZES, DECOY_HEADS = (50, 100, 200, 400, 800), 1000
-#: A test has the heads that training can spare, within these. A small one would hide a rise of 0.05.
+#: A test has the heads that training can spare, within these. A small one would hide a rise.
 TEST_HEADS, SPARED = (300, 1000), 900
 WAVES = {"gentle curve": 0.5, "steep curve": 1}  #: their frequencies
 WORDNET = relin.load_relations("wordnet")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterable
 from contextlib import chdir
@@ -15,17 +16,17 @@ from joblib import cpu_count
 from nbformat import NotebookNode
 
 from relin import outputs
-from relin.book import notebooks, pages, render, tracing
+from relin.book import notebooks, pages, render
 from relin.book.notebooks import Notebook
-from relin.book.projects import from_project
-from relin.book.runs import SHARED, Run, read_runs, read_yaml, run_or_recall
+from relin.book.projects import SHARED, from_project, read_yaml
+from relin.book.runs import Run, paths, read_runs, run_or_recall
 from relin.decoding import lre
 from relin.embeddings.checkpoint import Loading
 from relin.embeddings.reading import Reading
 from relin.errors import RelinError, RelinWarning, warn
 from relin.kit import page
 from relin.options import Option, options_of
-from relin.progress import Schedule, Step, say
+from relin.progress import say
 from relin.relations import load_relations
 from relin.scoring.sweeps import Grid
 from relin.study import NOTEBOOK_OPTIONS, Study
@@ -33,7 +34,6 @@ from relin.study import NOTEBOOK_OPTIONS, Study
 LANES = 2  #: one notebook starts up or draws while another computes
 THREADS = "OMP_NUM_THREADS"
 PHONE_INCHES = 3.5  #: the width of the figures that a phone gets
-INPUTS, VECTORS, SITE = "the data and models", "the vectors", "the site"
 
 
 def build(
@@ -50,21 +50,13 @@ def build(
         with chdir(project):
             return project / build(Path(), shared, strict=strict, usage=usage, rerun=rerun)
     runs, generated = read_runs(project, shared), project / "book" / "generated"
-    steps = {INPUTS: Step(5), VECTORS: Step(80 * any(run.printed for run in runs)), SITE: Step(30)}
-    steps |= {run.name: Step(run.seconds, LANES if n else 1) for n, run in enumerate(runs)}
-    with Schedule(steps) as schedule:
-        with schedule.doing(INPUTS):
-            studies = _check(runs, strict)
-            _check_outputs(runs, project)
-        with schedule.doing(VECTORS):
-            for run, study in zip(runs, studies, strict=True):
-                if study and run.printed:
-                    study.prefetch()
-        files = _manual_parts(project, usage) | _pages(project, runs, studies, schedule, rerun)
-        files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
-        with schedule.doing(SITE):
-            outputs.refill(generated, files)
-            return render.render(project, generated / "_toc.yml")
+    studies = _check(runs, strict)
+    _check_outputs(runs, project)
+    files = _manual_parts(project, usage) | _pages(project, runs, studies, rerun)
+    files["_toc.yml"] = _full_toc(project, runs, list(files)).encode()
+    say("Rendering the site.")
+    outputs.refill(generated, files)
+    return render.render(project, generated / "_toc.yml")
 
 
 def _seen_from(project: Path, value: Any) -> Any:
@@ -77,12 +69,12 @@ def _seen_from(project: Path, value: Any) -> Any:
 def _check_outputs(runs: list[Run], project: Path) -> None:
     """Refuse a build that could replace or remove an input, or a file of the user's."""
     generated, built = project / "book" / "generated", project / "_build"
-    for path in outputs.paths([run.values for run in runs]):
+    for path in paths([run.values for run in runs]):
         if {generated.resolve(), built.resolve()} & set(path.resolve().parents):
             raise RelinError(f"{path} is the input itself, and lies where a build writes. Move it.")
     for run in runs:
         run.notebook.check_output(run.values, generated, run.name, outputs.RECORD)
-        outputs.check_save(built / "executed" / f"{run.name}.ipynb", None, [])
+        outputs.check(built / "executed" / f"{run.name}.ipynb")
 
 
 def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
@@ -102,17 +94,18 @@ def _manual_parts(project: Path, usage: str) -> dict[str, bytes]:
 
 
 def _pages(
-    project: Path, runs: list[Run], studies: list[Study | None], schedule: Schedule, rerun: bool
+    project: Path, runs: list[Run], studies: list[Study | None], rerun: bool
 ) -> dict[str, bytes]:
     """Run the notebooks, and return their pages, tables and figures by file name."""
 
     def execute(run: Run, study: Study | None) -> NotebookNode:
-        with schedule.doing(run.name):
-            output = project / "_build" / "executed" / f"{run.name}.ipynb"
-            return _executed(run, study, output, rerun)
+        start, output = time.monotonic(), project / "_build" / "executed" / f"{run.name}.ipynb"
+        say(f"[{runs.index(run) + 1}/{len(runs)}] Running {run.name}.")
+        executed = _executed(run, study, output, rerun)
+        say(f"{run.name} took {time.monotonic() - start:.0f} s.")
+        return executed
 
     files: dict[str, bytes] = {}
-    last = []
     with notebooks.with_variable(page.PHONE_WIDTH, PHONE_INCHES), notebooks.lanes(LANES) as pool:
         # The first runs alone, since it fills the cache for the others.
         first = pool.submit(execute, runs[0], studies[0]).result()
@@ -123,13 +116,7 @@ def _pages(
             # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early
             # releases of Python 3.11 and 3.12 (CPython issue 106905).
             for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
-                if run.notebook.path.stem == "provenance":  # it traces all the others
-                    last.append((run, notebook))
-                else:
-                    files |= pages.publish(notebook, run, study.relations if study else ())
-    for run, notebook in last:
-        notebook.cells += tracing.cells(files)
-        files |= pages.publish(notebook, run)
+                files |= pages.publish(notebook, run, study.relations if study else ())
     return files
 
 

@@ -118,17 +118,15 @@ class Notebook:
         return Study(source, models, relations, **optional, read=read)
 
     def check_output(self, values: dict[str, Any], folder: Path, name: str, record: str) -> None:
-        """Refuse a folder in which a run of this name cannot write, or could replace a user's file.
+        """Refuse a folder in which a run of this name could replace a user's file.
 
         `record` names the file there that lists relin's own tables and figures.
         """
-        values = self.defaults | values
-        source = values.pop("source", None)
-        existing = [path for path in folder.glob("*") if is_file_of(name, path.name)]
-        existing += [path for path in folder.glob(f"{name}/*") if is_file_of("", path.name)]
-        for path in [*existing, folder / f"{name}-1.csv", folder / f"{name}.ipynb"]:
-            outputs.check(path, source, [values, self.path])
-        outputs.require_own(folder, [p.relative_to(folder).as_posix() for p in existing], record)
+        source = (self.defaults | values).get("source")
+        outputs.refuse_in_source(folder / f"{name}-1.csv", source)
+        existing = [*folder.glob(f"{name}-[0-9]*"), *folder.glob(f"{name}/*-[0-9]*")]
+        names = [path.relative_to(folder).as_posix() for path in existing]
+        outputs.require_own(folder, [each for each in names if is_file_of(name, each)], record)
 
     def run(self, values: dict[str, Any], study: Study | None, output: Path) -> NotebookNode:
         """Execute it, without trying again the downloads that `study` found missing."""
@@ -266,9 +264,9 @@ def files_of(cells: list[NotebookNode], name: str) -> dict[str, bytes]:
 
 
 def is_file_of(name: str, file_name: str) -> bool:
-    """Whether `files_of` could give this file for a run of that name, or with none for any."""
+    """Whether `files_of` could give this file for a run of that name, or for one of its pages."""
     endings = "|".join(re.escape(ending) for each in FILES.values() for ending in each)
-    return bool(re.fullmatch(rf"{re.escape(name) or '.+'}-\d+({endings})", file_name, re.I))
+    return bool(re.fullmatch(rf"{re.escape(name)}(/.+)?-\d+({endings})", file_name, re.I))
 
 
 def warnings_of(executed: NotebookNode) -> list[str]:

@@ -1,5 +1,6 @@
 """`relin init`: copy out the whole book, start one about the user's own pairs, or update either."""
 
+import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,6 @@ from typing import Any
 import yaml
 
 from relin import outputs
-from relin.book.runs import EDITION, RUNS, SHARED, cells_of, read_yaml
 from relin.embeddings.transformer import Transformer
 from relin.embeddings.vector_files import on_disk
 from relin.errors import RelinError, warn
@@ -21,6 +21,11 @@ from relin.relations.sources import NAMED, is_named
 from relin.storage import PROJECT
 from relin.study import Study
 
+RUNS = "book/runs.yml"
+#: Its entry with parameters for every run. Where there is one, paths are relative to the project.
+SHARED = "all notebooks"
+#: Its first line is raised when a change to relin would make earlier copies of the notebooks wrong.
+EDITION = "book/edition.txt"
 PARTS = ["notebooks", "book", "_config.yml"]
 OWN = PROJECT / "book" / "own"  #: the pages and lists of a book of one's own
 IGNORED = shutil.ignore_patterns("generated", "own", ".*", "__pycache__")
@@ -192,6 +197,25 @@ def from_project(name: str, target: Path) -> str:
         return name
     seen = Path(relpath(path.absolute(), target.resolve())).as_posix()
     return seen if "/" in seen else f"./{seen}"  # or it could be taken for one of relin's names
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        found = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise RelinError(f"{path} is not valid YAML: {error}") from None
+    if not found or not isinstance(found, dict):
+        raise RelinError(f"{path}: expected a mapping.")
+    return found
+
+
+def cells_of(path: Path) -> list[tuple[str, list[str] | None]]:
+    """The source and the tags of each of a notebook's cells."""
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        return [("".join(cell["source"]), cell["metadata"].get("tags")) for cell in cells]
+    except (ValueError, LookupError, TypeError):
+        raise RelinError(f"{path} is not a notebook.") from None
 
 
 def _write_yaml(path: Path, content: Mapping[str, Any], like: Path) -> None:

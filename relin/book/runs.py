@@ -1,10 +1,10 @@
 """Read the notebook runs of `book/runs.yml`, and cache them so that a second build only renders."""
 
-import math
 import re
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import distributions
@@ -12,24 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-import yaml
 from nbformat import NotebookNode
 
 from relin import outputs
 from relin.book.notebooks import Notebook
+from relin.book.projects import EDITION, RUNS, SHARED, cells_of, read_yaml
 from relin.embeddings import label_of, load_embedder
 from relin.errors import RelinError, UnknownName
 from relin.relations import bats
 from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
 from relin.study import Study, as_options
 
-RUNS = "book/runs.yml"
-#: Its first line is raised when a change to relin would make earlier copies of the notebooks wrong.
-EDITION = "book/edition.txt"
+#: "seconds" has no effect, and the books that users made have it.
 RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
-USUAL_SECONDS = 30
-#: The entry with parameters for every run. Where there is one, paths are relative to the project.
-SHARED = "all notebooks"
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,6 @@ class Run:
     lead: str  #: Markdown above the finding
     intro: str  #: Markdown below the opening
     printed: bool
-    seconds: float = USUAL_SECONDS  #: how long it takes with an empty cache, for the time left
     #: What `relin run` takes from the project, when it is given just the notebook's name.
     implied: dict[str, Any] = field(default_factory=dict)
 
@@ -112,11 +106,7 @@ def _run(name: str, entry: dict[str, Any], shared: dict[str, Any], project: Path
         raise UnknownName(f"key of the run {name}", unknown[0], RUN_KEYS)
     notebook = Notebook.find(str(entry.get("notebook", name)), project)
     texts = (entry.get("lead", ""), entry.get("intro", ""))
-    seconds = entry.get("seconds", USUAL_SECONDS)
-    if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
-        raise RelinError(f"{RUNS}: expected a number of seconds for {name}: {seconds!r}.")
-    values = _values(notebook, entry, shared)
-    return Run(name, notebook, values, *texts, bool(entry.get("print")), seconds)
+    return Run(name, notebook, _values(notebook, entry, shared), *texts, bool(entry.get("print")))
 
 
 def _alone(notebook: Notebook, listed: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
@@ -129,16 +119,6 @@ def _alone(notebook: Notebook, listed: dict[str, Any], shared: dict[str, Any]) -
 def _values(notebook: Notebook, entry: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     values = {name: value for name, value in shared.items() if name in notebook.parameters}
     return notebook.typed(overridden(values, entry.get("parameters") or {}))
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        found = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise RelinError(f"{path} is not valid YAML: {error}") from None
-    if not found or not isinstance(found, dict):
-        raise RelinError(f"{path}: expected a mapping.")
-    return found
 
 
 def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = False) -> NotebookNode:
@@ -155,7 +135,7 @@ def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = Fals
     modules = sorted([*path.parent.glob("*.py"), *Path().glob("*.py")])
     # In a clone, relin's own notebooks may be edited too.
     texts = re.findall(r"""(?<=["'])[^"'\n]+(?=["'])""", "\n".join(source for source, _ in cells))
-    quoted = [file for file in outputs.paths(texts) if file.is_file()]
+    quoted = [file for file in paths(texts) if file.is_file()]
     files = [file_digest(file) for file in [*modules, *quoted, *_named_files(run.values)]]
     inputs = digest([_installation(), cells, repr(run.values), files, study and _inputs(study)])
     page = [str(output.resolve()), run.name]  # one entry for each page, since they are large
@@ -168,13 +148,19 @@ def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = Fals
     return notebook
 
 
-def cells_of(path: Path) -> list[tuple[str, list[str] | None]]:
-    """The source and the tags of each of a notebook's cells."""
-    return [(cell.source, cell.metadata.get("tags")) for cell in nbformat.read(path, 4).cells]
+def paths(value: Any) -> Iterator[Path]:
+    """The files and folders that are named anywhere within a value."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from paths(item)
+    elif isinstance(value, str) and value:
+        with suppress(OSError, RuntimeError, ValueError):  # a text that cannot be a path
+            if (path := Path(value).expanduser()).exists():
+                yield path
 
 
 def _named_files(values: Any) -> Iterator[Path]:
-    for path in outputs.paths(values):
+    for path in paths(values):
         yield from (file for file in sorted([path, *path.rglob("*")]) if file.is_file())
 
 

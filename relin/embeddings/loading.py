@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +19,7 @@ from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.embeddings.in_memory import InMemory
 from relin.embeddings.prefixes import score_rounding
-from relin.errors import RelinError
+from relin.errors import RelinError, require_extra
 
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 PEFT_PREFIX = "base_model.model."
@@ -201,12 +200,11 @@ def require_vocabulary(tokenizer: Any) -> None:
 def weight_options(checkpoint: Checkpoint) -> dict[str, Any]:
     """The precision and the placement, as `from_pretrained` takes them."""
     loading = checkpoint.loading
-    if checkpoint.has_adapter and not find_spec("peft"):  # transformers would drop the adapter
-        raise RelinError(f"{checkpoint.name!r} has a PEFT adapter, which needs `pip install peft`.")
+    if checkpoint.has_adapter:  # without peft, transformers would drop it
+        require_extra("adapters", f"The PEFT adapter of {checkpoint.name!r}", "peft")
     options: dict[str, Any] = {"dtype": getattr(torch, loading.dtype)}
     if loading.device_map is not None:
-        if not find_spec("accelerate"):
-            raise RelinError("A device_map needs `pip install accelerate`.")
+        require_extra("large", "A device_map", "accelerate")
         options["device_map"] = loading.device_map
     return options
 

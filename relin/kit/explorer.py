@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from relin.errors import require_extra
 from relin.kit import formats
 
 
@@ -36,6 +37,7 @@ def explorer(
         >>> page.widget(relin.kit.explorer(table, links, ["cities"], menus=["model"]))
         An interactive table.
     """
+    require_extra("book", "The explorer", "itables")
     import itables
     from itables.javascript import generate_init_offline_itables_html
 

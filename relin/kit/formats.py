@@ -104,9 +104,9 @@ def images(fig: Figure, suffixes: Iterable[str]) -> dict[str, bytes]:
 
     A PDF embeds TrueType fonts, since publishers refuse the usual Type 3.
     """
-    box, engine = fig.bbox_inches.frozen(), fig.get_layout_engine()
-    if not sizing.is_inside(fig):
-        box = fig.get_tightbbox().padded(0.05)
+    box, engine, drawn = fig.bbox_inches.frozen(), fig.get_layout_engine(), fig.get_tightbbox()
+    if max(-drawn.x0, -drawn.y0, drawn.x1 - box.x1, drawn.y1 - box.y1) > 0.02:
+        box = drawn.padded(0.05)
         warn(f"A figure's texts do not fit, so it is {box.width:.2f} × {box.height:.2f} inches.")
     files = {suffix: io.BytesIO() for suffix in suffixes}
     with plt.rc_context({"pdf.fonttype": 42, "figure.constrained_layout.use": False}):

@@ -10,6 +10,7 @@ import copy
 import html
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,8 +20,6 @@ from typing import Any, NoReturn
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from IPython import get_ipython
-from IPython.display import display
 
 from relin import outputs
 from relin.errors import RelinError, one_of
@@ -197,44 +196,25 @@ def table(
     """
     if not re.fullmatch(r"[\w:./-]*", label, re.ASCII):
         raise RelinError(f"Expected a label such as tab:hits, got {label!r}.")
-    bundle, about = table_output(frame, caption, data, study.note if study else "", label, fills)
-    if save:
-        exact = downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
-        files = {"csv": to_csv(exact), "tex": formats.labelled(about["tex"], Path(save).stem)}
-        outputs.write(Path(save), files[_suffix(save, files)].encode())
-    if view:
-        bundle["text/html"] = f'{view}<div class="relin-table"><p>{html.escape(caption)}</p></div>'
-    _show(bundle, **about)
-    _note(study)
-
-
-def table_output(
-    frame: pd.DataFrame,
-    caption: str,
-    data: pd.DataFrame | None = None,
-    note: str = "",
-    label: str = "",
-    fills: pd.DataFrame | None = None,
-) -> tuple[dict[str, str], dict[str, str]]:
-    """What `table` shows, by its type, and its metadata with the content of each file.
-
-    Example:
-        >>> import pandas as pd
-        >>> list(page.table_output(pd.DataFrame({"p": [0.25]}), "One test.")[1])
-        ['kind', 'csv', 'tex', 'rows']
-    """
-    texts = formats.as_texts(frame)
+    texts, note = formats.as_texts(frame), study.note if study else ""
     rows = frame.reset_index() if data is None else data.drop(columns=LISTS, errors="ignore")
     about = {
-        "kind": "table",
         "csv": to_csv(downloads.as_numbers(formats.as_texts(frame, keep_names=True))),
         "tex": formats.latex(texts, f"{caption} {note}", label or formats.UNLABELLED),
         "rows": to_csv(rows if data is None else rows.drop(columns=LINKS, errors="ignore")),
     }
     if data is not None:
         about["scores"] = to_csv(downloads.controls_in_columns(rows))
+    if save:
+        exact = downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
+        files = {"csv": to_csv(exact), "tex": formats.labelled(about["tex"], Path(save).stem)}
+        outputs.write(Path(save), files[_suffix(save, files)].encode())
     markup = formats.html(texts, f"<p>{html.escape(caption, quote=False)}</p>", fills)
-    return {"text/html": markup, "text/plain": f"{formats.plain(texts)}\n{caption}"}, about
+    if view:
+        markup = f'{view}<div class="relin-table"><p>{html.escape(caption)}</p></div>'
+    plain = f"{formats.plain(texts)}\n{caption}"
+    _show({"text/html": markup, "text/plain": plain}, kind="table", **about)
+    _note(study)
 
 
 def figure(
@@ -294,9 +274,7 @@ def quote(name: str, text: str) -> None:
     Example:
         >>> page.quote("size", "There are 40 relations.")
     """
-    if get_ipython():
-        about = {"scrapbook": {"name": name, "mime_prefix": GLUE}}
-        display({f"{GLUE}text/plain": text}, metadata=about, raw=True)
+    _display({f"{GLUE}text/plain": text}, {"scrapbook": {"name": name, "mime_prefix": GLUE}})
 
 
 def escape(text: str) -> str:
@@ -358,4 +336,12 @@ def _slug(name: str) -> str:
 
 
 def _show(bundle: dict[str, str], **about: str) -> None:
-    display(bundle, metadata={"relin": about}, raw=True)
+    _display(bundle, {"relin": about})
+
+
+def _display(bundle: dict[str, str], metadata: dict[str, Any]) -> None:
+    """Show an output in a notebook. Anywhere else, print its plain text."""
+    if (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
+        ipython.display.display(bundle, metadata=metadata, raw=True)
+    elif "text/plain" in bundle:
+        print(bundle["text/plain"])

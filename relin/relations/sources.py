@@ -17,7 +17,7 @@ from relin.relations import bats, files, tables
 from relin.relations.formats import FileOptions
 from relin.relations.layout import Place
 from relin.relations.relation import Relation, RelationSet, checked_prompts, join
-from relin.storage import DATA
+from relin.storage import DATA, PROJECT
 
 Source: TypeAlias = (
     str | os.PathLike | pd.DataFrame | Relation | Mapping[str, Relation] | Iterable[Relation]
@@ -28,7 +28,7 @@ OWN = "relin:"
 EXTENDED = {"extended-bats": f"{OWN}extension"}
 SHIPPED = {
     name: DATA / name for name in ("extension", "wordnet", "sentences", "sentence-sets", "decoys")
-}
+} | {"example": PROJECT / "book" / "past.csv"}
 NAMED = ("extended-bats", "bats", *SHIPPED)
 DEFAULT = NAMED[0]
 #: The help of the option `as_written`, which is on by default where a model reads running text.
@@ -74,9 +74,9 @@ def load_relations(
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension", "wordnet", "sentences", "sentence-sets" or
-            "decoys"; a file, folder or zip; a DataFrame; or relations already in memory. If a file
-            has one of those names, say which you mean: "./bats" or "relin:bats".
+        source: "extended-bats", "bats", "extension", "wordnet", "sentences", "sentence-sets",
+            "decoys" or "example"; a file, folder or zip; a DataFrame; or relations in memory. If a
+            file has one of those names, say which you mean: "./bats" or "relin:bats".
 
     Example:
         >>> relations = relin.load_relations("extension")

@@ -166,18 +166,6 @@ def test_each_table_on_the_screen_equals_its_download(project, site, tab):
     assert compared > 50
 
 
-def test_every_model_and_checksum_of_a_download_is_on_the_provenance_page(project, site, tab):
-    tab.goto(site + "generated/provenance.html")
-    rows, named = tab.locator("article tr").all_text_contents(), set()
-    for path in project.glob("_build/html/_downloads/*/*.csv"):
-        table = pd.read_csv(path, dtype=str, keep_default_na=False)
-        for columns in (["model", "revision"], ["source", "checksum"]):
-            if set(columns) <= set(table):
-                named |= set(map(tuple, table[columns].to_numpy()))
-    assert len(named) > 10 and any("SmolLM2" in name for name, _ in named)
-    assert [pair for pair in named if not any(all(x in row for x in pair) for row in rows)] == []
-
-
 def rows_of(tab):
     return tab.locator("#explorer-table tbody tr")
 

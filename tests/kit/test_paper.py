@@ -97,6 +97,8 @@ def test_only_what_is_marked_is_maths(tmp_path):
     tex = (tmp_path / "my means.tex").read_text()
     assert tex.count(r"\$5 or \$6 at $\ell_1$") == 2 and r"\$x\$" in tex
     assert r"\label{tab:my-means}" in tex
-    assert page.table_output(table, mixed)[0]["text/html"].count(r"\(\ell_1\)</span>") == 2
+    with showing() as shown:
+        page.table(table, mixed)
+    assert shown[0].html.count(r"\(\ell_1\)</span>") == 2
     page.table(table, "", save=tmp_path / "t.tex", label="tab:mine")
     assert r"\label{tab:mine}" in (tmp_path / "t.tex").read_text()

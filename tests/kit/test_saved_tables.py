@@ -6,6 +6,7 @@ from decoders import LIKES, random_decoder
 
 import relin
 from helpers import one_to_one
+from notebook_runner import showing
 from relin.cli import main
 from relin.kit import Study, draw_ladder, page, palette, summarise, verdict_grid
 
@@ -55,8 +56,9 @@ def test_scores(study, command):
             pytest.approx(noise),
             True,
         ]
-        _, files = page.table_output(found, "Means.", saved)
-        assert len(files["scores"].splitlines()) == 1 + 4 and ",noise," in files["scores"]
+        with showing() as shown:
+            page.table(found, "Means.", data=saved)
+        assert len(shown[0].scores.splitlines()) == 1 + 4 and ",noise," in shown[0].scores
 
 
 def test_maps_keep_their_layers_and_controls_apart(tmp_path):
