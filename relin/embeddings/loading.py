@@ -19,6 +19,7 @@ from relin.embeddings import architectures, hub
 from relin.embeddings.checkpoint import Checkpoint, Origin
 from relin.embeddings.in_memory import InMemory
 from relin.embeddings.prefixes import score_rounding
+from relin.embeddings.products import fast_products
 from relin.errors import RelinError, require_extra
 
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -289,9 +290,9 @@ def from_origin(checkpoint: Checkpoint, origin: Origin) -> Iterator[dict[str, An
 
 @contextmanager
 def running(checkpoint: Checkpoint) -> Iterator[None]:
-    """Explain a model's failure to run."""
+    """Run a model within this block, and explain its failure."""
     try:
-        with checkpoint.borrowed():
+        with checkpoint.borrowed(), fast_products():
             yield
     except RelinError:
         raise
