@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install book test test-full lint benchmarks results
+OLDEST := transformers==4.57.6 tokenizers==0.22.1 huggingface-hub==0.36.0 \
+	sentence-transformers==5.2.0
+
+.PHONY: install book test test-full test-oldest lint benchmarks results claims
 
 install: .venv/installed
 
@@ -28,6 +31,15 @@ test: install
 test-full: test
 	$(PYTEST) -m slow $(ARGS)
 
+# The tests of models, with the oldest versions that relin supports laid over the installed ones.
+test-oldest: .venv/oldest/sitecustomize.py
+	PYTHONPATH=$(CURDIR)/.venv/oldest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTEST) -p xdist \
+		-m "not slow" tests/embeddings tests/decoding $(ARGS)
+
+.venv/oldest/sitecustomize.py: .venv/installed
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) $(OLDEST)
+	echo 'import sys; sys.modules["kernels"] = None  # only transformers 5 brings it' >$@
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -44,3 +56,8 @@ results: install
 	$(BIN)/python tools/publish_readings.py
 	$(BIN)/python tools/publish_sizes.py
 	$(BIN)/python tools/record_manual.py
+	$(MAKE) claims
+
+# The whole book, in which every claim must hold.
+claims: book
+	! grep -rlE 'relin-claim (fails|untested)' _build/html --include '*.html'

@@ -27,13 +27,6 @@ def environment(tmp_path_factory):
         yield
 
 
-@pytest.fixture(autouse=True)
-def shared_cache(request, monkeypatch):
-    """The slow tests may share a cache with the book, where both start from an empty one."""
-    if request.node.get_closest_marker("slow") and (folder := os.environ.get("RELIN_TEST_CACHE")):
-        monkeypatch.setenv("RELIN_CACHE", folder)
-
-
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty cache for one test."""

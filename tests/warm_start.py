@@ -3,8 +3,6 @@
 A small notebook or command spends most of its time on imports, and the tests run about a hundred.
 Each still gets a process of its own. To its caller a small client stands for that process: it hands
 over its arguments and streams, and each of the two ends when the other does.
-
-`python tests/warm_start.py COMMAND ...` runs a command whose kernels start so.
 """
 
 import gc
@@ -114,7 +112,4 @@ def stand_in_for(client):
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:]:
-        serve()
-    with warm_start() as environment:
-        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | environment))
+    serve()

@@ -37,8 +37,7 @@ def rerun(page: str, folder: Path, programs: Path) -> str:
 
     def replace(example: re.Match[str]) -> str:
         language, code, recorded = example.groups()
-        needs_a_cluster = "$SCHEDULER" in code and "SCHEDULER" not in environment
-        if code.startswith("make ") or needs_a_cluster:
+        if code.startswith(("make ", "pip ")):
             return example[0]
         printed = re.sub(r" +\n", "\n", bash(code) if language == "bash" else python(code))
         return (

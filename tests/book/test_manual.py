@@ -6,7 +6,6 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from packaging.requirements import Requirement
@@ -35,15 +34,10 @@ def programs_of(environment):
     return Path(shutil.which("relin", path=environment["PATH"])).parent
 
 
-def test_the_how_to(tmp_path, hub, warm, monkeypatch):
-    from distributed import LocalCluster
-
-    hub("roberta"), hub("openai-community/gpt2")
-    with LocalCluster(n_workers=1, dashboard_address=None, host="127.0.0.1") as cluster:
-        monkeypatch.setenv("SCHEDULER", cluster.scheduler_address)
-        assert_as_recorded("book/howto.md", tmp_path, programs_of(warm))
+def test_the_how_to(tmp_path, hub, warm):
+    hub("roberta")
+    assert_as_recorded("book/howto.md", tmp_path, programs_of(warm))
     assert len(pd.read_csv(tmp_path / "sweep.csv")) == 13 * (2 + 3)
-    assert pd.read_csv(tmp_path / "cluster.csv")["layer"].nunique() == 13
 
 
 def test_the_how_to_on_a_models_states(tmp_path, bats, hub, warm):
@@ -51,11 +45,6 @@ def test_the_how_to_on_a_models_states(tmp_path, bats, hub, warm):
     assert_as_recorded("book/states.md", tmp_path, programs_of(warm))
     examples = EXAMPLE.findall((ROOT / "book/states.md").read_text())
     assert max(code.count("\n") for _, code, _ in examples) < 10
-
-
-def test_the_readme(tmp_path, hub, warm):
-    hub("roberta")
-    assert_as_recorded("README.md", tmp_path, programs_of(warm))
 
 
 def needed_by(name, extra="", found=None):
@@ -70,11 +59,10 @@ def needed_by(name, extra="", found=None):
     return found.values()
 
 
-def environment_without_relin(folder):
-    """A new one with only what relin declares, linked from here to save installing it again."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
+def link_packages(folder, extra=""):
+    """Give an environment just what relin declares, linked from here to save installing it again."""
     (site,) = folder.glob("lib/*/site-packages")
-    for package in needed_by("relin"):
+    for package in needed_by("relin", extra):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (site / top).exists():
                 (site / top).symlink_to(package.locate_file(top))
@@ -82,10 +70,6 @@ def environment_without_relin(folder):
             text = Path(sys.executable).with_name(script.name).read_text().partition("\n")[2]
             (folder / "bin" / script.name).write_text(f"#!{folder}/bin/python\n{text}")
             (folder / "bin" / script.name).chmod(0o755)
-    for absent in ["relin", "pytest", "peft"]:
-        assert run(
-            folder / "bin/python", "-c", f"import {absent}", check=False, cwd=folder
-        ).returncode
 
 
 def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
@@ -98,35 +82,37 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     for step in [["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]]:
         run(*git, *step)
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-    environment_without_relin(tmp_path / "env")
-    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python"]
-    installed = tmp_path / "env/bin/relin"
+    run(sys.executable, "-m", "venv", "--without-pip", env := tmp_path / "env")
+    link_packages(env)
+    pip, installed = (
+        [sys.executable, "-m", "pip", "--python", env / "bin/python"],
+        env / "bin/relin",
+    )
+    for absent in ["relin", "pytest", "peft", "sphinx", "IPython", "papermill"]:
+        assert run(env / "bin/python", "-c", f"import {absent}", check=False, cwd=env).returncode
 
     for number, package in enumerate([f"git+{source.as_uri()}", *tmp_path.glob("dist/*.whl")]):
         # Resolving the dependencies is slow, and both declare the same.
         needs = ["--constraint", ROOT / "requirements.txt"] if number else ["--no-deps"]
         run(*pip, "install", "--no-compile", *needs, package)
-        score = "score extension -m roberta --relation E02 --relation I01"
-        assert "country – language" in run(installed, *score.split(), cwd=tmp_path).stdout
-        run(installed, "init", book := tmp_path / f"book{number}", cwd=tmp_path)
-        assert not (book / "book/generated").exists()
+        (book := tmp_path / f"book{number}").mkdir()
+        assert (
+            "an offset" in run(installed, "diagnose", "example", "-m", "roberta", cwd=book).stdout
+        )
+        assert_as_recorded("README.md", book, installed.parent)
         if not number:
             run(*pip, "uninstall", "--yes", "relin")
     assert relin.__version__ in run(installed, "--version").stdout
+    assert "pip install 'relin[book]'" in run(installed, "book", cwd=book, check=False).stderr
 
+    link_packages(env, "book")
+    run(*pip, "install", "--no-index", "relin[book]")  # the command that it names
     (fork := tmp_path / "fork").mkdir()
     assert_as_recorded("book/fork.md", fork, installed.parent)
-    relations = relin.load_relations("extension").select(["I01", "I03", "I07"]).values()
-    vectors = relin.load_embedder("roberta").embed
-    spreads = [
-        np.mean([np.linalg.norm(np.subtract(*vectors(pair))) for pair in relation.pairs])
-        for relation in relations
-    ]
-    shown = pd.read_csv(fork / "relin-output/mine-1-table.csv")["spread"][0]
-    assert shown == pytest.approx(np.median(spreads), abs=1e-3) != np.mean(spreads)
+    scores = pd.read_csv(fork / "relin-output/mine-1-scores.csv").query("measure == 'heldout'")
+    shown = pd.read_csv(fork / "relin-output/mine-1-table.csv")["Held-out AUC"][0]
+    assert shown == pytest.approx(scores["value"].median(), abs=1e-3) != scores["value"].mean()
 
-    assert (fork / "book/runs.yml").read_text().endswith("\nmine:\n")
-    (fork / "book/runs.yml").write_text("mine:\n")
-    (fork / "book/_toc.yml").write_text("{format: jb-book, root: api, parts: []}")
-    run(installed, "book", "-m", "roberta", "-p", "source", "book/capitals.csv", cwd=fork)
-    assert "spread" in (fork / "_build/html/generated/mine.html").read_text()
+    run(installed, "init", "own", "--source", "book/capitals.csv", "-m", "random:64", cwd=fork)
+    run(installed, "book", "own", cwd=fork)
+    assert "capitals" in (fork / "own/_build/html/index.html").read_text()

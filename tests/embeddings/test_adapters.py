@@ -67,7 +67,7 @@ def test_an_adapter_beside_the_weights_is_applied_or_refused(tmp_path, tiny, mon
     shutil.rmtree(tmp_path / "base")
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "peft", None)
-        with pytest.raises(relin.RelinError, match="pip install peft"):
+        with pytest.raises(relin.RelinError, match=r"pip install .*\[adapters\]"):
             cat(both)
     expected = states_of(model, [0, *CAT, 2])[-1][1:-1].mean(0)
     np.testing.assert_allclose(cat(both), expected, atol=1e-4)
