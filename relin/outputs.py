@@ -1,6 +1,6 @@
 """Write a user's files: whole or not at all, and only over what relin itself wrote.
 
-A hidden record beside them has the checksum of each. So no input is replaced either.
+A hidden record beside them has the checksum of each.
 """
 
 import hashlib

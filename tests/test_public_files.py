@@ -169,3 +169,41 @@ def test_a_compressed_file_counts_at_its_unpacked_size(tmp_path):
     (tmp_path / "r.csv.gz").write_bytes(gzip.compress(b"head,tail\n" + b"a,b\n" * 500_000))
     with pytest.raises(relin.RelinError, match="holds 3 MB"):
         read(tmp_path / "r.csv.gz", max_megabytes=1)
+
+
+@pytest.mark.parametrize(
+    "options", [{"index_label": False}, {"decimal": ","}, {"sep": ";", "index_label": False}]
+)
+def test_vectors_as_r_or_a_european_spreadsheet_saves_them(tmp_path, options):
+    VECTORS.add_prefix("V").to_csv(tmp_path / "v.csv", **options)
+    found = relin.load_embedder(tmp_path / "v.csv").embed(list(VECTORS.index))
+    np.testing.assert_allclose(found, VECTORS, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("v.csv", b"5,6\n" + VECTORS.to_csv(header=False).encode(), "line 1"),
+        ("v.csv", b"My vectors,2024\n" + VECTORS.to_csv(header=False).encode(), "line 1"),
+        ("v.csv", VECTORS.to_csv().encode("utf-16"), "UTF-16"),
+        ("v.txt", b'"cat" 0.1 0.2\n"dog" 0.4 0.5\n', "quotation marks"),
+        ("v.tsv", b"0\tcat\t0.1\t0.2\n1\tdog\t0.4\t0.5\n", "row numbers"),
+    ],
+)
+def test_vectors_that_would_be_misread_are_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(relin.RelinError, match=cause):
+        relin.load_embedder(tmp_path / name)
+
+
+@pytest.mark.parametrize(("true", "false"), [("1,0", "0,0"), ("WAHR", "FALSCH")])
+def test_truth_values_in_another_language_are_asked_about(tmp_path, true, false):
+    (path := tmp_path / "p.csv").write_text(f"head;tail;valid\na;x;{true}\nb;x;{false}\n")
+    with pytest.raises(relin.RelinError, match=f"valid={true}"):
+        read(path)
+    assert read(path, where=f"valid={true}") == {"p": (("a", "x"),)}
+
+
+def test_texts_that_parquet_holds_as_bytes(tmp_path):
+    pd.DataFrame({"head": ["é".encode()], "tail": [b"x"]}).to_parquet(tmp_path / "p.parquet")
+    assert read(tmp_path / "p.parquet") == {"p": (("é", "x"),)}

@@ -68,7 +68,7 @@ def start_project(
         "relations": list(relations),
         "options": dict(options),
     }
-    runs = read_yaml(OWN / "runs.yml")
+    runs = {name: run or {} for name, run in read_yaml(OWN / "runs.yml").items()}
     runs["maps"]["parameters"] = {"models": [from_project(model, target) for model in decoders]}
     wanted = {"comparison": len(study.models) > 1, "maps": bool(decoders)}
     runs = {name: run for name, run in runs.items() if wanted.get(name, True)}

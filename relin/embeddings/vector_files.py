@@ -70,7 +70,8 @@ WORD_LIST = r"(vocab|words)(\.txt|\.json|\.npy)?"
 #: What lies in a zip beside its tables: notes, word lists, and the hidden files of macOS.
 NOT_A_TABLE = re.compile(rf"(\.|readme|licen[cs]e).*|.*\.(json|md)|(.*[._-])?{WORD_LIST}", re.I)
 #: What the decompressors, NumPy and gensim raise on a damaged or unsupported file.
-UNREADABLE = (*DAMAGED, ValueError, AssertionError, MemoryError, OverflowError, struct.error)
+UNREADABLE = (*DAMAGED, ValueError, AssertionError, MemoryError, OverflowError)
+UNREADABLE += (csv.Error, struct.error)
 FRACTION = r"-?\d*\.\d+(e[-+]?\d+)?"
 SAMPLE_BYTES, SAMPLE_LINES = 2**20, 20
 PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -133,7 +134,7 @@ def _load(source: File, file: Path, name: str) -> Static:
     checksum = file_digest(file)
     read = READERS.get(suffix(source), parse)  # GloVe's download has no suffix but .gz
     if read in (parse, read_csv):
-        key = [checksum, getattr(source, "at", "")]
+        key = [checksum, getattr(source, "at", ""), read.__name__]
         table = cached_table(key, Owner(name, checksum), partial(read, source))
     else:
         table = read(source)
@@ -287,6 +288,11 @@ def _text(source: File, dim: int, promised: int | None) -> VectorTable:
         raise RelinError(f"{source} holds {len(words):,} vectors{expected}.")
     if sum(bool(re.fullmatch(FRACTION, word)) for word in words) > len(words) / 2:
         raise RelinError(f"{source} holds rows of numbers, and no words. {IN_PYTHON}")
+    if sum(bool(re.fullmatch(r'".+"|\d+\s.+', word)) for word in words) > len(words) / 2:
+        raise RelinError(
+            f"{source}: its words, such as {words[-1]!r}, have quotation marks or row numbers. "
+            "Save it without them, or as CSV."
+        )
     return VectorTable(words, np.array(rows))
 
 
@@ -331,6 +337,8 @@ def read_csv(source: File) -> VectorTable:
     """Read a table with a column of words, as pandas or a spreadsheet saves it."""
     with opened(source) as file:
         lines = file.read(SAMPLE_BYTES).splitlines()[:SAMPLE_LINES]
+    if lines and b"\0" in lines[0]:
+        raise RelinError(f"{source} may be in UTF-16. Save it as 'CSV UTF-8'.")
     counts = {
         mark: median_low([line.count(mark.encode()) for line in lines] or [0]) for mark in ";\t "
     }
@@ -347,14 +355,21 @@ def read_csv(source: File) -> VectorTable:
         [str(n + k) for n in range(len(numbers))] for k in (0, 1)
     )
     has_header = counts_up or len(numbers) < len(below) - 1
+    # R gives the column of words no heading.
+    missing = len(np.trim_zeros(np.array(second) != "", "b")) - len(first)
+    if missing > has_header:
+        raise RelinError(
+            f"{source}, line {start + 1}: {mark.join(first)[:60]!r} is shorter than the rows below "
+            "it. Mend or delete that line."
+        )
     with opened(source) as file:
         frame = pd.read_csv(
             file,
             sep=mark,
-            decimal="," if mark != "," and any("," in cell for cell in below) else ".",
+            decimal="," if any("," in cell for cell in below) else ".",
             skiprows=start,
             header=0 if has_header else None,
-            index_col=False,
+            index_col=None if missing > 0 else False,
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,

@@ -33,7 +33,7 @@ def fit(fig: Figure, width: float | None = None, height: float | None = None) ->
         if inches is not None:
             check(inches)
     old_width, old_height = fig.get_size_inches()
-    width = width or old_width
+    may_grow, width = width and not height, width or old_width
     fig.set_size_inches(width, height or old_height * max(width / old_width, 1))
     fig.set_dpi(DPI * (2 if width < NARROW else 1))  # as it is saved, since texts' widths follow it
     if width < NARROW:
@@ -42,7 +42,7 @@ def fit(fig: Figure, width: float | None = None, height: float | None = None) ->
     lettering.finish(fig)
     fig.draw_without_rendering()
     _put_legends_above(fig)
-    if not height:  # it grows by all but the first rows of its legends
+    if may_grow:  # by all but the first rows of its legends
         tall = sum(legend.get_window_extent().height for legend in fig.legends) / fig.dpi
         fig.set_figheight(fig.get_figheight() + max(tall - 0.2, 0))
     fig.set_layout_engine("constrained")

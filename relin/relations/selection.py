@@ -146,6 +146,11 @@ def _doubt(table: Table, column: int, found: Columns, tests: list[str]) -> str |
             f"a relation of each, pass {_as_relations(name)}. To keep one, pass "
             f"{_where(*tests, f'{name}={min(values)}')}."
         )
+    if last.removeprefix("is") in HOLDS and len(values) == 2:
+        return (
+            f"Its column {name!r} may say which pairs are true. Choose them with a test such as "
+            f"{_where(*tests, f'{name}={max(values)}')}."
+        )
     return None
 
 

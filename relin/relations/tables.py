@@ -43,6 +43,8 @@ def as_table(frame: pd.DataFrame, place: Place) -> Table:
 
 
 def _text(value: Any) -> str | tuple:
+    if isinstance(value, bytes):  # as older Parquet files hold text
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         return tidy_cell(value)
     if isinstance(value, list | tuple | np.ndarray):

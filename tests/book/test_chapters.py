@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import papermill
 import pytest
 from scipy.stats import spearmanr
 
@@ -12,8 +13,6 @@ import relin
 from helpers import ROOT, THREE, assert_attained, one_to_one, random_relation, random_vectors
 from notebook_runner import run_notebook
 from planted import planted as planted_form
-from relin.book.notebooks import Notebook
-from relin.embeddings import Label
 from relin.kit import GROUPS
 
 pytestmark = pytest.mark.filterwarnings("ignore::relin.RelinWarning")
@@ -40,9 +39,7 @@ def planted(relations, noises, dim=8, shift=0):
 
 
 def called(name, vectors):
-    embedder = relin.load_embedder(vectors)
-    embedder.label = Label(name)
-    return embedder
+    return relin.load_embedder(vectors, name=name)
 
 
 def skewed(relations, dim, seed=0):
@@ -270,7 +267,7 @@ def test_the_layers_of_a_model_are_told_apart(tiny):
 def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path):
     """As papermill passes them. No relation is large enough to hold heads out."""
     pd.DataFrame(THREE.pairs, columns=["head", "tail"]).to_csv(tmp_path / "p.csv", index=False)
-    parameters = Notebook(path).parameters
+    parameters = papermill.inspect_notebook(path)
     given = {"source": str(tmp_path / "p.csv"), "models": "random:4,random:6", "relation": "p"}
     given |= {"options": "{jobs: 1, sample: 12}", "exact_limit": "500", "dimensions": "[4, 8]"}
     given |= {"seeds": "1", "sizes": "10,20", "noise_seeds": "2", "jobs": "1"}

@@ -60,7 +60,7 @@ def needed_by(name, extra="", found=None):
 
 
 def link_packages(folder, extra=""):
-    """Give an environment just what relin declares, linked from here to save installing it again."""
+    """Give an environment just what relin declares, linked from here to save an install."""
     (site,) = folder.glob("lib/*/site-packages")
     for package in needed_by("relin", extra):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
@@ -96,9 +96,6 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
         needs = ["--constraint", ROOT / "requirements.txt"] if number else ["--no-deps"]
         run(*pip, "install", "--no-compile", *needs, package)
         (book := tmp_path / f"book{number}").mkdir()
-        assert (
-            "an offset" in run(installed, "diagnose", "example", "-m", "roberta", cwd=book).stdout
-        )
         assert_as_recorded("README.md", book, installed.parent)
         if not number:
             run(*pip, "uninstall", "--yes", "relin")

@@ -9,7 +9,6 @@ import relin
 from helpers import OFFLINE, ROOT, random_relation, run
 from relin.book import build
 from relin.book.notebooks import Notebook, shown
-from relin.book.projects import copy_project
 from relin.book.runs import Run, run_or_recall
 from relin.cli import main
 from relin.kit import Study
@@ -130,7 +129,7 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
     def executed(run, *_):
         return nbformat.v4.new_notebook(metadata={"name": run.name})
 
-    copy_project(tmp_path)
+    main(["init", str(tmp_path)])
     (tmp_path / "book/runs.yml").write_text("".join(f"{n}: {{notebook: speed}}\n" for n in "abc"))
     monkeypatch.setattr(build, "run_or_recall", executed)
     monkeypatch.setattr(build.pages, "publish", publish)
@@ -141,7 +140,7 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
 
 @pytest.mark.slow
 def test_a_failed_notebook_stops_the_build(folder, warm):
-    copy_project(folder / "mine")
+    main(["init", str(folder / "mine")])
     broken = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1 / 0")])
     broken.metadata = nbformat.read(NOTEBOOKS[0], 4).metadata
     nbformat.write(broken, folder / "mine/notebooks/broken.ipynb")
@@ -154,7 +153,7 @@ def test_a_failed_notebook_stops_the_build(folder, warm):
 
 @pytest.mark.slow
 def test_a_warning_of_the_book_is_an_error(folder, warm):
-    copy_project(folder / "mine")
+    main(["init", str(folder / "mine")])
     shutil.copy(ROOT / "notebooks/speed.ipynb", folder / "mine/notebooks/only.ipynb")
     (folder / "mine/book/runs.yml").write_text("only:\n")
     (folder / "mine/book/_toc.yml").write_text("{format: jb-book, root: lone, parts: []}")
@@ -167,7 +166,7 @@ def test_a_warning_of_the_book_is_an_error(folder, warm):
 
 @pytest.mark.parametrize("command", ["book --strict -m glove", "run table1 -m glove"])
 def test_a_missing_download_can_be_a_failure(folder, cache, monkeypatch, capsys, command):
-    copy_project(folder / "mine")
+    main(["init", str(folder / "mine")])
     monkeypatch.chdir(folder / "mine")
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)

@@ -14,9 +14,8 @@ from matplotlib.image import imread
 import relin
 from helpers import ROOT
 from relin.book import build, render
-from relin.book.projects import copy_project
 from relin.book.pruning import pruned
-from relin.cli import usage
+from relin.cli import main
 
 pytestmark = pytest.mark.xdist_group("book")
 
@@ -85,7 +84,7 @@ def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
 @pytest.mark.parametrize("seed", range(5))
 def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch):
     """From the notebooks that were executed for the whole book."""
-    copy_project(tmp_path)
+    main(["init", str(tmp_path)])
     runs = yaml.safe_load((tmp_path / "book/runs.yml").read_text())
     kept = random.Random(seed).sample(list(runs), [1, 3, 5, 8, 12][seed])
     (tmp_path / "book/runs.yml").write_text(yaml.safe_dump({name: runs[name] for name in kept}))
@@ -95,7 +94,8 @@ def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch)
 
     monkeypatch.setattr(build, "run_or_recall", executed)
     monkeypatch.setattr(build, "_check", lambda runs, _: [None] * len(runs))
-    site = build.build(tmp_path, {}, strict=False, usage=usage()).parent  # a warning is an error
+    assert main(["book", str(tmp_path)]) == 0  # a warning is an error
+    site = tmp_path / "_build/html"
     assert {path.stem for path in site.glob("generated/*.html")} == set(kept)
     front = article(tmp_path, "index").get_text()
     assert ("What they measure" in front) == ("controls" in kept)
@@ -140,5 +140,5 @@ def test_the_manual_explains_every_column(project):
     manual = "".join((ROOT / f"book/{name}.md").read_text() for name in ["results", "diagnose"])
     for name in ["heldout-1-scores", "verdicts-1-scores"]:
         for column in pd.read_csv(project / f"book/generated/{name}.csv"):
-            stem = re.sub(r"^over_.*|_(low|high|sd)$", "", column)
-            assert f"`{stem}`" in manual if stem else "`over_" in manual, column
+            stem = re.sub(r"^over_.*|_(hits|share|low|high|sd)$", "", column)
+            assert re.search(rf"`{stem}(_hits|_)?`" if stem else "`over_", manual), column

@@ -12,7 +12,6 @@ from decoders import LIKES, WORDS, Plain, random_decoder
 
 import relin
 from relin import LinearMap
-from relin.decoding import decoder
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +51,7 @@ def test_a_saved_map_works_as_before(fitted, tmp_path, cache, monkeypatch):
     loaded = LinearMap.load(path)
     assert repr(loaded) == repr(fitted)
     edited = loaded.edit("h1", "h2")
-    monkeypatch.delattr(decoder, "Decoder")
+    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", None)  # it is cached
     pd.testing.assert_frame_equal(LinearMap.load(path).edit("h1", "h2"), edited)
     np.testing.assert_array_equal(loaded.weight, fitted.weight)
 

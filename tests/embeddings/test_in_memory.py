@@ -8,7 +8,6 @@ from decoders import LIKES, WORDS, random_decoder
 
 import relin
 from relin.kit import draw_ladder
-from relin.verdicts.spaces import Sides, read_spaces
 
 NUMBERS = ["hits", "linear_hits", "similarity_hits", "tokens_hits", "explained"]
 AT_THE_END = {"head": {"template": "prompt", "pooling": "prompt_end"}, "tail": {"layer": "output"}}
@@ -116,11 +115,8 @@ def test_the_untrained_control_is_the_architecture_with_new_weights(folder, held
     expected = relin.diagnose(LIKES, (fresh, held[1]), **options).iloc[0]
     row = table.iloc[0]
     assert row["untrained_hits"] == pytest.approx(expected["linear_hits"])
-    (space,) = read_spaces([held], {}, Sides(**options))
-    (fresh_space,) = read_spaces([(fresh, held[1])], {}, Sides(**options))
-    np.testing.assert_allclose(
-        *(own.tails[-1].embed(["h1"]) for own in (space.untrained(), fresh_space)), atol=1e-6
-    )
+    control = relin.score(LIKES, held, "ocs", controls="untrained")["untrained"][0]
+    assert control == pytest.approx(relin.score(LIKES, (fresh, held[1]), "ocs")["value"][0])
     assert row["over_untrained_hits_low"] < row["hits"] - row["untrained_hits"]
     assert "untrained" in relin.describe(table)[0]
     assert "untrained" in draw_ladder(table).axes[0].get_legend_handles_labels()[1]

@@ -11,7 +11,6 @@ from sentence_transformers import SentenceTransformer, models
 from tiny_models import TEXTS, edit_json, states
 
 import relin
-from relin.embeddings import load_layers
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -64,8 +63,9 @@ def test_with_an_option_the_label_says_so(model, tiny, options, text, layer, lab
 
 
 def test_the_own_embedding_and_token_states_do_not_share_a_cache(model, cache):
-    layers = load_layers(model, [1, -1, 2])
-    assert [embedder.embed(["cat"]).shape[1] for embedder in layers] == [16, 5, 16]
+    relation = relin.Relation("pets", [("cat", "a"), ("dog", "b")])
+    table = relin.sweep(relation, model, "ocs", layers=[1, -1, 2], controls=[], jobs=1)
+    assert dict(zip(table["layer"], table["dim"], strict=True)) == {1: 16, -1: 5, 2: 16}
 
 
 def test_the_own_pooling_of_a_filled_template(model):

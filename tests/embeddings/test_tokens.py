@@ -9,7 +9,6 @@ from tiny_models import BYTES, SIZES, edit_json, saved, states_of
 
 import relin
 from helpers import tiny_model
-from relin.errors import RelinWarning
 
 START, END = 0, 2
 
@@ -97,7 +96,7 @@ def test_the_prompts_last_token(decoder, tiny):
     prompt = spelled(tiny, "cat is")
     options = {"template": "{} is", "pooling": "prompt_end"}
     with warnings.catch_warnings():
-        warnings.simplefilter("error", RelinWarning)
+        warnings.simplefilter("error", relin.RelinWarning)
         assert_pools(decoder, "cat", [START, *prompt], slice(-1, None), **options)
         assert_pools(tiny, "cat", [START, *prompt, END], slice(-2, -1), **options)
         relin.load_embedder(tiny, template="{} is").embed(["cat"])
@@ -107,7 +106,7 @@ def test_the_prompts_last_token(decoder, tiny):
 def test_text_after_the_word_changes_nothing_in_a_decoder_and_a_rerun_says_so_too(decoder):
     for _ in range(2):
         embedder = relin.load_embedder(decoder, template="{} is")
-        with pytest.warns(RelinWarning, match="' is' after {} changes nothing.*prompt_end"):
+        with pytest.warns(relin.RelinWarning, match="' is' after {} changes nothing.*prompt_end"):
             found = embedder.embed(["cat"])
     assert "network" not in vars(embedder.checkpoint)
     np.testing.assert_allclose(found, relin.load_embedder(decoder).embed(["cat"]), atol=1e-5)

@@ -9,11 +9,11 @@ import torch
 from gensim.models import Word2Vec
 
 import relin
-from relin.options import is_table
 
 WORDS = ["paris", "wv", "key_to_index"]
 #: Exact in every precision, bfloat16 too.
 VECTORS = np.array([[1, -2], [0.5, 3], [300, 0.25]], dtype=np.float32)
+PAIRS = relin.Relation("pairs", [WORDS[:2], WORDS[1:]])
 FRAME = pd.DataFrame(VECTORS, index=WORDS)
 TENSOR = torch.tensor(VECTORS, requires_grad=True)
 
@@ -49,7 +49,7 @@ TABLES = {
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_a_container_gives_its_vectors(kind):
-    assert is_table(TABLES[kind])
+    assert len(relin.score(PAIRS, TABLES[kind], "ocs", controls=[])) == 1
     embedder = relin.load_embedder(TABLES[kind], name="mine")
     *known, unknown = embedder.embed([*WORDS, "gnu"])
     np.testing.assert_array_equal(known, VECTORS)
@@ -96,18 +96,14 @@ def test_a_gensim_model_gives_the_vectors_of_its_words():
 @pytest.mark.parametrize(
     "models",
     [
-        "glove",
-        ("glove", "roberta"),
-        (FRAME, FRAME),
-        (TABLES["lists"], TABLES["series"]),
-        ["glove", (WORDS, VECTORS)],
-        ((WORDS, VECTORS), (np.array(WORDS), VECTORS)),
-        pd.Series(["glove", "roberta"]),
-        (),
+        ("random:2", "random:3"),
+        (FRAME, FRAME - 0.75),
+        ["random:2", (WORDS, VECTORS)],
+        ((WORDS, VECTORS), (np.array(WORDS), VECTORS + 1)),
     ],
 )
 def test_several_models_are_not_one_table(models):
-    assert not is_table(models)
+    assert relin.score(PAIRS, models, "ocs", controls=[])["model"].nunique() == 2
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import relin
 from helpers import one_to_one, random_relation, random_vectors
 from notebook_runner import showing
-from relin.kit import Study, downloads, page, summarise
+from relin.kit import Study, page, summarise
 
 
 def test_a_saved_table_holds_numbers_and_keeps_words(tmp_path):
@@ -32,7 +32,9 @@ def test_a_shared_control_stands_beside_every_model_that_shares_it():
     models.append("random:7")
     given = {"controls": ["noise", "shuffled", "spelling", "tokens"], "jobs": 1}
     rows = Study(relations, models).sweep(["error", "heldout"], **given)
-    found = downloads.controls_in_columns(rows.drop(columns=["pair_values", "resamples"]))
+    with showing() as shown:
+        page.table(summarise(rows), "Means.", data=rows)
+    found = pd.read_csv(io.StringIO(shown[0].scores))
     expected = relin.score(relations, models, ["error", "heldout"], **given)
     keys, columns = ["relation", "model", "measure"], ["value", "noise_sd", *given["controls"]]
     found, expected = (table.set_index(keys).sort_index()[columns] for table in (found, expected))

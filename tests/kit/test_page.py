@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 import relin
 from helpers import lacking, run
 from notebook_runner import showing
-from relin.kit import lettering, page, palette
+from relin.kit import page, palette
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_pdf_embeds_its_fonts_as_truetype(tmp_path):
 
 def test_a_long_name_without_spaces_keeps_both_ends():
     fig = named("start" + "x" * 200 + "end", "short")
-    lettering.fit_labels(fig)
+    page.figure(fig, "Names.", "Two bars.")
     long, short = (label.get_text() for label in fig.axes[0].get_yticklabels())
     assert (long[:5], long[-3:], short) == ("start", "end", "short")
     assert len(long) < 80
@@ -89,6 +89,6 @@ def test_other_scripts_are_drawn_with_a_font_that_has_them(name, language):
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_a_letter_that_no_font_has_is_warned_of(monkeypatch):
-    monkeypatch.setattr(lettering.font_manager, "findSystemFonts", list)
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
     with pytest.warns(relin.RelinWarning, match="No installed font has '国'"):
         page.figure(named("国"), "Names.", "A bar.")

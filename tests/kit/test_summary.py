@@ -3,9 +3,7 @@ import pytest
 
 import relin
 from helpers import OFFLINE, THREE, random_relation, random_vectors
-from relin.kit import Study, summarise
-from relin.options import as_list
-from relin.study import as_options
+from relin.kit import Study, as_list, summarise
 
 HERE = {"jobs": 1}
 RELATIONS = [random_relation(seed, 12 + 5 * seed) for seed in range(3)]
@@ -17,9 +15,10 @@ def test_lists_as_papermill_passes_them(text):
 
 
 def test_options_as_papermill_passes_them():
-    assert as_options("{leading_space: false, jobs: 2}") == {"leading_space": False, "jobs": 2}
+    study = Study(THREE, "random:4", options="{standardise: false, jobs: 2}")
+    assert study.options == {"standardise": False, "jobs": 2}
     with pytest.raises(relin.RelinError, match="Expected options"):
-        as_options("pooling")
+        Study(THREE, "random:4", options="pooling")
 
 
 def test_a_relation_is_found_by_the_label_of_its_file():

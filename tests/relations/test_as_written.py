@@ -5,7 +5,6 @@ import pytest
 
 import relin
 from helpers import ROOT
-from relin.relations import bats as bats_files
 
 
 @pytest.fixture(scope="module")
@@ -14,9 +13,9 @@ def extension():
 
 
 @pytest.fixture
-def capitals(bats):
+def capitals(reference):
     """The text of BATS's E01, and the name of its file."""
-    (path,) = bats_files.locate().rglob("E01*")
+    (path,) = (reference / "BATS_3.0").rglob("E01*")
     return path.read_text(), path.name
 
 

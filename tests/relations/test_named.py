@@ -7,7 +7,6 @@ import pytest
 
 import relin
 from helpers import ROOT
-from relin.relations import bats as bats_files
 
 DATA = ROOT / "data"
 
@@ -36,7 +35,7 @@ def test_sentence_sets_is_a_source_beside_sentences():
 
 
 def test_extended_bats_is_both_halves_and_then_the_cross_pairs(bats, extension, cross):
-    assert (bats.name, bats.checksum) == ("bats", bats_files.CHECKSUM)
+    assert (bats.name, bats.checksum[:12]) == ("bats", "daa757213bae")
     for code, relation in relin.load_relations("extended-bats").items():
         assert relation.pairs == (*bats[code].pairs, *extension[code].pairs, *cross.get(code, []))
 

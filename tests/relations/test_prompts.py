@@ -6,8 +6,6 @@ import pytest
 
 import relin
 from helpers import THREE
-from relin import cli
-from relin.study import READER
 
 pytestmark = pytest.mark.filterwarnings("error::relin.RelinWarning")
 
@@ -50,9 +48,7 @@ def test_prompts_survive_sampling_selecting_extending_and_pickling():
 
 
 def test_the_option_replaces_a_relations_own_prompts():
-    words = ["score", "extension", "-m", "random:4", "--prompt", LIVES, "--prompt", HOME]
-    given = vars(cli.parsers()["relin"].parse_args([*words, "--as-written"]))
-    relations = relin.load_relations("extension", **{k: given[k] for k in READER if k in given})
+    relations = relin.load_relations("extension", prompt=[LIVES, HOME], as_written=True)
     assert {relation.prompts for relation in relations.values()} == {(LIVES, HOME)}
     assert relations.name == "extension, as written"
 

@@ -11,7 +11,6 @@ import relin
 from helpers import THREE, random_vectors
 from planted import SHAPES, planted
 from relin.cli import main
-from relin.verdicts.comparison import holm
 
 
 def verdicts(relation, vectors):
@@ -34,8 +33,14 @@ def test_it_is_a_paired_t_test_of_the_heads_hits():
 
 
 def test_holms_correction():
-    found = holm(pd.Series([0.04, np.nan, 0.01, 0.03, 0.005, 0.6]))
-    np.testing.assert_allclose(found, [0.09, np.nan, 0.04, 0.09, 0.025, 0.6])
+    tables = []
+    for noises in [(1.2, 1.2, 1.2), (1.3, 1.4, 1.6)]:
+        found = [verdicts(*planted("offset", noise=noise)) for noise in noises]
+        tables.append(pd.concat(found, ignore_index=True).assign(relation=list("abc")))
+    table = relin.compare_hits(*tables).sort_values("p")
+    assert table["p"].nunique() == 3
+    expected = np.maximum.accumulate(table["p"] * [3, 2, 1]).clip(upper=1)
+    np.testing.assert_allclose(table["p_holm"], expected)
 
 
 @pytest.mark.slow
