@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import save_facebook_model
+from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 
 import relin
 
@@ -94,11 +94,20 @@ def test_a_binary_vector_may_begin_like_a_line_of_text(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["binary-named-like-gensim-data.gz", "cut-character.bin", "one-table.zip", "text.bin.txt"],
+    ["clean.txt", "binary-named-like-gensim-data.gz", "cut-character.bin", "one-table.zip"]
+    + ["text.bin.txt"],
 )
 def test_the_reference_cases(reference, name):
     (relation,) = relin.load_relations(reference / "cases/pairs.csv").values()
     assert relin.fit(relation, reference / "cases" / name).error == pytest.approx(0.1226067)
+
+
+def test_the_reference_cases_with_other_vectors(reference):
+    pairs, folder = reference / "cases/pairs.csv", reference / "cases"
+    words = next(iter(relin.load_relations(pairs).values())).words
+    expected = load_facebook_vectors(str(folder / "fasttext.bin"))[words]
+    np.testing.assert_allclose(relin.load_embedder(folder / "fasttext.bin").embed(words), expected)
+    assert relin.diagnose(pairs, folder / "tagged-keys.txt")["unknown"][0] == 1
 
 
 def test_a_table_in_a_zip_is_chosen_by_its_path(tmp_path, monkeypatch):
