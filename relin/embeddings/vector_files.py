@@ -70,8 +70,9 @@ WORD_LIST = r"(vocab|words)(\.txt|\.json|\.npy)?"
 #: What lies in a zip beside its tables: notes, word lists, and the hidden files of macOS.
 NOT_A_TABLE = re.compile(rf"(\.|readme|licen[cs]e).*|.*\.(json|md)|(.*[._-])?{WORD_LIST}", re.I)
 #: What the decompressors, NumPy and gensim raise on a damaged or unsupported file.
-UNREADABLE = (*DAMAGED, ValueError, AssertionError, MemoryError, OverflowError)
-UNREADABLE += (csv.Error, struct.error)
+UNREADABLE = (
+    *DAMAGED, ValueError, AssertionError, MemoryError, OverflowError, csv.Error, struct.error,
+)  # fmt: skip
 FRACTION = r"-?\d*\.\d+(e[-+]?\d+)?"
 SAMPLE_BYTES, SAMPLE_LINES = 2**20, 20
 PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

@@ -339,7 +339,7 @@ def _read_workbook(document: Document) -> list[Relation]:
         if chosen and (left := [title for title in filled if title not in chosen]):
             place.guess("sheets", f"{place.where}: left out the sheets with one column: {left}.")
         chosen = chosen or filled[:1]  # whose refusal says what it lacks
-    relations = []
+    relations = list[Relation]()
     for title in chosen:
         name = title if asked or len(chosen) > 1 else place.name
         own = replace(place, where=f"{place.where}, sheet {title!r}", name=name, unit="row")
