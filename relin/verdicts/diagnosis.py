@@ -13,7 +13,7 @@ from relin.costs import Cost, DryRun
 from relin.decoding.maps import LanguageModel
 from relin.embeddings import Model
 from relin.embeddings.checkpoint import DeviceMap
-from relin.embeddings.embedder import checked_texts, token_counts, vectors_of
+from relin.embeddings.embedder import checked_texts, vectors_of
 from relin.embeddings.models import READING
 from relin.embeddings.reading import Layer
 from relin.errors import RelinError, TextRefused, complete, warn
@@ -32,7 +32,7 @@ from relin.verdicts.candidates import has_sentences, vocabulary_of
 from relin.verdicts.evaluation import MOST_HEADS, VerdictSettings, judge, pose
 from relin.verdicts.ladder import BLOCK
 from relin.verdicts.search import Search, TaskWithCandidates, late_layers, texts_of
-from relin.verdicts.spaces import Sides, Space, most_telling, read_spaces, transformers
+from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
 from relin.verdicts.table import Row
 
 BATCH = 40  #: So many relations share each reading of a layer, and are then cached.
@@ -365,8 +365,6 @@ class ModelRun:
                 vectors = vectors_of(space.tails[0], words := question.task.words)
                 self._rows[n]["warning"] = dominance(space.label, words, vectors)
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
-            tails = [question.task.words[tail] for tail in question.task.main_tails]
-            tokens = token_counts(most_telling(space.tails), tails)
-            self._rows[n] |= table.details(question, verdict, space.layers, tokens)
+            self._rows[n] |= table.details(question, verdict, space.layers)
             if key := self._key(n):
                 remember("scores", key, self._rows[n], space.label.owner)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from relin.embeddings.embedder import identities_of
+from relin.embeddings.embedder import identities_of, token_counts
 from relin.embeddings.vocabulary import Vocabulary
 from relin.measures.embedded import Undefined
 from relin.measures.ridge import Predictor
@@ -134,10 +134,14 @@ def judge(
         ranks = [layer.ranks for layer in layers]
         hits = {rule: choose_by_fold(task, ranks, rule) for rule in task.rules}
         controls = {name: [draw[n] for draw in draws] for name, draws in in_controls.items()}
-        evidence = weigh(task, ranks, hits, controls)
+        tails = [task.words[tail] for tail in task.main_tails]
+        tokens = token_counts(most_telling(space.tails), tails)
+        evidence = weigh(task, ranks, hits, controls, tokens)
         name, resampled = name_verdict(evidence, settings.seed)
         by_layer = (
             hits_by_layer(task, [layer.ranks for layer in in_full[n]]) if settings.by_layer else {}
         )
-        verdicts.append(Verdict(name, resampled, evidence, hits, gains[n], layers, by_layer))
+        verdicts.append(
+            Verdict(name, resampled, evidence, hits, gains[n], layers, by_layer, tokens)
+        )
     return verdicts

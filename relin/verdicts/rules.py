@@ -51,6 +51,7 @@ class Evidence:
     contests: np.ndarray  #: (heads,) the comparisons that those leads come from
     steps: np.ndarray  #: (2, heads) as in `Ranks`, in the offset's layers
     mutual: np.ndarray  #: (heads,) A pair and its reverse are one piece of evidence.
+    one_token: np.ndarray  #: (heads,) whether the main tail is a single token
     differing: int  #: heads whose tails are not the usual ones. The leads rest on these.
     counts: np.ndarray  #: (resamples, heads)
     learners: Set[str] = LEARNERS  #: the rules whose intervals are widened
@@ -86,6 +87,11 @@ class Evidence:
         leads = [self.lead(name, other) for other in others]
         return np.all([(lead.round(9) >= LEAD) & (low > 0) for lead, low in leads], axis=0)
 
+    def beats_tokens(self, name: str) -> np.ndarray:
+        """Whether a rule beats that control, if only by the tails that have no pieces to go by."""
+        hits = {rule: self.hits[rule] * self.one_token for rule in (name, "tokens")}
+        return self.beats(name, "tokens") | replace(self, hits=hits).beats(name, "tokens")
+
     def is_rising(self, gains: np.ndarray) -> bool:
         """Whether a matrix's last gain is as large and as sure as a lead, with room left."""
         gain, error = self._ratio(gains, np.ones(len(self.mutual)))
@@ -118,8 +124,12 @@ def weigh(
     by_layer: Sequence[Ranks],
     rules: Mapping[str, Hits],
     controls: Mapping[str, Sequence[Hits]],
+    tokens: Sequence[int] = (),
 ) -> Evidence:
-    """Gather each head's results: under each rule, and in each draw of each control."""
+    """Gather each head's results: under each rule, and in each draw of each control.
+
+    `tokens` has the number of tokens of each head's main tail, for the control of that name.
+    """
     hits = {name: found.right.mean(axis=0) for name, found in rules.items()}
     hits["blind"] = blind_guess(task).mean(axis=0)
     for name, draws in controls.items():
@@ -136,6 +146,7 @@ def weigh(
         contests=contests[heads],
         steps=steps.mean(axis=0).T,
         mutual=task.mutual[heads],
+        one_token=np.isin(heads, np.flatnonzero(np.array(tokens) == 1)),
         differing=len(heads) - max(Counter(row.tobytes() for row in task.right[heads]).values()),
         counts=np.ones((1, len(heads))),
         learners=LEARNERS | (rules.keys() - RULES),
@@ -163,7 +174,7 @@ def _conditions(evidence: Evidence) -> list[tuple[str, np.ndarray]]:
         others = [other for other in baselines if other in evidence.hits]
         return (share(name) >= least) & beats(name, "blind", *others)
 
-    beats_tokens = np.any([beats(name, "tokens") for name in [*forms, "classifier"]], axis=0)
+    beats_tokens = np.any(list(map(evidence.beats_tokens, [*forms, "classifier"])), axis=0)
     is_offset = passes("offset", "classifier", "similarity")
     is_linear = passes("linear", "classifier", "similarity")
     is_found = (

@@ -113,9 +113,7 @@ class Search:
         variants = rules.get("nonlinear", rules["linear"])
         questions = [each._replace(task=each.task.with_rule(ANY, variants)) for each in questions]
         if control is CONTROLS["tokens"]:
-            questions = [
-                _with_prefixes_apart(each, most_telling(space.tails)) for each in questions
-            ]
+            questions = [_with_affixes_apart(each, most_telling(space.tails)) for each in questions]
         base = (control.reads == "untrained" and space.untrained()) or space
         if control is CONTROLS["untrained"]:
             searched = self.in_model(questions, base)
@@ -226,21 +224,26 @@ def _best(task: RetrievalTask, layers: Sequence[SearchedLayer]) -> Hits:
     return choose_by_fold(task, [layer.ranks for layer in layers], ANY)
 
 
-def _with_prefixes_apart(question: TaskWithCandidates, embedder: Embedder) -> TaskWithCandidates:
-    """Put a space into each word of several tokens that ends with another of the relation's words.
+def _with_affixes_apart(question: TaskWithCandidates, embedder: Embedder) -> TaskWithCandidates:
+    """Put a space into each word of several tokens that starts or ends with its partner.
 
-    A tokenizer keeps a word's tokens before a suffix, and cuts it anew after a prefix. The control
-    would so see what "renewalzog" shares with "renewal", and nothing in "zogrenewal".
+    A tokenizer cuts a word anew after a prefix, and at times before a suffix. The control would so
+    see nothing that "zogrenewal" shares with "renewal". If only a word's first token is read, its
+    suffix stays, or that token would be its partner's.
     """
     task, candidates = question
     words = list(dict.fromkeys([*task.words, *task.heads]))
     pieces = dict(zip(words, map(list, tokens_of(embedder, words)), strict=True))
-    apart = {}
-    for word, count in zip(words, token_counts(embedder, words), strict=True):
-        endings = (word[start:] for start in range(1, len(word) - SHORTEST_STEM + 1))
-        stem = next((ending for ending in endings if ending in pieces), "")
-        if count > 1 and stem and pieces[word][-len(pieces[stem]) :] != pieces[stem]:
+    counts, apart = dict(zip(words, token_counts(embedder, words), strict=True)), {}
+    for head, tail in task.pairs:
+        stem, word = sorted([task.heads[head], task.words[tail]], key=len)
+        own, size = pieces[stem], len(pieces[stem])
+        if counts[word] == 1 or not SHORTEST_STEM <= len(stem) < len(word):
+            continue
+        if word.endswith(stem) and pieces[word][-size:] != own:
             apart[word] = f"{word.removesuffix(stem).rstrip()} {stem}"
+        elif word.startswith(stem) and pieces[word][:size] != own and len(pieces[word]) > 1:
+            apart[word] = f"{stem} {word.removeprefix(stem).lstrip()}"
 
     def respelt(texts: Sequence[str]) -> list[str]:
         return [apart.get(text, text) for text in texts]

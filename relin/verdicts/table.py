@@ -44,6 +44,7 @@ class Verdict:
     gains: np.ndarray  #: (heads,) a matrix's hits, less those with half the training heads
     layers: Sequence[SearchedLayer]
     by_layer: dict[str, list[float]]  #: each rule's hits in each layer, if those were asked for
+    tokens: Sequence[int]  #: the number of tokens of each head's main tail
 
     @property
     def rule(self) -> str:
@@ -85,16 +86,11 @@ def verdict_columns(question: TaskWithCandidates, verdict: Verdict, layers: Sequ
     }
 
 
-def details(
-    question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any], tokens: Sequence[int]
-) -> Row:
-    """Return the columns that hold lists and mappings, and the hits on tails of one token.
-
-    `tokens` has the number of tokens of each head's main tail.
-    """
+def details(question: TaskWithCandidates, verdict: Verdict, layers: Sequence[Any]) -> Row:
+    """Return the columns that hold lists and mappings, and the hits on tails of one token."""
     task, bounds, rules = question.task, verdict.evidence.bounds, verdict.hits.items()
     asked = task.pairs[np.isin(task.pairs[:, 0], task.asked)].tolist()
-    guesses = _guesses(question, verdict, dict(asked), tokens)
+    guesses = _guesses(question, verdict, dict(asked))
     row = _part("one_token", guesses, [guess["tokens"] == 1 for guess in guesses]) | {
         "guesses": guesses,
         "pairs": tuple((task.heads[head], task.words[tail]) for head, tail in asked),
@@ -120,9 +116,7 @@ def _part(name: str, guesses: Sequence[Row], is_in: Sequence[bool]) -> Row:
     return {f"{name}_share": np.mean(is_in), f"{name}_hits": np.mean(hits) if hits else np.nan}
 
 
-def _guesses(
-    question: TaskWithCandidates, verdict: Verdict, heads: Iterable[int], tokens: Sequence[int]
-) -> list[Row]:
+def _guesses(question: TaskWithCandidates, verdict: Verdict, heads: Iterable[int]) -> list[Row]:
     """These heads' answers. If any round got one wrong, it is that round's."""
     task, found = question.task, verdict.hits[verdict.rule]
     unseen, guesses = unseen_tails(task), []
@@ -138,7 +132,7 @@ def _guesses(
                 "right": bool(found.right[shown]),
                 "hits": float(found.right[:, place].mean()),
                 "unseen": bool(unseen[shown]),
-                "tokens": tokens[head],
+                "tokens": verdict.tokens[head],
             }
             | {f"{name}_hits": float(own[place]) for name, own in verdict.evidence.hits.items()}
         )

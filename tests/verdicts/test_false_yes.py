@@ -136,6 +136,42 @@ def test_a_made_up_affix_is_given_away_by_its_tokens(template):
     assert whole["verdict"] == "offset"
 
 
+class Recut(Pieces):
+    """It cuts a word anew before the suffix, as tokenizers often do."""
+
+    def _cut(self, word):
+        is_cut = word.endswith("vok") and word not in self.words
+        return [f"#{word[:2]}", f"#{word[2:]}"] if is_cut else super()._cut(word)
+
+
+@pytest.mark.parametrize(("whole", "verdict"), [(0, "tokens"), (15, "offset")])
+def test_a_suffix_that_changes_the_cut_counts_only_by_its_whole_words(whole, verdict):
+    heads = relin.load_relations("extension")["I01"].heads
+    relation = relin.Relation("r", [(head, f"{head}vok") for head in heads])
+    row = relin.diagnose(relation, Recut([*heads, *relation.tails[:whole]])).iloc[0]
+    assert row["tokens_hits"] == pytest.approx(1 - whole / 50, abs=0.03)
+    assert row["verdict"] == verdict and row["offset_hits"] == 1
+
+
+def test_a_rule_that_finds_whole_words_is_named_though_tokens_find_more_of_the_others():
+    heads = relin.load_relations("extension")["I01"].heads
+    relation = relin.Relation("r", [(head, f"{head}vok") for head in heads])
+    model = Recut([*heads, *relation.tails[:6]])
+    known, noise = model.embed, relin.load_embedder("random:64").embed
+    lost = set(relation.tails[-8:])
+    model.embed = lambda texts: np.where([[t in lost] for t in texts], noise(texts), known(texts))
+    row = relin.diagnose(relation, model).iloc[0]
+    assert row["verdict"] == "offset" and row["hits"] < row["tokens_hits"]
+
+
+@pytest.mark.slow
+def test_made_up_suffixes_get_no_form_in_a_real_model(hub):
+    hub(model := "openai-community/gpt2")
+    heads = relin.load_relations("wordnet")["synonym"].sample(100).heads
+    lists = [relin.Relation(end, [(h, h + end) for h in heads]) for end in ["esk", "aib", "ekvq"]]
+    assert set(relin.diagnose(lists, model, layer="input")["verdict"]) == {"tokens"}
+
+
 def test_hits_are_rising_while_more_heads_help():
     """A rotation of 24 dimensions takes dozens of heads to learn. An offset takes a few."""
     few, many = (relin.diagnose(*planted("linear", size=n, noise=0.8)) for n in (60, 400))
