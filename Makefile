@@ -55,6 +55,7 @@ results: install
 	$(BIN)/python tools/publish_lre.py
 	$(BIN)/python tools/publish_readings.py
 	$(BIN)/python tools/publish_sizes.py
+	$(BIN)/python tools/publish_chapters.py
 	$(BIN)/python tools/record_manual.py
 	$(MAKE) claims
 

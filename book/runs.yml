@@ -7,10 +7,12 @@
 # `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
 # those that need the same scores are kept apart, and the short ones come last.
 verdicts:
+  parameters: {by_layer: false}
   intro: >-
     {doc}`Each relation has a page <explorer>` with its evidence, and {doc}`another chapter <trust>`
     tests the verdict where the answer is known.
 trust:
+  parameters: {source: extended-bats, models: []}
 table1:
   print: true
 lre:
@@ -25,6 +27,7 @@ scorecard:
     {doc}`Another chapter <controls>` shows why noise does so well.
 agreement:
 explorer:
+  parameters: {by_layer: false}
 extension:
   parameters: {relations: []}
 sentences:
@@ -78,5 +81,5 @@ thing-colour:
 speed:
 provenance:
   intro: >-
-    The timings, the checks of the extension, the runs with hundreds of heads, and the sections on all 40 relations in two decoders are
-    recorded runs, which a build does not repeat.
+    Whatever a page marks as recorded is read from `data/results`, and a build does not repeat it. Those files name their own
+    models and pairs.

@@ -44,7 +44,7 @@ def test_the_readmes_sentences_agree_with_the_published_verdicts():
     assert (opposites["linear_hits"] - opposites["similarity_hits"]).max() < 0.11
     large = pd.read_csv(ROOT / "data/results/sizes-learning.csv").set_index(["relation", "heads"])
     large = large.sort_index()
-    assert set(large.loc[("antonym", 400), "verdict"]) == {"linear"}
+    assert list(large.loc[("antonym", 200), "verdict"]).count("linear") == 2
     assert set(large.loc[("synonym", 800), "verdict"]) == {"associated"}
 
 

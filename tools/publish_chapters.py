@@ -1,0 +1,47 @@
+"""Record the runs that some chapters show: python tools/publish_chapters.py [CHAPTER ...]
+
+Each is the chapter's own code, with other parameters. On one core it takes about 20 minutes.
+"""
+
+import json
+import sys
+from typing import Any
+
+import pandas as pd
+
+import relin
+from relin.storage import DATA, PROJECT
+
+MODELS = ["roberta", "modernbert", "openai-community/gpt2"]
+#: By chapter: the parameters of each run, and the tables that are kept.
+RECORDED: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
+    "verdicts": ([{"models": MODELS}], ["layers"]),
+    "trust": ([{"models": MODELS}], ["fake", "scores", "checks"]),
+}
+
+
+def results_of(chapter: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    """A chapter's variables, at its end or after its cell with the tag `results`."""
+    variables: dict[str, Any] = {}
+    for cell in json.loads((PROJECT / f"notebooks/{chapter}.ipynb").read_bytes())["cells"]:
+        tags = cell["metadata"].get("tags", [])
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), variables)
+        if "parameters" in tags:
+            variables |= parameters
+        if "results" in tags:
+            break
+    return variables
+
+
+def main() -> None:
+    for chapter in sys.argv[1:] or RECORDED:
+        runs, names = RECORDED[chapter]
+        found = [results_of(chapter, parameters) for parameters in runs]
+        for name in names:
+            table = pd.concat(each[name] for each in found).round(4)
+            relin.to_csv(table, DATA / "results" / f"{chapter}-{name}.csv")
+
+
+if __name__ == "__main__":
+    main()
