@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from relin.decoding.maps import LanguageModel
 from relin.embeddings import Embedder, is_transformer, label_of, load_embedder
+from relin.embeddings.checkpoint import Loading
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.embeddings.models import READING, options_for
 from relin.embeddings.reading import parse_layer
@@ -186,6 +188,15 @@ class Inputs:
         return [model for model in self.models if is_transformer(model)]
 
     @property
+    def loading(self) -> dict[str, Any]:
+        """Those of the options that load a model, such as `dtype`, for `relin.lre`."""
+        return self._chosen([each.name for each in Loading.declared()])
+
+    def blocks(self, decoder: Any) -> int:
+        """The number of a decoder's blocks, and so of the layers at which it has a map."""
+        return LanguageModel.named(decoder, **self.loading).shape[0]
+
+    @property
     def side_models(self) -> list[Any]:
         """The models that the options give to heads or to tails alone."""
         return Sides.of(self.options).models
@@ -336,6 +347,8 @@ class Study(Inputs):
         text = f"Data: {self.relations.name}."
         if "bats" in self.relations.name.casefold():
             text += " BATS is by Gladkova, Drozd and Matsuoka (2016)."
+        if self.relations.name.startswith("hernandez"):
+            text += " The relations are those of Hernandez et al. (2024)."
         if chosen := self._chosen([*measure.SETTINGS, "keep_underscores"]):
             text += f" Settings: {as_text(chosen)}."
         if "bats" in self.not_run:

@@ -24,6 +24,7 @@ def environment(tmp_path_factory):
         patch.delenv("RELIN_GLOVE", raising=False)
         if folder := os.environ.get("RELIN_TEST_DATA"):
             patch.setenv("RELIN_BATS", str(Path(folder, "BATS_3.0").resolve()))
+            patch.setenv("RELIN_HERNANDEZ", str(Path(folder, "hernandez").resolve()))
         yield
 
 

@@ -189,22 +189,22 @@ def test_a_word_is_searched_for_once_in_each_file(cache, tmp_path, monkeypatch):
 
 def test_maps_that_are_too_large_are_not_kept_and_their_outcomes_are(knowing, cache, monkeypatch):
     monkeypatch.setattr(maps, "KEPT_BYTES", 32 * 32 * 4)
-    table = relin.lre(LIKES, knowing)
+    table = relin.lre(LIKES, knowing, draws=1)
     before = len(list(cache.glob("decoding/*/*/output.pkl")))
     assert before == 2  # the model's shape, and the words that it cannot spell
-    relin.lre(LIKES, knowing, layers=1)
+    relin.lre(LIKES, knowing, layers=1, draws=1)
     assert len(list(cache.glob("decoding/*/*/output.pkl"))) == before + 1
     monkeypatch.delattr("relin.decoding.decoder.Decoder")
-    pd.testing.assert_frame_equal(relin.lre(LIKES, knowing), table)
+    pd.testing.assert_frame_equal(relin.lre(LIKES, knowing, draws=1), table)
 
 
 def test_a_device_map_gives_the_same_maps_and_scores(knowing, tmp_path, monkeypatch):
     placed = {"transformer.h.1": "disk", "lm_head": "cpu"}
     placed |= {f"transformer.{part}": "cpu" for part in ["wte", "wpe", "drop", "h.0", "ln_f"]}
     monkeypatch.setenv("RELIN_CACHE", str(tmp_path / "one"))
-    expected = relin.lre(LIKES, knowing)
+    expected = relin.lre(LIKES, knowing, draws=1)
     monkeypatch.setenv("RELIN_CACHE", str(tmp_path / "other"))
-    pd.testing.assert_frame_equal(relin.lre(LIKES, knowing, device_map=placed), expected)
+    pd.testing.assert_frame_equal(relin.lre(LIKES, knowing, device_map=placed, draws=1), expected)
     fitted = relin.LinearMap.fit(LIKES, knowing, layer=0, device_map=placed)
     assert any(weight.is_meta for weight in fitted._model.decoder.whole.parameters())
     np.testing.assert_allclose(fitted.weight, Plain(knowing).affine(EXAMPLES, 0)[0], atol=1e-4)

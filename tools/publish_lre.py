@@ -35,9 +35,9 @@ def save(name: str, table: pd.DataFrame) -> None:
 def main() -> None:
     relations = relin.load_relations("extended-bats")
     maps = [
-        relin.lre(relations, model, layers=layers, best=True, beta=beta, **AS_PUBLISHED).assign(
-            beta=beta
-        )
+        relin.lre(
+            relations, model, layers=layers, best=True, beta=beta, draws=1, **AS_PUBLISHED
+        ).assign(beta=beta)
         for model, layers in LAYERS.items()
         for beta in BETAS
     ]

@@ -19,7 +19,7 @@ from relin.book.notebooks import Notebook
 from relin.book.projects import EDITION, RUNS, SHARED, cells_of, read_yaml
 from relin.embeddings import label_of, load_embedder
 from relin.errors import RelinError, UnknownName
-from relin.relations import bats
+from relin.relations.downloads import DOWNLOADS
 from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
 from relin.study import Study, as_options
 
@@ -173,8 +173,8 @@ def _inputs(study: Study) -> list[Any]:
 @cache
 def _installation() -> str:
     files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.js"), *DATA.rglob("*")]
-    if own := bats.own_copy():  # a notebook may read more of it than its study holds
-        files += [own, *own.rglob("*.txt")]
+    for own in filter(None, (each.own_copy() for each in DOWNLOADS.values())):
+        files += [own, *own.rglob("*")]  # a notebook may read more of it than its study holds
     contents = sorted((str(path), file_digest(path)) for path in files if path.is_file())
     packages = sorted(f"{package.name} {package.version}" for package in distributions())
     return digest([contents, packages, sys.version])

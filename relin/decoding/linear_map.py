@@ -25,6 +25,7 @@ from relin.decoding.maps import (
     Prompting,
     frame_of,
 )
+from relin.decoding.side_effects import side_effects
 from relin.embeddings.checkpoint import DeviceMap, Loading
 from relin.embeddings.embedder import checked_texts
 from relin.errors import RelinError
@@ -105,7 +106,7 @@ class LinearMap:
         device_map: DeviceMap | None = None,
         trust_remote_code: bool = False,
     ) -> "LinearMap":
-        """Fit the map of one relation: the one that `relin.lre` tests, given the same arguments.
+        """Fit the map of one relation: the first that `relin.lre` draws, given the same arguments.
 
         Args:
             relation: One relation, in any form that `load_relations` takes.
@@ -186,6 +187,8 @@ class LinearMap:
     ) -> str:
         """The model's likeliest continuation of any prompt, with its head moved towards `target`.
 
+        The edit may change the head's other facts too, which `side_effects` measures.
+
         Args:
             prompt: A text with one {} for the head. The map's examples are not put before it.
             head: The word that stands there.
@@ -203,6 +206,27 @@ class LinearMap:
         model, asked = self._model, (prompt.rstrip(" "), *checked_texts([head]), self.layer)
         what = ["steered", asked, step.tolist(), tokens]
         return model.remembered(what, lambda: [model.decoder.generate(*asked, step, tokens)])[0]
+
+    def side_effects(self, relations: Source, *, seed: int = 0) -> pd.DataFrame:
+        """Try this map's edits in other relations' prompts, where they should change nothing.
+
+        Each head that the model knows in a relation is edited towards another such head. There is
+        a row for each `edit`: "steered" by this map, "random" of the same length, and "swap" for
+        the target's whole state. `works` says whether that edit gives the target's answer in the
+        map's own prompt, and is missing where both heads have one answer there. `changed` says
+        whether the answer in the relation's prompt changes, and `moved` whether it becomes the
+        target's.
+
+        Args:
+            relations: Relations with prompts, whose heads are of this map's kind.
+            seed: It draws their examples, the targets and the random edits.
+        """
+        affine, model = Affine(self.weight, self.bias), self._model
+        tables = [
+            side_effects(model, affine, self._frame, self.layer, self.rank, relation, seed)
+            for relation in Prompting().relations(relations).values()
+        ]
+        return pd.concat(tables, ignore_index=True)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a NumPy archive (.npz) of plain arrays, with no pickle."""

@@ -248,16 +248,23 @@ class LanguageModel:
                 remember("decoding", [key, layer], affine, owner)
         return found
 
-    def borrowed(self, frame: Frame, other: Frame, layers: Sequence[int]) -> dict[int, Affine]:
-        """At each layer, the W of another frame, with the bias that suits this frame's examples."""
+    def borrowed(
+        self, frame: Frame, lenders: Mapping[Any, Sequence[Frame]], layers: Sequence[int]
+    ) -> dict[Any, dict[int, Affine]]:
+        """For each lender and layer: its frames' mean W, with the bias that suits this frame."""
+        if not lenders:
+            return {}
         examples = [
             self.decoder.read(frame.without(head).template, [head], layers, frame.lead)
             for head, _ in frame.examples
         ]
-        final, found = np.mean([each.final[0] for each in examples], axis=0), {}
-        for layer, (weight, _) in self.affines(other, layers).items():
-            state = np.mean([each.states(layer)[0] for each in examples], axis=0)
-            found[layer] = Affine(weight, final - weight @ state)
+        final = np.mean([each.final[0] for each in examples], axis=0)
+        states = {n: np.mean([each.states(n)[0] for each in examples], axis=0) for n in layers}
+        found = {}
+        for name, frames in lenders.items():
+            maps = [self.affines(own, layers) for own in frames]
+            weights = {n: np.mean([own[n].weight for own in maps], axis=0) for n in layers}
+            found[name] = {n: Affine(w, final - w @ states[n]) for n, w in weights.items()}
         return found
 
     def _estimate(self, frame: Frame, layers: list[int]) -> list[Affine]:

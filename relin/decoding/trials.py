@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
-from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from itertools import islice, product
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ COMPARED = {
     "causality": ("", "random", "swap"),
 }
 Successes = dict[str, list[bool]]  #: by control, whether each head is a success
-BEST, OTHER = "best", "other"
+BEST, OTHER, POOLED = "best", "other", "pooled"
 FOLDS = 5
 TOO_FEW = "too few known heads"
 REMEDY = "Ask for fewer layers (--layer) or jobs, or for the dtype bfloat16."
@@ -90,10 +90,15 @@ class MapLayers(Options):
         'Add the control "other": the matrix of the next relation in the run, with a bias that '
         "suits this one's examples.",
     )
+    all_maps: bool = option(
+        False,
+        'Add that control for every other relation, and the control "pooled": the mean matrix of '
+        "all the relations.",
+    )
     draws: int = option(
-        1,
-        "How many times the examples are drawn. With more than one, a value is their mean, and its "
-        "interval allows for the draw as well as for the heads.",
+        3,
+        "How many times the examples are drawn. A value is their mean, and its interval allows for "
+        "the draw as well as for the heads. With one, it allows for the heads alone.",
         least=1,
         metavar="N",
     )
@@ -107,7 +112,8 @@ def lre(
     layers: Sequence[int | str] | int | str = "all",
     best: bool = False,
     other_map: bool = False,
-    draws: int = 1,
+    all_maps: bool = False,
+    draws: int = 3,
     prompt: str | None = None,
     as_written: bool = True,
     examples: int = 5,
@@ -151,7 +157,7 @@ def lre(
         if not listed(given):
             raise RelinError(f"Expected at least one {name}, got {given!r}.")
     relations = prompting.relations(relations)
-    if asked.other_map and len(relations) < 2:
+    if (asked.other_map or asked.all_maps) and len(relations) < 2:
         raise RelinError("Expected at least two relations, so that each has another's map.")
     seeds = Seeds.of(options).seeds
     for relation in relations.values():
@@ -165,9 +171,16 @@ def lre(
     plans, expected = [], []
     for model in decoders:
         chosen = model.layers(listed(asked.layers))
+        if asked.all_maps and not model.kept_bytes(chosen):
+            raise RelinError(
+                "all_maps needs maps that are small enough to cache, or it would fit each many "
+                "times. Ask for fewer layers, and give the model by its name or folder."
+            )
         unknown = {word for each in relations.values() for word in model.unknown(each.words)}
         framed = _framed(list(relations.values()), prompting, settings, seeds, asked, unknown)
-        planned = [Experiment(model, *each, chosen, settings, unknown) for each in framed]
+        planned = [
+            Experiment(model, *each, chosen, settings, unknown, asked.all_maps) for each in framed
+        ]
         plans.append(planned)
         is_here = dry_run or not workers.scheduler  # this machine says nothing of a cluster's
         pending = [each for each in planned if is_here and each.heads and not each.recalled()]
@@ -190,7 +203,8 @@ def lre(
         for own_draws in drawn.values():
             rows += [over_draws(alike, asked.draws) for alike in zip(*own_draws, strict=True)]
         model.release()
-    more = MAP_COLUMNS + DRAW_COLUMNS * (asked.draws > 1)
+    more = MAP_COLUMNS + ["map"] * (asked.other_map or asked.all_maps)
+    more += DRAW_COLUMNS * (asked.draws > 1)
     return complete(tables.table_of(rows, relations, more), failures)
 
 
@@ -198,7 +212,7 @@ def _cost(model: LanguageModel, pending: list["Experiment"], workers: Workers) -
     """What the experiments will take, if the model knows enough of each relation to get maps."""
     if not pending:
         return Cost(model.checkpoint.name, used_memory(), 0)
-    layers, maps = pending[0].layers, 1 + bool(pending[0].control_relation)
+    layers, maps = pending[0].layers, 1 + len(pending[0].lenders)
     matrices = (len(layers) * maps * 4 + SQUARES * 8) * model.decoder.width**2
     # The model is loaded by now, so its weights count as used.
     memory = (used_memory() + matrices + PASS_BYTES) * min(workers.count, len(pending))
@@ -247,11 +261,11 @@ def _framed(
     seeds: Sequence[int],
     asked: MapLayers,
     unknown: set[str],
-) -> list[tuple[Relation, Frame, "OtherRelation | None", int]]:
-    """Each relation with each draw of its examples, any other relation's, and the draw's seed."""
+) -> list[tuple[Relation, Frame, dict[str, Frame], int]]:
+    """Each relation with each draw of its examples, those of other relations, and the seed."""
     found = []
     for position, seed, draw in product(range(len(relations)), seeds, range(asked.draws)):
-        relation, own_seed, control_relation = relations[position], seed * asked.draws + draw, None
+        relation, own_seed = relations[position], seed * asked.draws + draw
         frame = partial(
             frame_of,
             prompt=prompting.prompt,
@@ -260,20 +274,11 @@ def _framed(
             lead=not settings.first_token,
             unknown=unknown,
         )
-        own = frame(relation)
-        if asked.other_map:
-            following = relations[position + 1 :] + relations[:position]
-            others = (OtherRelation(other.name, frame(other)) for other in following)
-            control_relation = next((other for other in others if other.frame.examples), None)
-        found.append((relation, own, control_relation, own_seed))
+        count = len(relations) if asked.all_maps else int(asked.other_map)
+        following = relations[position + 1 :] + relations[:position] if count else []
+        others = ((other.name, own) for other in following if (own := frame(other)).examples)
+        found.append((relation, frame(relation), dict(islice(others, count)), own_seed))
     return found
-
-
-class OtherRelation(NamedTuple):
-    """The relation whose map stands in as a control."""
-
-    name: str
-    frame: Frame
 
 
 @dataclass(frozen=True)
@@ -283,11 +288,18 @@ class Experiment:
     model: LanguageModel
     relation: Relation
     frame: Frame
-    control_relation: OtherRelation | None
+    others: dict[str, Frame]  #: by name, the relations whose maps stand in as controls
     seed: int
     layers: list[int]
     settings: MapSettings
     unknown: set[str]  #: the words that the model's tokenizer cannot spell
+    pooled: bool  #: whether the mean of its own map and the others' stands in too
+
+    @property
+    def lenders(self) -> dict[tuple[str, str], list[Frame]]:
+        """By a control and its column `map`, the frames whose mean matrix it tries."""
+        found = {(OTHER, name): [frame] for name, frame in self.others.items()}
+        return found | ({(POOLED, ""): [self.frame, *self.others.values()]} if self.pooled else {})
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -308,7 +320,7 @@ class Experiment:
     @property
     def key(self) -> list[Any]:
         pairs, frame, settings = self.relation.pairs, astuple(self.frame), astuple(self.settings)
-        frames = [frame, self.control_relation and astuple(self.control_relation.frame)]
+        frames = [frame, {name: astuple(own) for name, own in self.others.items()}, self.pooled]
         model = [code(), self.model.checkpoint.key]
         return [model, sorted(pairs), frames, self.seed, self.layers, settings]
 
@@ -357,22 +369,11 @@ def try_maps(experiment: Experiment) -> Trial:
         return trial
 
     rng = np.random.default_rng(experiment.seed)
-    # An edit cannot change the start of a character, once that is a part of the prompt.
-    leads = np.array([str(lead) for lead in reading.leads])
-    others = {
-        row: known[(answers[known] != answers[row]) & (leads[known] == leads[row])] for row in known
-    }
-    edited = np.array([row for row in known if len(others[row])])
-    targets = np.array([rng.choice(others[row]) for row in edited])
-    directions = rng.standard_normal((len(edited), reading.final.shape[1]), dtype=np.float32)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    lent = (
-        experiment.model.borrowed(frame, experiment.control_relation.frame, layers)
-        if experiment.control_relation
-        else {}
-    )
+    edited, targets = edit_targets(reading, answers, known, rng)
+    directions = random_directions((len(edited), reading.final.shape[1]), rng)
+    lent = experiment.model.borrowed(frame, experiment.lenders, layers)
     for layer, affine in experiment.model.affines(frame, layers).items():
-        maps = {"": affine} | ({OTHER: lent[layer]} if lent else {})
+        maps = {"": affine} | {" ".join(name): own[layer] for name, own in lent.items()}
         states = reading.states(layer)[known]
         finals = {name: each.predict(states, settings.beta) for name, each in maps.items()}
         finals |= {"bias": affine.bias[None], "identity": states}
@@ -382,7 +383,7 @@ def try_maps(experiment: Experiment) -> Trial:
             changes = reading.final[targets] - reading.final[edited]
             rank, device = settings.rank, decoder.device
             steps = {name: each.steps(changes, rank, device) for name, each in maps.items()}
-            after = _edits(decoder, reading, layer, edited, targets, steps, directions)
+            after = after_edits(decoder, reading, layer, edited, targets, steps, directions)
             trial["causality"][str(layer)] = _matches(after, answers[targets])
     return trial
 
@@ -419,7 +420,25 @@ def _knowledge(
     return Trial(accuracy=accuracy, faithfulness={}, causality={}, ambiguous=ambiguous)
 
 
-def _edits(
+def edit_targets(
+    reading: "PromptStates", answers: np.ndarray, known: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The known heads that can be edited, and for each another one with a different answer."""
+    # An edit cannot change the start of a character, once that is a part of the prompt.
+    leads = np.array([str(lead) for lead in reading.leads])
+    others = {
+        row: known[(answers[known] != answers[row]) & (leads[known] == leads[row])] for row in known
+    }
+    edited = np.array([row for row in known if len(others[row])])
+    return edited, np.array([rng.choice(others[row]) for row in edited])
+
+
+def random_directions(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    directions = rng.standard_normal(shape, dtype=np.float32)
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
+def after_edits(
     decoder: "Decoder",
     reading: "PromptStates",
     layer: int,
@@ -461,14 +480,12 @@ def rows_of(
             note = "; ".join(filter(None, [note, shared if outcomes else "", on_unknown]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
+                row["map"] = ""
                 yield about | row | share(outcomes.get(control, []))
-            if experiment.control_relation and measure != "accuracy":
-                note = "; ".join(
-                    filter(None, [f"other is the map of {experiment.control_relation.name}", note])
-                )
-                yield (
-                    about | row | {"control": OTHER, "note": note} | share(outcomes.get(OTHER, []))
-                )
+            for control, name in experiment.lenders if measure != "accuracy" else []:
+                said = "; ".join(filter(None, [name and f"other is the map of {name}", note]))
+                own = {"control": control, "map": name, "note": said}
+                yield about | row | own | share(outcomes.get(f"{control} {name}", []))
 
 
 def over_draws(rows: Sequence[Record], count: int) -> Record:
@@ -563,6 +580,8 @@ def _section(rows: pd.DataFrame) -> Iterator[str]:
     seed = f"seed={first['seed']}" if first["seed"] else ""
     details = filter(None, [first["model"], first["options"], first["settings"], seed])
     yield f"{name} in {', '.join(details)}: {first['prompt']!r}"
+    if "map" in rows and rows.loc[rows["control"] == OTHER, "map"].nunique() > 1:
+        rows = rows[rows["control"] != OTHER]  # too many for a terminal
     rows = rows.assign(
         column=list(map(_column, rows["measure"], rows["control"])),
         text=[_text(row) for _, row in rows.iterrows()],
@@ -584,8 +603,8 @@ def _section(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _column(measure: str, control: str) -> str:
-    if control == OTHER:
-        return "other map" if measure == "faithfulness" else "other edit"
+    if control in (OTHER, POOLED):
+        return f"{control} map" if measure == "faithfulness" else f"{control} edit"
     return control or measure
 
 

@@ -1,28 +1,20 @@
-"""BATS 3.0 (Gladkova, Drozd and Matsuoka, 2016): its download, its format, and what relin adds.
+"""BATS 3.0 (Gladkova, Drozd and Matsuoka, 2016): its format, and what relin adds.
 
 Its licence is unclear, so relin ships only an index of its files: path, checksum and a title. To
 its 40 relations relin adds prompts, words as they are written, and pairs across the two halves.
 """
 
-import csv
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from urllib.parse import quote
 
 from relin.errors import RelinError
+from relin.relations.downloads import shipped_rows
 from relin.relations.relation import Relation, Spelling, tidy
-from relin.storage import DATA, cache_folder, digest, download
+from relin.storage import DATA, digest
 
-URL = (
-    "https://raw.githubusercontent.com/bootphon/measuring-regularities-in-word-embeddings/"
-    "869f33a0e6aa7161e10d921bd774a54d28faab08/BATS_3.0/"
-)
-#: `RelationSet.checksum` of BATS 3.0.
-CHECKSUM = "daa757213baec304935aa5ae669140b4584efbae86c76dbdceba79415051011c"
 GROUPS = {"I": "Inflectional", "D": "Derivational", "E": "Encyclopedic", "L": "Lexicographic"}
 FILE_NAME = re.compile(r"([A-Za-z]+\d+)\s*\[(.*)\]")
 BATS_HEADS = 50  #: of each relation
@@ -31,37 +23,7 @@ BATS_HEADS = 50  #: of each relation
 @cache
 def index() -> dict[str, dict[str, str]]:
     """The path, sha256 and title of each BATS file, by code."""
-    return {row["relation"]: row for row in _shipped_rows("bats-index.csv")}
-
-
-def own_copy() -> Path | None:
-    """The folder or zip that `RELIN_BATS` names, if it is set."""
-    local = os.environ.get("RELIN_BATS")
-    if not local:
-        return None
-    path = Path(local).expanduser()
-    if not path.exists():
-        raise RelinError(f"RELIN_BATS names {local!r}, which does not exist.")
-    return path
-
-
-def download_folder() -> Path:
-    return cache_folder("downloads", "BATS_3.0")
-
-
-def locate() -> Path:
-    """The user's own copy, or else a downloaded one."""
-    if path := own_copy():
-        return path
-    folder = download_folder()
-    remedy = (
-        "Get BATS 3.0 from https://vecto.space/projects/BATS/ and set RELIN_BATS to its folder "
-        "or zip, or use the source 'extension', which ships with relin."
-    )
-    for row in index().values():
-        url, path = URL + quote(row["path"]), folder / row["path"]
-        download(url, row["sha256"], path, what="BATS", remedy=remedy, bar=False)
-    return folder
+    return {row["relation"]: row for row in shipped_rows("bats-index.csv")}
 
 
 def entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
@@ -110,14 +72,8 @@ def parse(text: str, stem: str, where: str, *, keep_underscores: bool = False) -
     return Relation(name, pairs, group=group, title=title, aliases=aliases)
 
 
-@cache
-def _shipped_rows(name: str) -> list[dict[str, str]]:
-    with (DATA / name).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def _rows_of(code: str, name: str) -> list[dict[str, str]]:
-    return [row for row in _shipped_rows(name) if row["relation"] == code]
+    return [row for row in shipped_rows(name) if row["relation"] == code]
 
 
 def annotated(relation: Relation, code: str) -> Relation:
@@ -133,7 +89,7 @@ def annotated_if_bats(relation: Relation) -> Relation:
     if len(relation.heads) != BATS_HEADS:
         return relation
     checksum = digest([[word.replace("_", " ") for word in pair] for pair in relation.pairs])
-    codes = {row["checksum"]: row["relation"] for row in _shipped_rows("bats-checksums.csv")}
+    codes = {row["checksum"]: row["relation"] for row in shipped_rows("bats-checksums.csv")}
     return annotated(relation, codes[checksum]) if checksum in codes else relation
 
 
@@ -145,7 +101,7 @@ def with_cross_pairs(relation: Relation, *, keep_underscores: bool) -> Relation:
     space = "_" if keep_underscores else " "
     cross = [
         (row["head"].replace(" ", space), row["tail"].replace(" ", space))
-        for row in _shipped_rows(name)
+        for row in shipped_rows(name)
     ]
     return replace(relation, pairs=(*relation.pairs, *cross))
 

@@ -14,6 +14,7 @@ import pandas as pd
 from relin.errors import RelinError, suggest, warn
 from relin.options import Options, option, takes
 from relin.relations import bats, files, tables
+from relin.relations.downloads import DOWNLOADS
 from relin.relations.formats import FileOptions
 from relin.relations.layout import Place
 from relin.relations.relation import Relation, RelationSet, checked_prompts, join
@@ -27,9 +28,10 @@ OWN = "relin:"
 #: The extension that this source joins to BATS.
 EXTENDED = {"extended-bats": f"{OWN}extension"}
 SHIPPED = {
-    name: DATA / name for name in ("extension", "wordnet", "sentences", "sentence-sets", "decoys")
+    name: DATA / name
+    for name in ("extension", "wordnet", "languages", "sentences", "sentence-sets", "decoys")
 } | {"example": PROJECT / "book" / "past.csv"}
-NAMED = ("extended-bats", "bats", *SHIPPED)
+NAMED = ("extended-bats", *DOWNLOADS, *SHIPPED)
 DEFAULT = NAMED[0]
 #: The help of the option `as_written`, which is on by default where a model reads running text.
 AS_WRITTEN = (
@@ -74,9 +76,10 @@ def load_relations(
     """Load relations, as a mapping from name to `Relation`.
 
     Args:
-        source: "extended-bats", "bats", "extension", "wordnet", "sentences", "sentence-sets",
-            "decoys" or "example"; a file, folder or zip; a DataFrame; or relations in memory. If a
-            file has one of those names, say which you mean: "./bats" or "relin:bats".
+        source: "extended-bats", "bats", "hernandez", "extension", "wordnet", "languages",
+            "sentences", "sentence-sets", "decoys" or "example"; a file, folder or zip; a DataFrame;
+            or relations in memory. If a file has one of those names, write "./bats" or
+            "relin:bats".
 
     Example:
         >>> relations = relin.load_relations("extension")
@@ -162,7 +165,7 @@ def own_name(source: str) -> str:
 
 
 def _parts(source: str) -> list[str]:
-    """What a named source is read from: "bats", or keys of `SHIPPED`."""
+    """What a named source is read from: keys of `DOWNLOADS` or of `SHIPPED`."""
     name = source.removeprefix(OWN)
     return ["bats", "extension"] if name in EXTENDED else [name]
 
@@ -171,8 +174,8 @@ def _load_named(name: str, keep_underscores: bool) -> RelationSet:
     if name in EXTENDED:
         return _extended(name, keep_underscores)
     options = FileOptions(keep_underscores=keep_underscores, skip_unread=True)
-    if name == "bats":
-        return _bats(options)
+    if name in DOWNLOADS:
+        return _downloaded(name, options)
     found = files.load(SHIPPED[name], options)
     if name == "decoys":  # each is named by its kind and a number
         return RelationSet(
@@ -183,14 +186,14 @@ def _load_named(name: str, keep_underscores: bool) -> RelationSet:
     return RelationSet(found.values(), name)
 
 
-def _bats(options: FileOptions) -> RelationSet:
-    name, path = "bats", bats.locate()
-    found = files.load(path, options)
+def _downloaded(name: str, options: FileOptions) -> RelationSet:
+    own = DOWNLOADS[name]
+    found = files.load(path := own.locate(), options)
     # The checksum was taken with spaces for underscores.
     usual = files.load(path, FileOptions(skip_unread=True)) if options.keep_underscores else found
-    if usual.checksum != bats.CHECKSUM:
-        name = f"{found.name} (not BATS 3.0)"
-        warn(f"The pairs in {path} differ from those of BATS 3.0. Results are labelled {name!r}.")
+    if usual.checksum != own.checksum:
+        name = f"{found.name} (not {own.title})"
+        warn(f"The pairs in {path} differ from those of {own.title}. They are labelled {name!r}.")
     return RelationSet(found.values(), name)
 
 
@@ -216,10 +219,7 @@ def _roots(source: Source) -> list[Path]:
         return []
     if not is_named(source):
         return [Path(source).expanduser()]
-    return [
-        (bats.own_copy() or bats.download_folder()) if part == "bats" else SHIPPED[part]
-        for part in _parts(source)
-    ]
+    return [SHIPPED.get(part) or DOWNLOADS[part].place for part in _parts(source)]
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -142,7 +142,9 @@ def diagnose(
     """
     given = dict(locals())
     asked, fitting = Diagnosis.of(given), Settings.of(given)
-    baselines = controls_of(["spelling", "tokens", *listed(controls)], taken=table.TAKEN)
+    baselines = controls_of(
+        ["spelling", "tokens", *listed(controls)], taken=[*table.TAKEN, "irrelevant"]
+    )
     settings = VerdictSettings(
         Search(fitting.standardise, Workers.of(given)),
         baselines,
@@ -153,7 +155,7 @@ def diagnose(
         curves=asked.curves,
         by_layer=details and by_layer,
         predictors=_checked_rules(
-            rules, [*table.TAKEN, *CONTROLS, *(each.name for each in baselines)]
+            rules, [*table.TAKEN, "irrelevant", *CONTROLS, *(each.name for each in baselines)]
         ),
     )
     source = _loaded(relations, asked.as_written)

@@ -15,7 +15,7 @@ from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentence
 from relin.verdicts.ladder import choose_by_fold, hits_by_layer, ladder
 from relin.verdicts.rules import name_verdict, weigh
 from relin.verdicts.search import Search, TaskWithCandidates, is_all_late
-from relin.verdicts.spaces import Space, most_telling
+from relin.verdicts.spaces import IRRELEVANT_PROMPT, Space, most_telling
 from relin.verdicts.table import Row, Verdict
 from relin.verdicts.task import retrieval_task
 
@@ -128,6 +128,9 @@ def judge(
         in_controls[control.name] = [
             settings.search.in_control(questions, space, control, draw) for draw in draws
         ]
+    if space.has_prompt:
+        irrelevant = space.with_prompt(IRRELEVANT_PROMPT)
+        in_controls["irrelevant"] = [settings.search.in_stand_in(questions, irrelevant)]
 
     verdicts, gains = [], settings.search.gains(questions, space, in_model)
     for n, ((task, _), layers) in enumerate(zip(questions, in_model, strict=True)):

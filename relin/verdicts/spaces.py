@@ -17,6 +17,7 @@ from relin.errors import RelinError, UnknownName
 from relin.options import Options, listed, option
 
 OWN_PROMPT = "prompt"  #: As a template, it stands for each relation's own.
+IRRELEVANT_PROMPT = "My favourite word is {} and also"  #: the control of any other prompt
 SIDE_OPTIONS = ["model", "layers", *(each.name for each in READING)]
 
 
@@ -74,6 +75,15 @@ class Space:
     @property
     def is_apart(self) -> bool:
         return self.two_spaces or self.heads[0] is not self.tails[0]
+
+    @property
+    def has_prompt(self) -> bool:
+        """Whether heads stand in a template that the tails do not."""
+        head, tail = (
+            [each.reading.context for each in transformers(side[:1])]
+            for side in (self.heads, self.tails)
+        )
+        return bool(head) and head != tail and any(map(str.strip, head[0]))
 
     @property
     def label(self) -> Label:

@@ -165,6 +165,7 @@ def of_rows(
 ) -> pd.DataFrame:
     """Join the rows into a table, in which each says where it came from."""
     baselines = ["classifier", "blind", *(control.name for control in controls)]
+    baselines += ["irrelevant"] * any("irrelevant_hits" in row for row in rows)
     columns = [*ANSWER, *(f"{name}_hits" for name in [*FORMS, *baselines])]
     columns += [*(f"over_{name}_hits_low" for name in ["similarity", *baselines])]
     for name in own_rules:

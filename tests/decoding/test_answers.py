@@ -20,7 +20,7 @@ FALSE = {"a": "1", "b": "35", "c": "猪", "d": "猫", "e": "cat", "f": "cats", "
 
 
 def accuracy(relation, model, **options):
-    table = relin.lre(relation, model, **{"layers": 1, "min_known": 1000} | options)
+    table = relin.lre(relation, model, **{"layers": 1, "min_known": 1000, "draws": 1} | options)
     return table.query("measure == 'accuracy' and control == ''")["value"].item()
 
 
@@ -65,7 +65,7 @@ def test_a_space_or_a_part_of_a_character_belongs_to_the_prompt(speller):
     tangent = decoder.mean_tangent([("{} =", "c")], [1], lead=True)
     np.testing.assert_allclose(tangent.final, reading.final[1], atol=1e-4)
 
-    table = relin.lre(SAID, speller, layers=0, examples=1, min_known=2)
+    table = relin.lre(SAID, speller, layers=0, examples=1, min_known=2, draws=1)
     assert table.set_index(["measure", "control"])["value"]["causality", "swap"] == 1
     for first_token, expected in [(False, "3"), (True, " ")]:
         fitted = relin.LinearMap.fit(SAID, speller, layer=0, examples=1, first_token=first_token)

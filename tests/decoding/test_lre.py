@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from relin.decoding import decoder, trials
 from relin.decoding.maps import Affine
 from relin.scoring.columns import COLUMNS
 
+lre = partial(relin.lre, draws=1)  # the decoder learnt the relation after the first draw
 TESTED = [pair for pair in PAIRS if pair not in EXAMPLES]
 
 
@@ -25,7 +27,7 @@ def values(table, layer=0):
 
 
 def test_the_table_is_a_sweeps_with_every_control(trained):
-    table = relin.lre(LIKES, trained)
+    table = lre(LIKES, trained)
     assert list(table)[: len(COLUMNS)] == COLUMNS
     assert table["layer"].tolist() == [0] * 8 + [1] * 8
     assert (table["low"] <= table["value"]).all() and (table["value"] <= table["high"]).all()
@@ -41,7 +43,7 @@ def test_faithfulness_is_that_of_plain_runs(trained, beta):
     weight, bias = plain.affine(EXAMPLES, 0)
     states = np.array([plain.run(EXAMPLES, head, 0)[0].numpy() for head, _ in TESTED])
     answers = np.array([WORDS.index(tail) for _, tail in TESTED])
-    found = values(relin.lre(LIKES, trained, layers=0, beta=beta))
+    found = values(lre(LIKES, trained, layers=0, beta=beta))
     for control, final in [
         ("", beta * states @ weight.T + bias),
         ("bias", bias),
@@ -53,14 +55,14 @@ def test_faithfulness_is_that_of_plain_runs(trained, beta):
 
 def test_causality_is_that_of_plain_runs(trained, cache, monkeypatch):
     """Only the draw of the targets is taken from the code under test."""
-    drawn, edits = {}, trials._edits
+    drawn, edits = {}, trials.after_edits
 
     def spy(*arguments):
         drawn.update(targets=arguments[4], directions=arguments[6])
         return edits(*arguments)
 
-    monkeypatch.setattr(trials, "_edits", spy)
-    found = values(relin.lre(LIKES, trained, layers=0, rank=4))
+    monkeypatch.setattr(trials, "after_edits", spy)
+    found = values(lre(LIKES, trained, layers=0, rank=4))
     plain, pairs = Plain(trained), sorted(TESTED)
     left, singular, right = np.linalg.svd(plain.affine(EXAMPLES, 0)[0])
     inverse = (right[:4].T / singular[:4]) @ left[:, :4].T
@@ -115,8 +117,8 @@ def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
     changed = next(head for head, tail in TESTED if tail == "t1")
     longer = [(head, "t1 big" if head == changed else tail) for head, tail in PAIRS]
     relation = relin.Relation("r", wrong + longer, prompts=[PROMPT])
-    assert values(relin.lre(relation, trained, layers=0))["accuracy", ""] == 24 / 25
-    table = relin.lre(relation, trained, layers=0, first_token=True)
+    assert values(lre(relation, trained, layers=0))["accuracy", ""] == 24 / 25
+    table = lre(relation, trained, layers=0, first_token=True)
     sharing = sum(tail == "t1" for _, tail in TESTED)
     assert values(table)["accuracy", ""] == 1 and set(table["ambiguous"]) == {sharing / 25}
     assert table["note"].str.contains(f"for {sharing} of 25 known heads.*'t1 big'").all()
@@ -134,7 +136,7 @@ def test_any_tail_makes_a_head_known_and_shared_first_tokens_are_noted(trained):
 def test_what_cannot_be_measured_has_a_note(trained, monkeypatch, pairs, options, note, measured):
     if "faithfulness" not in measured:
         monkeypatch.delattr(decoder.Decoder, "mean_tangent")
-    table = relin.lre(relin.Relation("r", pairs), trained, prompt=PROMPT, best=True, **options)
+    table = lre(relin.Relation("r", pairs), trained, prompt=PROMPT, best=True, **options)
     assert set(table.dropna(subset="value")["measure"]) == measured
     assert table.loc[table["value"].isna(), "note"].str.contains(note).all()
 
@@ -151,18 +153,18 @@ def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache,
 
     monkeypatch.setattr(trials, "try_maps", stop_once)
     with pytest.raises(KeyboardInterrupt):
-        relin.lre(both, trained)
-    table = relin.lre(both, trained)
+        lre(both, trained)
+    table = lre(both, trained)
     assert calls == ["likes", "fewer", "fewer"]
     for path in [*cache.glob("decoding/*/*/*"), *cache.glob("scores/*/*/*")]:
         path.write_bytes(path.read_bytes().replace(pickle.NEWTRUE, pickle.NEWFALSE))
-    pd.testing.assert_frame_equal(relin.lre(both, trained), table)
+    pd.testing.assert_frame_equal(lre(both, trained), table)
     monkeypatch.delattr(
         decoder.Decoder, "mean_tangent"
     )  # the maps are kept apart from their scores
-    assert set(relin.lre(both, trained, beta=1, layers=-2)["settings"]) == {"beta=1.0"}
+    assert set(lre(both, trained, beta=1, layers=-2)["settings"]) == {"beta=1.0"}
     monkeypatch.delattr(decoder, "Decoder")
-    pd.testing.assert_frame_equal(relin.lre(both, trained), table)
+    pd.testing.assert_frame_equal(lre(both, trained), table)
 
 
 @pytest.mark.parametrize(
@@ -182,19 +184,19 @@ def test_a_stopped_run_resumes_and_a_finished_one_loads_no_model(trained, cache,
 )
 def test_bad_input_is_explained(trained, cache, arguments, message):
     with pytest.raises(relin.RelinError, match=message):
-        relin.lre(**{"relations": LIKES, "models": trained} | arguments)
+        lre(**{"relations": LIKES, "models": trained} | arguments)
 
 
 @pytest.mark.parametrize("kind", ["roberta", "modernbert", "t5", "bart"])
 def test_only_a_decoder_is_taken(tmp_path, kind):
     with pytest.raises(relin.RelinError, match="is not a decoder"):
-        relin.lre(LIKES, tiny_model(tmp_path, kind))
+        lre(LIKES, tiny_model(tmp_path, kind))
 
 
 def test_a_decoder_without_its_unembedding_is_refused(tmp_path):
     random_decoder(tmp_path, "llama").model.save_pretrained(tmp_path)
     with pytest.raises(relin.RelinError, match="lacks weights, such as lm_head"):
-        relin.lre(LIKES, tmp_path)
+        lre(LIKES, tmp_path)
 
 
 @pytest.mark.parametrize("first_token", [False, True])
@@ -203,9 +205,9 @@ def test_pairs_that_the_tokenizer_cannot_spell_are_left_out(trained, first_token
     unspelt = [(f"x{n}", f"t{n % 6}") for n in range(30)] + [("big", "y")]
     more = relin.Relation("more", PAIRS + unspelt, prompts=[PROMPT])
     none = relin.Relation("none", unspelt, prompts=[PROMPT])
-    table = relin.lre(relin.RelationSet([more, none]), trained, first_token=first_token)
+    table = lre(relin.RelationSet([more, none]), trained, first_token=first_token)
     found, empty = (table[table["relation"] == name] for name in ("more", "none"))
-    expected = relin.lre(LIKES, trained, first_token=first_token)
+    expected = lre(LIKES, trained, first_token=first_token)
     numbers = ["value", "low", "high", "heads", "known"]
     np.testing.assert_array_equal(found[numbers], expected[numbers])
     assert found["note"].str.contains("left out 31 of its 61 pairs").all()
@@ -223,16 +225,16 @@ def test_no_head_stands_first_in_a_decoder_with_no_start_token(tmp_path):
 def test_a_prompt_that_is_too_long_fails_only_its_relation(trained):
     long = relin.Relation("long", PAIRS, prompts=["big " * 20 + PROMPT])
     with pytest.raises(relin.SweepError, match="long in trained") as caught:
-        relin.lre(relin.RelationSet([long, LIKES]), trained)
+        lre(relin.RelationSet([long, LIKES]), trained)
     assert set(caught.value.table["relation"]) == {"likes"}
 
 
 def test_the_command(trained, tmp_path, capsys):
     pairs, csv = tmp_path / "likes.csv", tmp_path / "out.csv"
     pairs.write_text("head,tail\n" + "".join(f"{head},{tail}\n" for head, tail in PAIRS))
-    command = ["lre", str(pairs), "-m", str(trained), "--prompt", PROMPT]
+    command = ["lre", str(pairs), "-m", str(trained), "--prompt", PROMPT, "--draws", "1"]
     assert main([*command, "--layer", "0,1", "--rank", "4", "--best", "--csv", str(csv)]) == 0
-    expected = relin.lre(LIKES, trained, rank=4, best=True)
+    expected = lre(LIKES, trained, rank=4, best=True)
     np.testing.assert_allclose(pd.read_csv(csv)["value"], expected["value"])
     text = capsys.readouterr().out
     assert "accuracy 1.00 [0.87, 1.00] on 25 heads" in text and "best causality: at layer" in text
@@ -254,7 +256,18 @@ def test_the_table_says_how_the_words_were_read(
         return trials.Trial(accuracy={}, faithfulness={}, causality={}, ambiguous=[])
 
     monkeypatch.setattr(trials, "try_maps", spy)
-    command = ["lre", "extension", "--relation", "E02", "-m", str(trained), "--csv", "-"]
+    command = [
+        "lre",
+        "extension",
+        "--relation",
+        "E02",
+        "-m",
+        str(trained),
+        "--csv",
+        "-",
+        "--draws",
+        "1",
+    ]
     assert main([*command, *flags]) == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert set(table["source"]) == {source}
@@ -271,7 +284,7 @@ def test_workers_and_a_cluster_give_the_same_table(trained, tmp_path, monkeypatc
     def afresh(name, **options):
         monkeypatch.setenv("RELIN_CACHE", str(tmp_path / name))
         with pytest.raises(relin.SweepError, match="long in trained") as caught:
-            relin.lre([LIKES, long], trained, seeds=[0, 1], **options)
+            lre([LIKES, long], trained, seeds=[0, 1], **options)
         return caught.value.table
 
     here = afresh("here")
@@ -288,7 +301,7 @@ def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
     hub(model := "openai-community/gpt2")
     source = reference / "lre/country_language.json"
     # After some examples GPT-2 answers "English" for most countries, and so knows only six.
-    table = relin.lre(source, model, layers=[7, 11], seeds=[0, 1, 2], min_known=5)
+    table = lre(source, model, layers=[7, 11], seeds=[0, 1, 2], min_known=5)
     assert table["value"].notna().all()
     # The tolerance is the spread of splits: over 16, causality at layer 7 is 0.62 with sd 0.19.
     means = table.groupby(["layer", "measure", "control"])["value"].mean()
@@ -299,9 +312,9 @@ def test_gpt2_decodes_a_countrys_language_linearly(hub, reference):
 
 def test_another_relations_map_is_that_of_plain_runs(trained):
     other = relin.Relation("other", PAIRS[::2], prompts=["the big {} is a"])
-    table = relin.lre([LIKES, other], trained, layers=0, beta=1, other_map=True)
+    table = lre([LIKES, other], trained, layers=0, beta=1, other_map=True)
     own = table[table["relation"] == "likes"]
-    without = relin.lre(LIKES, trained, layers=0, beta=1)
+    without = lre(LIKES, trained, layers=0, beta=1)
     assert list(own.loc[own["control"] != "other", "value"]) == list(without["value"])
     assert set(own.loc[own["control"] == "other", "note"]) == {"other is the map of other"}
 
@@ -314,15 +327,14 @@ def test_another_relations_map_is_that_of_plain_runs(trained):
     assert values(own)["faithfulness", "other"] == expected
     assert "other map" in trials.to_text(table) and "other edit" in trials.to_text(table)
     with pytest.raises(relin.RelinError, match="at least two relations"):
-        relin.lre(LIKES, trained, other_map=True)
+        lre(LIKES, trained, other_map=True)
 
 
 def test_the_interval_over_draws_allows_for_the_examples(trained):
     asked = {"layers": 0, "rank": 2, "min_known": 2}
-    each = relin.lre(LIKES, trained, seeds=range(4), **asked).groupby(["measure", "control"])[
-        "value"
-    ]
-    table = relin.lre(LIKES, trained, draws=4, **asked).set_index(["measure", "control"])
+    each = lre(LIKES, trained, seeds=range(4), **asked).groupby(["measure", "control"])["value"]
+    table = lre(LIKES, trained, draws=4, **asked).set_index(["measure", "control"])
+    assert set(relin.lre(LIKES, trained, **asked)["draws"]) == {3}
     for column, expected in [("value", each.mean()), ("least", each.min()), ("most", each.max())]:
         np.testing.assert_allclose(table.loc[expected.index, column], expected)
     row, spread = table.loc["causality", ""], each.std()["causality", ""]
@@ -330,3 +342,23 @@ def test_the_interval_over_draws_allows_for_the_examples(trained):
     assert spread > 0 and set(table["draws"]) == {4} and set(table["seed"]) == {0}
     half = np.hypot(row["value"] - heads_alone, 3.1824 * spread / 2)
     assert row["low"] == pytest.approx(max(row["value"] - half, 0), abs=0.005)
+
+
+def test_every_relations_map_and_their_mean_are_those_of_plain_runs(trained):
+    prompts = {"big": "the big {} is a", "is": "a {} is the"}
+    others = [relin.Relation(name, PAIRS[::2], prompts=[own]) for name, own in prompts.items()]
+    table = lre([LIKES, *others], trained, layers=0, beta=1, all_maps=True)
+    found = table.query("relation == 'likes' and measure == 'faithfulness'")
+    found = found.set_index(["control", "map"])["value"]
+
+    weights = {r.name: relin.LinearMap.fit(r, trained, layer=0).weight for r in [LIKES, *others]}
+    tried = {("other", name): weights[name] for name in prompts}
+    tried["pooled", ""] = np.mean(list(weights.values()), axis=0)
+    plain = Plain(trained)
+    runs = [plain.run([e for e in EXAMPLES if e[0] != head], head, 0) for head, _ in EXAMPLES]
+    states = np.array([plain.run(EXAMPLES, head, 0)[0].numpy() for head, _ in TESTED])
+    for control, weight in tried.items():
+        bias = np.mean([z.numpy() - weight @ s.numpy() for s, z, _ in runs], axis=0)
+        answers = plain.decode(states @ weight.T + bias).argmax(-1).numpy()
+        assert found[control] == (answers == [WORDS.index(tail) for _, tail in TESTED]).mean()
+    assert found[list(tried)].nunique() > 1 and "pooled edit" in trials.to_text(table)

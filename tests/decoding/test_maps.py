@@ -181,3 +181,29 @@ def test_gpt2_is_steered_in_prompts_that_the_map_was_not_fitted_on(bats, hub):
     )
     assert (steered != plain).mean() > (np.array(others) != plain).mean()
     assert "Portuguese" in "".join(steered) and "Portuguese" not in "".join(np.ravel(others))
+
+
+def test_side_effects_are_those_of_plain_runs(fitted, trained):
+    """With another seed the same facts follow other examples, and so stand in another prompt."""
+    table, plain = fitted.side_effects(LIKES, seed=1), Plain(trained)
+    examples = LinearMap.fit(LIKES, trained, layer=0, seed=1).examples
+    assert set(table["edit"]) == {"steered", "random", "swap"}
+    assert not set(table["head"]) & {head for head, _ in (*examples, *fitted.examples)}
+
+    def answer(shown, head, state=None):
+        return int(plain.run(shown, head, 0, state)[2].argmax())
+
+    for row in table.query("edit != 'random'").itertuples():
+        found = []
+        for shown in (fitted.examples, examples):
+            own, other = (plain.run(shown, head, 0)[0].numpy() for head in (row.head, row.target))
+            steered = own + fitted.steering_vector(row.head, row.target)
+            after = answer(shown, row.head, other if row.edit == "swap" else steered)
+            found.append((after == answer(shown, row.target), after != answer(shown, row.head)))
+        assert (row.works, row.moved, row.changed) == (found[0][0], *found[1])
+    assert table.query("edit == 'steered'")["moved"].nunique() == 2
+
+
+def test_a_relation_that_the_model_does_not_know_has_no_side_effects(fitted):
+    false = relin.Relation("false", [(f"h{n}", "big") for n in range(20)], prompts=LIKES.prompts)
+    assert fitted.side_effects(false).empty

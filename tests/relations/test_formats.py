@@ -8,7 +8,7 @@ from gensim.test.utils import datapath
 
 import relin
 from helpers import OFFLINE, serving
-from relin.relations import bats as bats_format
+from relin.relations.downloads import DOWNLOADS
 
 TEXT = "bread\tflour/yeast/\r\n\r\nice_cream\tmilk / milk/cane_sugar\nseries\tseries\ntrue\tfalse"
 PAIRS = [("bread", "flour"), ("bread", "yeast"), ("ice cream", "milk"), ("ice cream", "cane sugar")]
@@ -111,23 +111,34 @@ def test_counts_equal_the_reference(bats, reference):
     assert found == expected[["relation", "related", "unrelated"]].to_numpy().tolist()
 
 
-def test_bats_downloads_against_its_checksums(reference, cache, monkeypatch):
-    monkeypatch.delenv("RELIN_BATS")
-    with serving(reference / "BATS_3.0") as url:
-        monkeypatch.setattr(bats_format, "URL", url)
-        assert relin.load_relations("bats").name == "bats"
-    assert len(relin.load_relations("bats")) == 40  # the server is gone
+@pytest.mark.parametrize(
+    ("name", "place", "count"), [("bats", "BATS_3.0", 40), ("hernandez", "hernandez", 47)]
+)
+def test_a_set_downloads_against_its_checksums(reference, cache, monkeypatch, name, place, count):
+    monkeypatch.delenv(DOWNLOADS[name].variable)
+    with serving(reference / place) as url:
+        monkeypatch.setattr(DOWNLOADS[name], "url", url)
+        assert relin.load_relations(name).name == name
+    found = relin.load_relations(name)  # the server is gone
+    assert len(found) == count and all(relation.prompts for relation in found.values())
+    assert len({relation.group for relation in found.values()}) == 4
 
 
-def test_a_download_that_fails_its_checksum_is_not_kept(folder, cache, monkeypatch):
-    monkeypatch.delenv("RELIN_BATS", raising=False)
-    row = {"path": "4_Group/L04 [made of].txt", "sha256": hashlib.sha256(b"other").hexdigest()}
-    monkeypatch.setattr(bats_format, "index", lambda: {"L04": row})
-    with serving(folder) as url:
-        monkeypatch.setattr(bats_format, "URL", url)
+def test_a_changed_copy_is_neither_downloaded_nor_given_the_sets_name(
+    reference, tmp_path, cache, monkeypatch
+):
+    copy = shutil.copytree(reference / "hernandez", tmp_path / "copy")
+    changed = copy / "bias/characteristic_gender.json"
+    changed.write_text(changed.read_text().replace("empathy", "pity"))
+    monkeypatch.setenv("RELIN_HERNANDEZ", str(copy))
+    with pytest.warns(relin.RelinWarning, match="differ"):
+        assert relin.load_relations("hernandez").name.startswith("copy (not")
+    monkeypatch.delenv("RELIN_HERNANDEZ")
+    with serving(copy) as url:
+        monkeypatch.setattr(DOWNLOADS["hernandez"], "url", url)
         with pytest.raises(relin.Unavailable, match="checksum"):
-            relin.load_relations("bats")
-    assert not list(cache.rglob("*.txt"))
+            relin.load_relations("hernandez")
+    assert not list(cache.rglob(changed.name))
 
 
 def test_an_unreachable_download_says_how_to_supply_it(cache, monkeypatch):

@@ -1,6 +1,7 @@
 """The named sources, and the data that they are made of."""
 
 import pickle
+import unicodedata
 
 import pandas as pd
 import pytest
@@ -78,3 +79,20 @@ def test_each_relation_has_its_two_prompts(request, source):
     found = {code: relation.prompts for code, relation in relin.load_relations(source).items()}
     assert found == listed.to_dict()
     assert {len(prompts) for prompts in found.values()} == {2}
+
+
+def test_each_relation_of_languages_has_its_heads_in_one_order_in_six_languages():
+    found = relin.load_relations("languages")
+    for kind in ["capital", "language", "opposite", "plural"]:
+        own = [relation for name, relation in found.items() if name == f"{kind}-{relation.group}"]
+        scripts = {unicodedata.name(relation.heads[0][0]).split()[0] for relation in own}
+        assert len(own) >= 6 and len(scripts) >= 3
+        assert len({len(relation.heads) for relation in own}) == 1
+    place = found["capital-en"].heads.index("Greece")
+    pairs = [found[f"capital-{language}"].pairs[place] for language in ["es", "el", "ru", "ja"]]
+    assert pairs == [
+        ("Grecia", "Atenas"),
+        ("Ελλάδα", "Αθήνα"),
+        ("Греция", "Афины"),
+        ("ギリシャ", "アテネ"),
+    ]

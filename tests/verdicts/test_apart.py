@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from decoders import LIKES, PROMPT, WORDS, random_decoder
+from decoders import LIKES, PROMPT, WORDS, random_decoder, trained_decoder
 from sklearn.linear_model import Ridge
 
 import relin
@@ -27,6 +27,7 @@ from relin.verdicts.spaces import Sides, read_spaces
 
 GPT2 = "openai-community/gpt2"
 AT_THE_END = {"head": {"template": "prompt", "pooling": "prompt_end"}, "tail": {"layer": "output"}}
+END = {"pooling": "prompt_end"}
 EMPTY = ["similarity_hits", "offset_hits", "explained"]
 
 
@@ -187,6 +188,21 @@ def test_the_same_reading_in_python_a_command_and_a_notebook(decoder, tmp_path, 
     ]:
         np.testing.assert_allclose(table[["hits", "explained"]], expected[["hits", "explained"]])
     assert expected["explained"][0] != relin.diagnose(LIKES, decoder)["explained"][0]
+
+
+def test_a_prompt_has_an_irrelevant_one_as_its_control(tmp_path):
+    """Between two models a control and the verdict have the same rule, and so the same hits."""
+    folder = trained_decoder(tmp_path / "m")
+    tails = {"model": random_vectors(LIKES, 32)}
+
+    def read(template):
+        return relin.diagnose(LIKES, folder, head={"template": template, **END}, tail=tails)
+
+    own, irrelevant = read(PROMPT), read("My favourite word is {} and also")
+    assert own["irrelevant_hits"][0] == irrelevant["linear_hits"][0] < own["linear_hits"][0]
+    assert "irrelevant prompt" in relin.describe(own)[0]
+    assert "not shown to matter" in relin.describe(irrelevant)[0]
+    assert "irrelevant_hits" not in relin.diagnose(LIKES, folder, template=PROMPT, **END)
 
 
 def test_two_sides_that_are_read_alike_are_not_apart(decoder):
