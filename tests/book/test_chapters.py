@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import papermill
 import pytest
+from decoders import LIKES, PAIRS, trained_decoder
 from scipy.stats import spearmanr
 
 import relin
@@ -279,3 +280,16 @@ def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path)
     ran = run_notebook(path.stem, **{k: v for k, v in given.items() if k in parameters})
     assert ran.outputs
     assert not re.search(r"\b(nan|inf)\b", " ".join(output.plain for output in ran.outputs), re.I)
+
+
+def test_the_matrix_of_maps_has_the_fitted_relation_in_its_columns(tmp_path):
+    decoder = trained_decoder(tmp_path / "decoder")
+    other = relin.Relation("other", PAIRS[:24], prompts=["the {} likes a"])
+    given = {"source": [LIKES, other], "models": [decoder], "draws": 1, "layer": 0}
+    ran = run_notebook("shared", **given, steered="likes")
+    table = relin.lre([LIKES, other], decoder, layers=0, draws=1, other_map=True)
+    table = table.query("measure == 'causality'").set_index(["relation", "control"])["value"]
+    causality = ran.matrices["Causality"]
+    assert list(causality.loc["likes", ["likes", "other"]]) == list(table["likes"][["", "other"]])
+    assert list(causality) == ["likes", "other", "pooled"]
+    assert ran.edits.query("edit == 'swap'")["moved"].all()
