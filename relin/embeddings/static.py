@@ -314,8 +314,9 @@ def from_frame(frame: pd.DataFrame, name: str) -> VectorTable:
             frame = frame.T
         else:
             raise RelinError(
-                f"{name}: expected the words as the DataFrame's index or in its only column of "
-                f"text, got {len(texts)} columns of text. Name the words with set_index()."
+                f"{name}: expected one column of words beside the numbers, got {len(texts)} "
+                f"columns of text: {texts!r:.80}. Mend any cell that is no number, or in Python "
+                "name the words with set_index()."
             )
     if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
         if extra := _extra_columns(frame):

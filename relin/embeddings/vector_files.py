@@ -378,7 +378,9 @@ def read_csv(source: File) -> VectorTable:
         )
     frame = frame.dropna(how="all").dropna(how="all", axis=1)
     if len(gaps := frame[frame.isna().any(axis=1)]):
-        raise RelinError(f"{source}: the row {list(gaps.iloc[0])!r:.60}... has an empty cell.")
+        raise RelinError(
+            f"{source}: the row {' '.join(map(str, gaps.iloc[0]))[:60]!r} has an empty cell."
+        )
     table = from_frame(frame, str(source))
     return VectorTable([word.strip() for word in table.words], table.vectors.astype(np.float32))
 
