@@ -14,7 +14,7 @@ from matplotlib.colors import to_rgb
 
 import relin
 from relin.embeddings.embedder import BOOK_NAMES
-from relin.kit import DATA, GROUPS, Study, formats, palette, verdict_grid
+from relin.kit import DATA, GROUPS, Study, formats, palette, sizing, verdict_grid
 from relin.scoring.columns import DETAILS
 from relin.storage import PROJECT
 
@@ -56,6 +56,7 @@ def draw_overview(verdicts: pd.DataFrame) -> None:
     ax.set_xticks(range(texts.shape[1]), texts.columns)
     ax.set_yticks(range(len(texts)), texts.index)
     ax.tick_params(labeltop=True, labelbottom=False, grid_alpha=0)
+    sizing.fit(fig)
     (FOLDER / "overview.png").write_bytes(formats.images(fig, ["png"])["png"])
 
 
