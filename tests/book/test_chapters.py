@@ -293,3 +293,20 @@ def test_the_matrix_of_maps_has_the_fitted_relation_in_its_columns(tmp_path):
     assert list(causality.loc["likes", ["likes", "other"]]) == list(table["likes"][["", "other"]])
     assert list(causality) == ["likes", "other", "pooled"]
     assert ran.edits.query("edit == 'swap'")["moved"].all()
+
+
+def test_a_rule_carries_over_only_to_the_language_that_shares_its_step():
+    """Spanish shares the step of English, and Finnish has one of its own."""
+    relations = [
+        replace(apart(f"r-{code}", one_to_one(40).pairs), group=code) for code in ["en", "es", "fi"]
+    ]
+    steps, vectors = 12 * np.eye(8)[[0, 0, 1]], {}
+    for n, (relation, step) in enumerate(zip(relations, steps, strict=True)):
+        own = random_vectors(relation, 8, n)
+        vectors |= own | {tail: own[head] + step for head, tail in relation.pairs}
+    ran = run_notebook(
+        "languages", source=relations, models=[vectors], layers=[], words=[0, 3000], options=HERE
+    )
+    leads = ran.across.set_index(["group", "language"])["lead"]
+    assert min(leads["en", "es"], leads["fi", "fi"]) > 0.7 > 0.2 > leads["en", "fi"]
+    assert set(ran.across["heads_asked"]) == {20} and set(ran.real["verdict"]) == {"offset"}
