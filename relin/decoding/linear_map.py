@@ -106,7 +106,7 @@ class LinearMap:
         device_map: DeviceMap | None = None,
         trust_remote_code: bool = False,
     ) -> "LinearMap":
-        """Fit the map of one relation: the first that `relin.lre` draws, given the same arguments.
+        """Fit the map of one relation: the one that `relin.lre` tests with `draws=1`.
 
         Args:
             relation: One relation, in any form that `load_relations` takes.

@@ -23,10 +23,10 @@ def side_effects(
     """The table of `LinearMap.side_effects` for one relation. `frame` is the map's own."""
     decoder, unknown, rows = model.decoder, model.unknown(relation.words), []
     other = frame_of(relation, None, len(frame.examples), seed, frame.lead, unknown)
-    examples = {head for head, _ in (*frame.examples, *other.examples)}
+    examples = {head.casefold() for head, _ in (*frame.examples, *other.examples)}
     tails: dict[str, list[str]] = {}
     for head, tail in relation.pairs:
-        if head not in examples and unknown.isdisjoint([head, tail]):
+        if head.casefold() not in examples and unknown.isdisjoint([head, tail]):
             tails.setdefault(head, []).append(tail)
     if not (heads := list(tails)):
         return pd.DataFrame(columns=list(TYPES)).astype(TYPES)

@@ -509,9 +509,10 @@ def over_draws(rows: Sequence[Record], count: int) -> Record:
         half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
         below, above = np.hypot(np.subtract(wilson(value, means["heads"]), value), half)
         low, high = max(value - below, 0), min(value + above, 1)
-    # A draw's own notes give its own counts and layers.
+    # A draw's own notes give its own counts and layers. The one with most to say stands for all.
     notes = [
-        note for note in first["note"].split("; ") if all(note in row["note"] for row in scored)
+        note if all(note in row["note"] for row in scored) else f"{note} (in one draw)"
+        for note in max((row["note"] for row in scored), key=len).split("; ")
     ]
     notes += [f"{len(scored)} of {count} draws had a value"] * (len(scored) < count)
     return first | {
@@ -611,5 +612,7 @@ def _column(measure: str, control: str) -> str:
 def _text(row: pd.Series) -> str:
     if pd.isna(row["value"]):
         return "–"
-    interval = "" if row["control"] else f" [{row['low']:.2f}, {row['high']:.2f}]"
+    interval = (
+        "" if row["control"] or pd.isna(row["low"]) else f" [{row['low']:.2f}, {row['high']:.2f}]"
+    )
     return f"{row['value']:.2f}{interval}"

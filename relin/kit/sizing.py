@@ -33,7 +33,7 @@ def fit(fig: Figure, width: float | None = None, height: float | None = None) ->
         if inches is not None:
             check(inches)
     old_width, old_height = fig.get_size_inches()
-    may_grow, width = width and not height, width or old_width
+    may_grow, width = not height and (width or old_width >= NARROW), width or old_width
     fig.set_size_inches(width, height or old_height * max(width / old_width, 1))
     fig.set_dpi(DPI * (2 if width < NARROW else 1))  # as it is saved, since texts' widths follow it
     if width < NARROW:

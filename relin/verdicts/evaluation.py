@@ -14,7 +14,7 @@ from relin.storage import code_digest, versions
 from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentences, new_pairs
 from relin.verdicts.ladder import choose_by_fold, hits_by_layer, ladder
 from relin.verdicts.rules import name_verdict, weigh
-from relin.verdicts.search import Search, TaskWithCandidates, is_all_late
+from relin.verdicts.search import Layers, Search, TaskWithCandidates, is_all_late
 from relin.verdicts.spaces import IRRELEVANT_PROMPT, Space, most_telling
 from relin.verdicts.table import Row, Verdict
 from relin.verdicts.task import retrieval_task
@@ -128,9 +128,6 @@ def judge(
         in_controls[control.name] = [
             settings.search.in_control(questions, space, control, draw) for draw in draws
         ]
-    if space.has_prompt:
-        irrelevant = space.with_prompt(IRRELEVANT_PROMPT)
-        in_controls["irrelevant"] = [settings.search.in_stand_in(questions, irrelevant)]
 
     verdicts, gains = [], settings.search.gains(questions, space, in_model)
     for n, ((task, _), layers) in enumerate(zip(questions, in_model, strict=True)):
@@ -147,4 +144,14 @@ def judge(
         verdicts.append(
             Verdict(name, resampled, evidence, hits, gains[n], layers, by_layer, tokens)
         )
+    if space.has_prompt:
+        found = settings.search.in_model(questions, space.with_prompt(IRRELEVANT_PROMPT))
+        return list(map(_beside_irrelevant, verdicts, questions, found))
     return verdicts
+
+
+def _beside_irrelevant(verdict: Verdict, question: TaskWithCandidates, layers: Layers) -> Verdict:
+    """Add the hits of the verdict's own rule in an irrelevant prompt, as a control."""
+    found = choose_by_fold(question.task, [layer.ranks for layer in layers], verdict.rule)
+    hits = {**verdict.evidence.hits, "irrelevant": found.right.mean(axis=0)}
+    return replace(verdict, evidence=replace(verdict.evidence, hits=hits))

@@ -128,7 +128,7 @@ class Search:
         return [_best(q.task, own) for q, own in zip(questions, found, strict=True)]
 
     def in_stand_in(self, questions: Sequence[TaskWithCandidates], space: Space) -> list[Hits]:
-        """Search another network or reading as a control, which chooses its own rule and layer."""
+        """Search another network as a control, which chooses its own rule and layer."""
         questions = _with_any_rule(questions, space.two_spaces)
         searched = self.in_model(questions, space)
         return [_best(q.task, layers) for q, layers in zip(questions, searched, strict=True)]

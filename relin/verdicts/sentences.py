@@ -110,7 +110,7 @@ def _findings(row: pd.Series) -> Iterator[str]:
         yield f"The same network, untrained, finds it for {count('untrained_hits')}."
     if verdict in RULES and not pd.isna(row.get("irrelevant_hits")):
         doubt = ", so this one is not shown to matter" * bool(row["over_irrelevant_hits_low"] <= 0)
-        yield f"With an irrelevant prompt, a rule finds it for {count('irrelevant_hits')}{doubt}."
+        yield f"With an irrelevant prompt, it does for {count('irrelevant_hits')}{doubt}."
     if verdict in FORMS and row["hits"] < WEAK_HITS:
         yield "That is weak."
     unbeaten = [name for control, name in CONTROLS.items() if row[f"over_{control}_hits_low"] <= 0]

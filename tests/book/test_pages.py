@@ -29,7 +29,7 @@ def test_what_could_not_be_had_is_said_first_and_once_on_each_page(project):
     assert max(log.index("RELIN_BATS"), log.index("RELIN_GLOVE")) < log.index("[1/")
     assert "GloVe, quoted from the paper" in log
     names = ["verdicts", "table1", "scorecard", "heldout", "controls", "explorer", "explorer/E09"]
-    names.append("trust")
+    assert "from a recorded run" in article(project, "generated/trust").get_text()
     for name in ["index", *(f"generated/{name}" for name in names)]:
         text = article(project, name).get_text()
         assert text.count("this is the extension alone") == 1, name

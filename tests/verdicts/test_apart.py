@@ -191,7 +191,6 @@ def test_the_same_reading_in_python_a_command_and_a_notebook(decoder, tmp_path, 
 
 
 def test_a_prompt_has_an_irrelevant_one_as_its_control(tmp_path):
-    """Between two models a control and the verdict have the same rule, and so the same hits."""
     folder = trained_decoder(tmp_path / "m")
     tails = {"model": random_vectors(LIKES, 32)}
 
@@ -199,7 +198,8 @@ def test_a_prompt_has_an_irrelevant_one_as_its_control(tmp_path):
         return relin.diagnose(LIKES, folder, head={"template": template, **END}, tail=tails)
 
     own, irrelevant = read(PROMPT), read("My favourite word is {} and also")
-    assert own["irrelevant_hits"][0] == irrelevant["linear_hits"][0] < own["linear_hits"][0]
+    assert own["irrelevant_hits"][0] == irrelevant[f"{own['verdict'][0]}_hits"][0]
+    assert irrelevant["irrelevant_hits"][0] == irrelevant["hits"][0] != own["hits"][0]
     assert "irrelevant prompt" in relin.describe(own)[0]
     assert "not shown to matter" in relin.describe(irrelevant)[0]
     assert "irrelevant_hits" not in relin.diagnose(LIKES, folder, template=PROMPT, **END)
