@@ -1,6 +1,6 @@
 """Record the runs that some chapters show: python tools/publish_chapters.py [CHAPTER ...]
 
-Each is the chapter's own code, with other parameters. On one core it takes about 20 minutes.
+Each is the chapter's own code, with other parameters. On one core it takes about 40 minutes.
 """
 
 import json
@@ -17,6 +17,7 @@ MODELS = ["roberta", "modernbert", "openai-community/gpt2"]
 RECORDED: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
     "verdicts": ([{"models": MODELS}], ["layers"]),
     "trust": ([{"models": MODELS}], ["fake", "scores", "checks"]),
+    "languages": ([{}], ["verdicts", "heads"]),
 }
 
 
