@@ -10,6 +10,7 @@ parts:
       - {file: generated/causes, title: "The model, the data or the rule?"}
       - {file: generated/lre, title: Does the model use the map}
       - {file: generated/readings, title: Where the model puts the answer}
+      - {file: generated/languages, title: Other languages}
       - {file: glossary, title: Glossary}
   - caption: The paper
     chapters:

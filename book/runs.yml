@@ -78,6 +78,8 @@ thing-colour:
   intro: >-
     The paper reasons that a pair such as banana – green depends on context, since a banana can also be
     yellow. {doc}`The scorecard <scorecard>` has the test.
+languages:
+  parameters: {source: languages, models: []}
 speed:
 provenance:
   intro: >-

@@ -17,7 +17,7 @@ MODELS = ["roberta", "modernbert", "openai-community/gpt2"]
 RECORDED: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
     "verdicts": ([{"models": MODELS}], ["layers"]),
     "trust": ([{"models": MODELS}], ["fake", "scores", "checks"]),
-    "languages": ([{}], ["verdicts", "heads"]),
+    "languages": ([{"models": "google-bert/bert-base-multilingual-cased"}], ["verdicts", "heads"]),
 }
 
 

@@ -15,7 +15,7 @@ from relin.verdicts.candidates import asked_pairs, find_candidates, has_sentence
 from relin.verdicts.ladder import choose_by_fold, hits_by_layer, ladder
 from relin.verdicts.rules import name_verdict, weigh
 from relin.verdicts.search import Layers, Search, TaskWithCandidates, is_all_late
-from relin.verdicts.spaces import IRRELEVANT_PROMPT, Space, most_telling
+from relin.verdicts.spaces import Space, most_telling
 from relin.verdicts.table import Row, Verdict
 from relin.verdicts.task import retrieval_task
 
@@ -145,7 +145,7 @@ def judge(
             Verdict(name, resampled, evidence, hits, gains[n], layers, by_layer, tokens)
         )
     if space.has_prompt:
-        found = settings.search.in_model(questions, space.with_prompt(IRRELEVANT_PROMPT))
+        found = settings.search.in_model(questions, space.with_irrelevant_prompt())
         return list(map(_beside_irrelevant, verdicts, questions, found))
     return verdicts
 

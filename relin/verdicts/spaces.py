@@ -112,6 +112,13 @@ class Space:
         heads = transformers(self.heads)
         return self._replacing({id(each): each.with_template(prompt) for each in heads})
 
+    def with_irrelevant_prompt(self) -> "Space":
+        """The same, with no words after the head if a decoder would not read them."""
+        (reader, *_) = transformers(self.heads)
+        is_unread = reader.weights.traits.causal and reader.reading.pooler.reads != "template"
+        before, slot, after = IRRELEVANT_PROMPT.partition("{}")
+        return self.with_prompt(before + slot + after * (not is_unread))
+
     def keeping(self, positions: Sequence[int]) -> "Space":
         """The same space, whose forward passes for candidates cache only the layers at these."""
         chosen = transformers([self.tails[position] for position in positions])
