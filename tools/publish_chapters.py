@@ -7,17 +7,15 @@ import json
 import sys
 from typing import Any
 
-import pandas as pd
-
 import relin
 from relin.storage import DATA, PROJECT
 
 MODELS = ["roberta", "modernbert", "openai-community/gpt2"]
-#: By chapter: the parameters of each run, and the tables that are kept.
-RECORDED: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
-    "verdicts": ([{"models": MODELS}], ["layers"]),
-    "trust": ([{"models": MODELS}], ["fake", "scores", "checks"]),
-    "languages": ([{"models": "google-bert/bert-base-multilingual-cased"}], ["verdicts", "heads"]),
+#: By chapter: the parameters of its run, and the tables that are kept.
+RECORDED: dict[str, tuple[dict[str, Any], list[str]]] = {
+    "verdicts": ({"models": MODELS}, ["layers"]),
+    "trust": ({"models": MODELS}, ["fake", "scores", "checks"]),
+    "languages": ({"models": "google-bert/bert-base-multilingual-cased"}, ["verdicts", "heads"]),
 }
 
 
@@ -37,11 +35,10 @@ def results_of(chapter: str, parameters: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     for chapter in sys.argv[1:] or RECORDED:
-        runs, names = RECORDED[chapter]
-        found = [results_of(chapter, parameters) for parameters in runs]
+        parameters, names = RECORDED[chapter]
+        found = results_of(chapter, parameters)
         for name in names:
-            table = pd.concat(each[name] for each in found).round(4)
-            relin.to_csv(table, DATA / "results" / f"{chapter}-{name}.csv")
+            relin.to_csv(found[name].round(4), DATA / "results" / f"{chapter}-{name}.csv")
 
 
 if __name__ == "__main__":

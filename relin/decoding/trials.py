@@ -263,7 +263,7 @@ def _framed(
     unknown: set[str],
 ) -> list[tuple[Relation, Frame, dict[str, Frame], int]]:
     """Each relation with each draw of its examples, those of other relations, and the seed."""
-    found = []
+    found, count = [], len(relations) if asked.all_maps else int(asked.other_map)
     for position, seed, draw in product(range(len(relations)), seeds, range(asked.draws)):
         relation, own_seed = relations[position], seed * asked.draws + draw
         frame = partial(
@@ -274,8 +274,7 @@ def _framed(
             lead=not settings.first_token,
             unknown=unknown,
         )
-        count = len(relations) if asked.all_maps else int(asked.other_map)
-        following = relations[position + 1 :] + relations[:position] if count else []
+        following = relations[position + 1 :] + relations[:position]
         others = ((other.name, own) for other in following if (own := frame(other)).examples)
         found.append((relation, frame(relation), dict(islice(others, count)), own_seed))
     return found
@@ -473,14 +472,13 @@ def rows_of(
             f"token, as {pairs[0]} do"
         )
     on_unknown = experiment.left_out
-    about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan}
+    about = {"known": known, "ambiguous": len(pairs) / known if known else np.nan, "map": ""}
     for layer in layers:
         for measure, controls in COMPARED.items():
             outcomes, note = _outcomes(trial, measure, layer, experiment)
             note = "; ".join(filter(None, [note, shared if outcomes else "", on_unknown]))
             for control in controls:
                 row = {"layer": layer, "measure": measure, "control": control, "note": note}
-                row["map"] = ""
                 yield about | row | share(outcomes.get(control, []))
             for control, name in experiment.lenders if measure != "accuracy" else []:
                 said = "; ".join(filter(None, [name and f"other is the map of {name}", note]))

@@ -142,9 +142,8 @@ def diagnose(
     """
     given = dict(locals())
     asked, fitting = Diagnosis.of(given), Settings.of(given)
-    baselines = controls_of(
-        ["spelling", "tokens", *listed(controls)], taken=[*table.TAKEN, "irrelevant"]
-    )
+    taken = [*table.TAKEN, "irrelevant"]
+    baselines = controls_of(["spelling", "tokens", *listed(controls)], taken=taken)
     settings = VerdictSettings(
         Search(fitting.standardise, Workers.of(given)),
         baselines,
@@ -154,9 +153,7 @@ def diagnose(
         OneSeed.of(given).seed,
         curves=asked.curves,
         by_layer=details and by_layer,
-        predictors=_checked_rules(
-            rules, [*table.TAKEN, "irrelevant", *CONTROLS, *(each.name for each in baselines)]
-        ),
+        predictors=_checked_rules(rules, [*taken, *CONTROLS, *(each.name for each in baselines)]),
     )
     source = _loaded(relations, asked.as_written)
     tests = None if test is None else _loaded(test, asked.as_written)

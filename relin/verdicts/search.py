@@ -106,15 +106,18 @@ class Search:
         """
         if control not in (*BY_WORD, CONTROLS["untrained"]) and len(questions) > 1:
             return [self.in_control([each], space, control, draw)[0] for each in questions]
-        base = (control.reads == "untrained" and space.untrained()) or space
-        if control is CONTROLS["untrained"]:
-            return self.in_stand_in(questions, base)
         word, head = questions[0].task.words[0], questions[0].task.heads[0]
         # Spelling has one way to read a word, and so has an offset even between two spaces.
         two_spaces = space.two_spaces and control.reads != "words"
-        questions = _with_any_rule(questions, two_spaces)
+        rules = ladder(two_spaces, curves="nonlinear" in questions[0].task.rules)
+        variants = rules.get("nonlinear", rules["linear"])
+        questions = [each._replace(task=each.task.with_rule(ANY, variants)) for each in questions]
         if control is CONTROLS["tokens"]:
             questions = [_with_affixes_apart(each, most_telling(space.tails)) for each in questions]
+        base = (control.reads == "untrained" and space.untrained()) or space
+        if control is CONTROLS["untrained"]:
+            searched = self.in_model(questions, base)
+            return [_best(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
         sides = [base.tails, base.heads]
         if control.reads not in ("vectors", "untrained"):
             sides = [[most_telling(side)] for side in sides]
@@ -126,12 +129,6 @@ class Search:
         many = 0 in late_layers(space)
         found = self._in_layers(questions, Space.of(tails, heads), range(len(tails)), many)
         return [_best(q.task, own) for q, own in zip(questions, found, strict=True)]
-
-    def in_stand_in(self, questions: Sequence[TaskWithCandidates], space: Space) -> list[Hits]:
-        """Search another network as a control, which chooses its own rule and layer."""
-        questions = _with_any_rule(questions, space.two_spaces)
-        searched = self.in_model(questions, space)
-        return [_best(q.task, layers) for q, layers in zip(questions, searched, strict=True)]
 
     def gains(
         self, questions: Sequence[TaskWithCandidates], space: Space, found: Sequence[Layers]
@@ -221,14 +218,6 @@ def scalings(
     """
     of_tails = Scaling.of(centre, standardise or is_apart)
     return Scaling.of(heads, True) if is_apart else of_tails, of_tails
-
-
-def _with_any_rule(
-    questions: Sequence[TaskWithCandidates], two_spaces: bool
-) -> list[TaskWithCandidates]:
-    rules = ladder(two_spaces, curves="nonlinear" in questions[0].task.rules)
-    variants = rules.get("nonlinear", rules["linear"])
-    return [each._replace(task=each.task.with_rule(ANY, variants)) for each in questions]
 
 
 def _best(task: RetrievalTask, layers: Sequence[SearchedLayer]) -> Hits:

@@ -12,12 +12,7 @@ import pytest
 
 from helpers import OFFLINE, ROOT, run
 from relin.cli import main
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
+from relin.outputs import contents
 
 LEFT = ["book/runs.yml", "book/index.md", "book/_toc.yml", "_config.yml", "book/references.bib"]
 

@@ -5,6 +5,7 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import numpy as np
 import peft
@@ -137,7 +138,8 @@ def test_a_downloaded_model_works_in_an_outage(server, tiny, cache):
     shutil.rmtree(cache)  # the hub's own cache is enough
     server.faults, server.asked = {"": 503}, []
     assert relin.load_embedder("org/tiny").label == online.label
-    assert len(set(server.asked)) == 1  # after one failure, no other file is asked for
+    tries = 6 if version("huggingface_hub").startswith("0.") else 1  # that client retries itself
+    assert len(set(server.asked)) == 1 and len(server.asked) == tries  # relin asks only once
     assert online.label.revision == COMMIT
     np.testing.assert_array_equal(cat("org/tiny"), cat(tiny))
 
