@@ -1,6 +1,6 @@
 """Record the runs that some chapters show: python tools/publish_chapters.py [CHAPTER ...]
 
-Each is the chapter's own code, with other parameters. On one core it takes about 40 minutes.
+Each is the chapter's own code, with other parameters. On one core it takes about 3.5 hours.
 """
 
 import json
@@ -10,12 +10,15 @@ from typing import Any
 import relin
 from relin.storage import DATA, PROJECT
 
-MODELS = ["roberta", "modernbert", "openai-community/gpt2"]
+GPT2 = "openai-community/gpt2"
+MODELS = ["roberta", "modernbert", GPT2]
 #: By chapter: the parameters of its run, and the tables that are kept.
 RECORDED: dict[str, tuple[dict[str, Any], list[str]]] = {
     "verdicts": ({"models": MODELS}, ["layers"]),
     "trust": ({"models": MODELS}, ["fake", "scores", "checks"]),
     "languages": ({"models": "google-bert/bert-base-multilingual-cased"}, ["verdicts", "heads"]),
+    "benchmark": ({"models": [GPT2, f"{GPT2}-medium"], "draws": [3, 1]}, ["maps", "verdicts"]),
+    "shared": ({"models": GPT2}, ["maps", "rules", "edits"]),
 }
 
 

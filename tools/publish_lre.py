@@ -3,8 +3,6 @@
 It takes about 40 minutes on one core.
 """
 
-from typing import Any
-
 import pandas as pd
 
 import relin
@@ -14,18 +12,6 @@ from relin.storage import DATA
 LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct": [18, 22]}
 #: The default, and the plain tangent. Neither suits every relation.
 BETAS = [2.25, 1.0]
-#: Each is tried with the next one's map too. Neighbours are unlike but for the two tenses.
-REDRAWN, DRAWS = ["E01", "I01", "E02", "I07", "I06"], 5
-#: As Hernandez et al. judge an answer.
-AS_PUBLISHED: dict[str, Any] = {"first_token": True}
-
-
-def over_draws(relations: relin.RelationSet) -> pd.DataFrame:
-    """A few relations in GPT-2, over draws of the examples, and with another relation's map."""
-    chosen = relin.RelationSet([relations[name] for name in REDRAWN], relations.name)
-    return relin.lre(
-        chosen, "openai-community/gpt2", layers=7, draws=DRAWS, other_map=True, **AS_PUBLISHED
-    )
 
 
 def save(name: str, table: pd.DataFrame) -> None:
@@ -35,15 +21,12 @@ def save(name: str, table: pd.DataFrame) -> None:
 def main() -> None:
     relations = relin.load_relations("extended-bats")
     maps = [
-        relin.lre(
-            relations, model, layers=layers, best=True, beta=beta, draws=1, **AS_PUBLISHED
-        ).assign(beta=beta)
+        relin.lre(relations, model, layers=layers, best=True, beta=beta).assign(beta=beta)
         for model, layers in LAYERS.items()
         for beta in BETAS
     ]
     save("lre", pd.concat(maps))
     save("lre-errors", relin.score(relations, list(LAYERS), "error", controls=[]))
-    save("lre-draws", over_draws(relations))
 
 
 if __name__ == "__main__":

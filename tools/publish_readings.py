@@ -24,7 +24,7 @@ READINGS = {
 DECOYS_PROMPT = "The city of {} is the capital of"  #: They have none of their own.
 KEPT = ["model", "reading", "relation", "title", "group", "verdict", "layer", "hits", "hits_low"]
 KEPT += ["hits_high", "linear_hits", "classifier_hits", "blind_hits", "tokens_hits"]
-KEPT += ["heads_asked", "accuracy"]
+KEPT += ["irrelevant_hits", "over_irrelevant_hits_low", "heads_asked", "accuracy"]
 KEPT += ["options", "revision", "source", "checksum"]
 
 

@@ -19,7 +19,8 @@ NEIGHBOURS = 10  #: of each of a relation's words
 #: and a guess in its unembedding strays far, so they take more.
 MORE_NEIGHBOURS = 100
 BACKGROUND = 500  #: random words of the vocabulary, whose mean is the centre
-ENOUGH_WORDS = 1000  #: With fewer words to draw candidates from, a test is easy.
+#: With fewer words to draw candidates from, a test is easy. 3,000 left some hits 0.15 too high.
+ENOUGH_WORDS = 10_000
 #: It is easy too if the vocabulary lacks words like the relation's. An English one is taken to have
 #: them if it lists this share of the relation's own words. Any other may be spread over many
 #: languages, with few words of each, and must list this share of the tails.

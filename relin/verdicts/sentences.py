@@ -122,7 +122,7 @@ def _findings(row: pd.Series) -> Iterator[str]:
     if row["easy"]:
         yield (
             "The test was easy: the model lists too few words like these to mistake for a tail. "
-            "Give a thousand or more as candidates."
+            "Give the language’s 15,000 commonest words as candidates."
         )
 
 
