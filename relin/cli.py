@@ -20,7 +20,7 @@ from relin.decoding import lre, trials
 from relin.embeddings.models import READING
 from relin.errors import RelinError, RelinWarning, SweepError, one_of, require_extra, warn
 from relin.measures.measure import MEASURES
-from relin.options import Option, among, as_list, options_of
+from relin.options import Option, among, as_list, listed, options_of
 from relin.progress import say
 from relin.relations import RelationSet, check_extension, load_relations
 from relin.relations.formats import FileOptions
@@ -166,15 +166,28 @@ def parsers() -> dict[str, ArgumentParser]:
 
 
 def usage() -> str:
-    """Markdown: the help of every command. The book's search finds a flag where it first stands."""
-    sections, indexed = [], set[str]()
+    """Markdown: every command's arguments. Each is explained once, where the search finds it."""
+    from relin.kit.page import escape
+
+    parts, explained = [], dict[tuple[str, str | None], str]()
     for name, parser in list(parsers().items())[1:]:
-        flags = {flag for action in parser._actions for flag in action.option_strings} - indexed
-        entries = ", ".join(f"! {flag}" for flag in sorted({*flags, f"relin {name}"}))
-        sections.append(f"## `relin {name}`\n\n```{{index}} {entries}\n```")
-        sections.append(f"```text\n{parser.format_help()}```")
-        indexed |= flags
-    return "\n\n".join(sections) + "\n"
+        parts.append(f"```{{index}} ! relin {name}\n```\n## `relin {name}`")
+        parts.append(f"Use it to {escape(str(parser.description))}.")
+        repeated: dict[str, list[str]] = {}
+        for action in parser._actions[1:]:
+            flags = action.option_strings
+            shown = ", ".join(f"`{flag}`" for flag in flags) or f"`{action.dest.upper()}`"
+            is_new = all(shown != other for other, _ in explained)
+            if (first := explained.setdefault((shown, action.help), name)) != name and flags:
+                repeated.setdefault(first, []).append(shown)
+                continue
+            if flags and is_new:
+                parts.append(f"```{{index}} {', '.join(f'! {flag}' for flag in flags)}\n```")
+            value = action.metavar or action.dest.upper()
+            value = "" if action.nargs == 0 or not flags else f" `{' '.join(listed(value))}`"
+            parts.append(f"{shown}{value}: {escape(str(action.help))}")
+        parts += (f"As for `relin {first}`: {', '.join(own)}." for first, own in repeated.items())
+    return "\n\n".join(parts) + "\n"
 
 
 def _add_flags(parser: ArgumentParser, options: Iterable[Option], once: Sequence[str] = ()) -> None:
@@ -409,8 +422,8 @@ def _run(given: Arguments) -> None:
     from relin.book import notebooks, runs
     from relin.kit import page
 
-    name, notebook, listed = runs.find_run(given["notebook"])
-    values = notebook.typed(runs.overridden(listed, _parameters(given)))
+    name, notebook, own = runs.find_run(given["notebook"])
+    values = notebook.typed(runs.overridden(own, _parameters(given)))
     study = notebook.check(values)
     missing = [model for model in values.get("models", []) if study and model in study.not_run]
     if missing:
@@ -434,7 +447,7 @@ def _run(given: Arguments) -> None:
 
 
 def _book(given: Arguments) -> None:
-    require_extra("book", "Building a book", "papermill", "ipykernel", "itables", "jupyter_book")
+    require_extra("book", "Building a book", "papermill", "itables", "jupyter_book", "plotly")
     from relin.book.build import build
 
     folder, values = Path(given["folder"]), _parameters(given)

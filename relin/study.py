@@ -352,9 +352,9 @@ class Study(Inputs):
         if chosen := self._chosen([*measure.SETTINGS, "keep_underscores"]):
             text += f" Settings: {as_text(chosen)}."
         if "bats" in self.not_run:
-            text += " BATS could not be downloaded, so this is the extension alone."
+            text += " BATS was not loaded, so this is the extension alone."
         if self.missing_models:
-            text += f" Not run, since it could not be downloaded: {', '.join(self.missing_models)}."
+            text += f" Not run: {', '.join(self.missing_models)}."
         return text
 
     def prefetch(self) -> None:

@@ -42,6 +42,33 @@ jobs:
         with:
           path: _build/html
 
+  # Colab opens a notebook only from GitHub, so the site's downloads get a branch. It is replaced whole.
+  notebooks:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+      REMOTE: ${{ github.server_url }}/${{ github.repository }}
+    steps:
+      - name: Fetch the site
+        run: |
+          gh auth setup-git
+          gh run download "$GITHUB_RUN_ID" --repo "$GITHUB_REPOSITORY" --name github-pages
+          mkdir site
+          tar -xf artifact.tar -C site
+      - name: Push its notebooks
+        run: |
+          git init --quiet notebooks
+          cp site/_downloads/*/*.ipynb notebooks
+          cd notebooks
+          git add .
+          git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \
+            commit --quiet --message "Publish the book's notebooks"
+          git push --quiet --force "$REMOTE" HEAD:refs/heads/built-notebooks
+
   deploy:
     needs: build
     runs-on: ubuntu-latest

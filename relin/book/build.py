@@ -116,7 +116,8 @@ def _pages(
             # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early
             # releases of Python 3.11 and 3.12 (CPython issue 106905).
             for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
-                files |= pages.publish(notebook, run, study.relations if study else ())
+                relations = study.relations if study else ()
+                files |= pages.publish(notebook, run, relations, render.colab(project))
     return files
 
 

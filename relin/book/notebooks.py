@@ -114,7 +114,7 @@ class Notebook:
             return None
         relations = [values["relation"]] if "relation" in values else values.get("relations", [])
         optional = {name: values[name] for name in ("layer", "options", "skip") if name in values}
-        source = values.get("source", "extended-bats")
+        source = values.get("source", "extended-bats" if "relations" in values else "example")
         return Study(source, models, relations, **optional, read=read)
 
     def check_output(self, values: dict[str, Any], folder: Path, name: str, record: str) -> None:

@@ -1,19 +1,17 @@
 """Turn an executed notebook into a page that opens with its finding and shows its analysis."""
 
-import ast
 import json
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 import nbformat
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from relin.book import rerun
 from relin.book.notebooks import about, by_page, files_of, shown
 from relin.book.runs import Run
 from relin.kit.page import escape
@@ -23,30 +21,38 @@ PARAMETERS = {"parameters", "injected-parameters"}
 HIDING = {"hide-input", "remove-input", "remove-cell"}
 
 
-def publish(executed: NotebookNode, run: Run, relations: Collection[str] = ()) -> dict[str, bytes]:
-    """By file name: a run's pages, their tables and figures, and the notebook to download.
+def publish(
+    executed: NotebookNode, run: Run, relations: Collection[str] = (), colab: str = ""
+) -> dict[str, bytes]:
+    """By file name: a run's pages, their tables and figures, and each one's notebook to download.
 
-    `relations` are the names of the run's own.
+    `relations` are the names of the run's own. `colab` is where Colab will find those notebooks.
     """
     cells = [_cleaned(cell) for cell in executed.cells]
     unrun = cells[_stopped_after(executed) :]
-    cells = _with_given_values(cells)
-    pages = by_page(cells[: len(cells) - len(unrun)])
-    notebooks = {f"{DOWNLOADS}/{run.name}.ipynb": cells}
-    files: dict[str, bytes] = {}
-    for slug, own in pages.items():
+    cells = rerun.with_given_values(cells)
+    notebooks, files = dict[str, list[NotebookNode]](), dict[str, bytes]()
+    for slug, own in by_page(cells[: len(cells) - len(unrun)]).items():
         path, name = (f"{run.name}/{slug}", slug) if slug else (run.name, run.name)
         lead, intro = ("", "") if slug else (run.lead, run.intro)
-        opening, body = _opening(own, name, lead, intro)
-        top, rest = [opening, *_notes(own)], _body(body, name)
-        if slug:  # it opens with its own first paragraphs
-            top, rest = [opening], [*rest, *_notes(own)]
         own_title = about(next(shown(own, "title"))) if slug else {}
-        footer = _footer(_for_one(run, own_title.get("name"), relations), "../" if slug else "")
+        narrowed = rerun.for_one(run, own_title.get("name"), relations)
+        download = f"{path.replace('/', '.') if narrowed else run.name}.ipynb"
+        notebooks[f"{DOWNLOADS}/{download}"] = rerun.to_download(cells, narrowed)
+        links = _links(download, "../" if slug else "", colab)
+
+        opening, body = _opening(own, name, lead, intro)
+        top, rest = [opening, *_notes(own), links], _body(body, name)
+        if slug:  # it opens with its own first paragraphs
+            top, rest = [opening, links], [*rest, *_notes(own)]
+        footer = _footer(replace(run, values=run.values | narrowed))
         notebooks[f"{path}.ipynb"] = [*top, *rest, footer]
         files |= files_of(own, path)
-        if table := next(shown(own, "table"), None):  # for another page to show
+        # For another page to show.
+        if table := next(shown(own, "table"), None):
             files[f"{path}-1-table.html"] = table.data["text/html"].encode()
+        if figure := next(shown(own, "figure"), None):
+            files[f"{path}-1-view.html"] = about(figure).get("view", "").encode()
     metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
     return files | {
         file: nbformat.writes(new_notebook(cells=own, metadata=metadata)).encode()
@@ -112,7 +118,7 @@ def _body(cells: list[NotebookNode], name: str) -> list[NotebookNode]:
             rest.append(cell)
             continue
         tags = set(cell.metadata["tags"])
-        if tags & PARAMETERS:
+        if tags & PARAMETERS and "show-input" not in tags:
             rest.append(_code(cell.source, "hide-input"))
             rest[-1].metadata["mystnb"] = {
                 "code_prompt_show": "Show the parameters",
@@ -139,6 +145,9 @@ def _output(output: NotebookNode, name: str, stem: str) -> Iterator[NotebookNode
         case "text":
             yield new_markdown_cell(output.data["text/markdown"])
         case "figure":
+            if "view" in said:
+                view = new_output("display_data", {"text/html": said["view"]})
+                yield _code("", "remove-input", outputs=[view])
             options = f"---\nalt: {json.dumps(said['alt'], ensure_ascii=False)}\n---"
             caption = f"{said['markdown']} {{download}}`PDF <{stem}.pdf>`"
             if "phone" in said:  # The theme's classes show one of the two, by the screen's width.
@@ -171,73 +180,18 @@ def _linked(output: NotebookNode, name: str) -> NotebookNode:
     return linked
 
 
-def _for_one(run: Run, name: str | None, relations: Collection[str]) -> Run:
-    """The run that makes just this relation's own page, if it is one's."""
-    if name not in relations or "," in str(name) or "relations" not in run.notebook.parameters:
-        return run
-    return replace(run, values=run.values | {"relations": [name]})
+def _links(download: str, up: str, colab: str) -> NotebookNode:
+    text = f"{{download}}`Download this page’s notebook <{up}{DOWNLOADS}/{download}>`"
+    return _small(f"{text}, or [run it in Colab]({colab}/{download})." if colab else f"{text}.")
 
 
-def _footer(run: Run, up: str) -> NotebookNode:
-    command = _rerun_command(run)
+def _footer(run: Run) -> NotebookNode:
+    command = rerun.command(run)
     fence = "`" * max(3, command.count("`") + 1)
-    return new_markdown_cell(
-        f"## Rerun this page\n\n{fence}bash\n{command}\n{fence}\n\n"
-        f"Or {{download}}`download the executed notebook <{up}{DOWNLOADS}/{run.name}.ipynb>`."
-    )
+    return new_markdown_cell(f"## Rerun this page\n\n{fence}bash\n{command}\n{fence}")
 
 
 def _code(source: str, *tags: str, outputs: list[NotebookNode] | None = None) -> NotebookNode:
     if outputs:
         source = "# An output. The book would drop a cell with no source."
     return new_code_cell(source, metadata={"tags": list(tags)}, outputs=outputs or [])
-
-
-def _with_given_values(cells: list[NotebookNode]) -> list[NotebookNode]:
-    """Write papermill's values into the cell `parameters`, where an edit is not overridden."""
-    own, injected = (_tagged(cells, tag) for tag in ("parameters", "injected-parameters"))
-    if own is None or injected is None:
-        return cells
-    given, defaults = _assignments(injected.source), _assignments(own.source)
-    if not given.keys() <= defaults.keys():
-        return cells
-    lines = own.source.encode().splitlines(keepends=True)  # since ast counts bytes
-    for name, old in sorted(defaults.items(), key=lambda item: -item[1].lineno):
-        if name in given:
-            first, last = old.lineno - 1, (old.end_lineno or old.lineno) - 1
-            before, after = lines[first][: old.col_offset], lines[last][old.end_col_offset :]
-            lines[first : last + 1] = [before + ast.unparse(given[name]).encode() + after]
-    own.source = b"".join(lines).decode()
-    return [cell for cell in cells if cell is not injected]
-
-
-def _rerun_command(run: Run) -> str:
-    """The `relin run` that repeats a run. Two runs of one notebook get two folders."""
-    words = ["relin", "run", run.notebook.path.stem]
-    defaults = run.notebook.defaults
-    for name in run.values | run.implied:  # it must give the same in the project and outside it
-        value = run.values.get(name, defaults[name])
-        if value != defaults[name] or value != run.implied.get(name, value):
-            text = ",".join(map(str, value)) if isinstance(value, list) else value
-            words += ["-p", name, text if isinstance(text, str) else json.dumps(text, default=str)]
-    if run.name != run.notebook.path.stem:
-        words += ["-o", str(PurePosixPath("relin-output", run.name))]
-    return shlex.join(words)
-
-
-def _tagged(cells: list[NotebookNode], tag: str) -> NotebookNode | None:
-    return next((cell for cell in cells if tag in cell.metadata["tags"]), None)
-
-
-def _assignments(source: str) -> dict[str, ast.expr]:
-    """The value of each name. A cell with IPython's own syntax has none."""
-    try:
-        statements = ast.parse(source).body
-    except SyntaxError:
-        return {}
-    found = {}
-    for statement in statements:
-        match statement:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                found[name] = value
-    return {name: value for name, value in found.items() if value}

@@ -29,6 +29,7 @@ EDITION = "book/edition.txt"
 PARTS = ["notebooks", "book", "_config.yml"]
 OWN = PROJECT / "book" / "own"  #: the pages and lists of a book of one's own
 IGNORED = shutil.ignore_patterns("generated", "own", ".*", "__pycache__")
+STYLE = "relin.css"
 MANUAL = ["glossary.md", "diagnose.md", "measures.md", "lre.md", "results.md", "references.md"]
 
 
@@ -77,6 +78,7 @@ def start_project(
     (target / "notebooks").mkdir()
     for name, run in runs.items():
         shutil.copy(PROJECT / f"notebooks/{run.get('notebook', name)}.ipynb", target / "notebooks")
+    shutil.copy(PROJECT / "notebooks/template.ipynb", target / "notebooks")
     for name in [*MANUAL, "edition.txt", "references.bib", "own/_toc.yml"]:
         shutil.copy(PROJECT / "book" / name, book)
     shutil.copytree(PROJECT / "book/_static", book / "_static")
@@ -121,15 +123,16 @@ def update_project(target: Path) -> list[Path]:
 
 
 def _copies(target: Path) -> list[Path]:
-    """Which of relin's notebooks and manual pages a project has, as paths within it."""
+    """Which of relin's notebooks, manual pages and styles a project has, as paths within it."""
     is_whole = SHARED not in read_yaml(target / RUNS)
     found = []
-    for shipped in sorted([*PROJECT.glob("notebooks/*.ipynb"), *PROJECT.glob("book/*.md")]):
+    kinds = ["notebooks/*.ipynb", "book/*.md", f"book/_static/{STYLE}"]
+    for shipped in sorted(path for kind in kinds for path in PROJECT.glob(kind)):
         name = shipped.relative_to(PROJECT)
         if name.name == "index.md" or not (target / name).is_file():
             continue
         # In a book of one's own, a file of the user's may have one of relin's names by chance.
-        if is_whole or name.name in MANUAL or _shares_a_cell(target / name, shipped):
+        if is_whole or name.name in [*MANUAL, STYLE] or _shares_a_cell(target / name, shipped):
             found.append(name)
     return found
 

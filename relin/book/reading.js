@@ -1,4 +1,5 @@
-/* Say when a table hides columns, and let recorded output keep its columns while its prose wraps. */
+/* Say when a table hides columns, let recorded output keep its columns while its prose wraps, and
+   link a table's relations to their pages. */
 addEventListener("load", () => {
   const hint = new ResizeObserver((entries) => {
     for (const { target } of entries) {
@@ -10,6 +11,11 @@ addEventListener("load", () => {
   });
   const watch = (selector) => document.querySelectorAll(selector).forEach((box) => hint.observe(box));
 
+  const pages = [...document.querySelectorAll(".bd-sidebar-primary .toctree-l2 > a:not(.current)")];
+  for (const name of document.querySelectorAll(".relin-table tbody th")) {
+    const page = pages.find((link) => link.textContent.trim() == name.textContent.trim());
+    if (page) name.replaceChildren(Object.assign(document.createElement("a"), { href: page.href, textContent: name.textContent }));
+  }
   for (const output of document.querySelectorAll(".highlight-text pre")) {
     const lines = output.textContent.trimEnd().split("\n").map((line) => {
       const span = Object.assign(document.createElement("span"), { textContent: line + "\n" });

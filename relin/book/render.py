@@ -14,16 +14,20 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from relin import __version__, outputs, parallel
 from relin.book.pruning import pruned
 from relin.errors import RelinError
-from relin.storage import PROJECT
+from relin.storage import PROJECT, read_text
 
 TITLE = "relin: how linearly does an embedding encode a relation?"
 ROOT = Path(__file__).parents[2]
+PLOTLY = "package_data/plotly.min.js"
+#: Colab opens a notebook only from GitHub. This workflow pushes the site's to this branch.
+WORKFLOW, BRANCH = ".github/workflows/pages.yml", "built-notebooks"
 
 
 def render(project: Path, toc: Path) -> Path:
@@ -46,10 +50,18 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("config-inited", _mend_search)
     app.connect("source-read", _prune)
     app.add_js_file(None, body=Path(__file__).with_name("reading.js").read_text(encoding="utf-8"))
+    app.add_js_file("guesses.js", loading_method="defer")
+    app.connect("build-finished", _copy_scripts)
     if repository():
         app.setup_extension("sphinx.ext.linkcode")
         app.connect("config-inited", _link_sources)
     return {"parallel_read_safe": True}
+
+
+def _copy_scripts(app: Any, _: Any) -> None:
+    """The site serves Plotly itself, from the copy in the Python package."""
+    for script in [files("relin.book") / "guesses.js", files("plotly") / PLOTLY]:
+        Path(app.outdir, "_static", script.name).write_bytes(script.read_bytes())
 
 
 def _prune(app: Any, name: str, source: list[str]) -> None:
@@ -136,9 +148,20 @@ def repository() -> str:
     return address
 
 
+def colab(project: Path) -> str:
+    """The address under which Colab finds a project's notebooks, if it is published so."""
+    found = re.fullmatch(r"https://github\.com/([^/]+/[^/]+)", repository())
+    if not (found and (project / WORKFLOW).is_file() and BRANCH in read_text(project / WORKFLOW)):
+        return ""
+    return f"https://colab.research.google.com/github/{found[1]}/blob/{BRANCH}"
+
+
 def repository_links() -> str:
     if not (address := repository()):
-        return "% RELIN_REPOSITORY is not set.\n"
+        return (
+            "relin is not on PyPI, and this copy of the book names no repository. Unless you have "
+            "the code, ask whoever published the book.\n"
+        )
     return (
         f"The [repository]({address}) has the code, the [relations]({address}/tree/HEAD/data) and "
         f"[every score]({address}/tree/HEAD/data/results).\n"

@@ -3,7 +3,8 @@
 from relin.kit import page, palette
 from relin.kit.explorer import explorer
 from relin.kit.graph import draw_graphs
-from relin.kit.ladder import draw_ladder, verdict_grid
+from relin.kit.guesses import show_guesses
+from relin.kit.ladder import draw_ladder, draw_layers, verdict_grid
 from relin.kit.summary import summarise
 from relin.options import as_list
 from relin.scoring.sweeps import difference
@@ -22,9 +23,11 @@ __all__ = [
     "difference",
     "draw_graphs",
     "draw_ladder",
+    "draw_layers",
     "explorer",
     "page",
     "palette",
+    "show_guesses",
     "summarise",
     "verdict_grid",
 ]

@@ -1,18 +1,19 @@
 /* itables takes no initComplete, so this waits for the end of the first drawing. */
-function whenDrawn(table, menuColumns) {
+function whenDrawn(table, menuColumns, members, membersOfRow) {
   const node = table.table().node();
   if (node.dataset.followsAddress) return;
   node.dataset.followsAddress = true;
-  table.ready(() => followAddress(table, menuColumns));
+  const sets = members.map((words) => new Set(words.flatMap((word) => plain(word).split(" "))));
+  table.ready(() => followAddress(table, menuColumns, membersOfRow.map((n) => sets[n])));
 }
 
-/* Lower case, with any dash as a space. */
+/* Lower case, with any dash or slash as a space. */
 function plain(text) {
-  return text.toLowerCase().replace(/[-‐‑–—−_]/g, " ");
+  return text.toLowerCase().replace(/[-‐‑–—−_/]/g, " ");
 }
 
 /* Gives a DataTable a search box and menus, and keeps its state in the page's address. */
-function followAddress(table, menuColumns) {
+function followAddress(table, menuColumns, members) {
   const address = new URLSearchParams(location.search);
   const box = Object.assign(document.createElement("div"), { className: "relin-filters" });
   const textOf = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
@@ -22,9 +23,13 @@ function followAddress(table, menuColumns) {
   fields.q.placeholder = "Search";
   fields.q.value = address.get("q") || "";
   fields.q.setAttribute("aria-label", "Search the table");
+  /* Each row's text, and the same without hyphens, so that GPT2 finds GPT-2. */
+  const texts = rows.map((row) => row.join(" ")).map((text) => plain(`${text} ${text.replaceAll("-", "")}`));
+  const has = (row, word) => texts[row].includes(word.replace(/(?<=\w{3})s$/, ""));
   table.search.fixed("q", (_, __, row) => {
-    const words = plain(fields.q.value).split(/\s+/).map((word) => word.replace(/(?<=\w{3})s$/, ""));
-    return words.every((word) => plain(rows[row].join(" ")).includes(word));
+    const words = plain(fields.q.value).split(/\s+/);
+    const isNamed = (word) => texts.some((_, other) => has(other, word));
+    return words.every((word) => (isNamed(word) ? has(row, word) : members[row].has(word)));
   });
 
   for (const [name, { column, unions }] of Object.entries(menuColumns)) {

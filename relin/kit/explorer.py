@@ -19,6 +19,7 @@ def explorer(
     menus: Sequence[str],
     unions: Mapping[str, Mapping[str, Sequence[str]]] = {},
     ranks: Mapping[str, Sequence[float]] = {},
+    members: Mapping[str, Sequence[str]] = {},
 ) -> str:
     """Make a table to sort and search, as the `view` of `page.table`. Its address keeps its state.
 
@@ -29,6 +30,7 @@ def explorer(
         menus: The columns that get a menu of their values.
         unions: By column, more choices for its menu, each with the values that it stands for.
         ranks: By column, a number for each row by which that column is sorted.
+        members: By a row's name, whole words that find it if the search finds nothing else.
 
     Example:
         >>> import pandas as pd
@@ -52,7 +54,9 @@ def explorer(
         texts[f"rank of {name}"] = [f"{n:09.0f}" for n in pd.Series(list(order)).rank().fillna(0)]
     settings.append({"targets": list(range(shown, texts.shape[1])), "visible": False})
     script = files("relin.kit").joinpath("explorer.js").read_text(encoding="utf-8")
-    start = f"whenDrawn(this.api(), {json.dumps(places)});"
+    own = [list(members.get(name, ())) for name in table.index.unique()]
+    given = json.dumps([places, own, pd.factorize(table.index)[0].tolist()])
+    start = f"whenDrawn(this.api(), ...{given});".replace("<", r"\u003c")  # it stands in a script
     grid = itables.to_html_datatable(
         texts,
         table_id="explorer-table",

@@ -2,8 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -52,13 +53,24 @@ def as_texts(
     )
 
 
-def html(texts: pd.DataFrame, below: str = "", fills: pd.DataFrame | None = None) -> str:
-    """A table as HTML, above `below`, which is HTML already. `fills` has each cell's colour."""
+def html(
+    texts: pd.DataFrame,
+    below: str = "",
+    fills: pd.DataFrame | None = None,
+    groups: Sequence[str] = (),
+) -> str:
+    """A table as HTML, above `below`, which is HTML already. See `page.table`."""
     with pd.option_context("display.max_colwidth", None):
         grid = _one_name_a_row(texts).to_html(border=0, escape=True, header=_has_header(texts))
     if fills is not None:
         colours = (to_hex(colour) for colour in fills.to_numpy().flat)
         grid = re.sub("<td>", lambda _: f'<td style="background:{next(colours)};color:#000">', grid)
+    if len(set(groups)) > 1:
+        row = f'<tr class="relin-group"><th colspan="{texts.shape[1] + 1}">{{}}</th></tr>'
+        changes = pairwise([None, *groups])
+        above = (row.format(escape(str(new))) if new != old else "" for old, new in changes)
+        top, tag, body = grid.partition("<tbody>")
+        grid = top + tag + re.sub("<tr>", lambda _: f"{next(above)}<tr>", body)
     wraps = " prose" if any(len(text) > PROSE_LENGTH for text in texts.to_numpy().flat) else ""
     classes = f"relin-table{wraps} tex2jax_ignore mathjax_ignore"
     markup = f'<div class="{classes}"><div tabindex="0">{grid}</div>{below}</div>'

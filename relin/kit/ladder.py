@@ -1,15 +1,20 @@
-"""Show verdicts: all at a glance, or the evidence for each."""
+"""Show verdicts: all at a glance, the evidence for each, or several models by layer."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from relin.embeddings.embedder import BOOK_NAMES
 from relin.errors import RelinError, one_of
-from relin.kit import palette, sizing
+from relin.kit import formats, palette, sizing
 from relin.kit.saved import Results, as_study_table, require, restored
 from relin.verdicts.rules import FORMS, STABLE
 from relin.verdicts.table import VERDICT_DETAILS
@@ -35,20 +40,9 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None
         1
     """
     one_of("score", score, ["hits"])
-    verdicts = restored(verdicts).dropna(subset="hits")
-    if verdicts.empty:
-        raise RelinError("There is no ladder to draw: every relation has too few heads.")
-    if "hits_by_layer" not in verdicts or verdicts["hits_by_layer"].isna().any():
-        raise RelinError(
-            "Expected each layer's hits, which a CSV lacks: diagnose(..., details=True), without "
-            "by_layer=False."
-        )
-    palette.use()
-    columns = min(len(verdicts), 2)
-    rows = -(-len(verdicts) // columns)
-    size = (palette.WIDTH, 0.6 + 2.4 * rows)
-    fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
-    for ax, (_, row) in zip(grid.flat, verdicts.iterrows(), strict=False):
+    verdicts = _with_layers(verdicts)
+    fig, panels = _panels(len(verdicts))
+    for ax, (_, row) in zip(panels, verdicts.iterrows(), strict=True):
         by_layer = row["hits_by_layer"]
         layers = ["all" if layer is None else str(layer) for layer in by_layer["linear"]]
         for rule, hits in by_layer.items():
@@ -73,14 +67,100 @@ def draw_ladder(verdicts: pd.DataFrame, score: str = "hits", width: float | None
         elif verdicts["relation"].nunique() > 1 or len(verdicts) == 1:
             title = f"{row['title']}\n{title}"
         ax.set(title=title, xlabel="" if layers == ["all"] else "Layer")
-    for ax in grid[:, 0]:
-        ax.set_ylabel("Hits")
-    for ax in grid.flat[len(verdicts) :]:
-        ax.set_visible(False)
-    palette.legend_above(fig, *grid[0, 0].get_legend_handles_labels())
+    palette.legend_above(fig, *panels[0].get_legend_handles_labels())
     if width:
         sizing.fit(fig, width)
     return fig
+
+
+def draw_layers(
+    verdicts: pd.DataFrame,
+    rule: str = "linear",
+    width: float | None = None,
+    save: str | os.PathLike | None = None,
+) -> Figure:
+    """Draw one rule's hits by layer, with a line for each model and a panel for each relation.
+
+    Each line has its 95% interval as a band. A model with one layer, such as GloVe, is a level.
+
+    Args:
+        verdicts: The table of `Study.diagnose`, or of `relin.diagnose` with `details=True`.
+        rule: The rule whose hits are drawn.
+        width: In inches, such as 3.25 for a paper's column.
+        save: A .png or .pdf to write.
+
+    Example:
+        >>> verdicts = relin.diagnose("example", ["random:8", "random:16"], details=True)
+        >>> len(relin.kit.draw_layers(verdicts, width=3.25).axes)
+        1
+    """
+    verdicts = as_study_table(_with_layers(verdicts))
+    verdicts["series"] = verdicts["series"].replace(BOOK_NAMES)
+    _require_one_each(verdicts)
+    colours, markers = palette.colours(verdicts), palette.markers(verdicts)
+    fig, panels = _panels(verdicts["name"].nunique())
+    lines = {}
+    for ax, (_, own) in zip(panels, verdicts.groupby("name", sort=False), strict=True):
+        for row in own.itertuples():
+            hits = row.hits_by_layer[one_of("rule", rule, row.hits_by_layer)]
+            (low, high), colour = zip(*row.bounds_by_layer[rule], strict=True), colours[row.series]
+            band: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
+            if len(hits) == 1:
+                lines[row.series] = ax.axhline(*hits.values(), color=colour, linestyle="--")
+                ax.axhspan(*low, *high, **band)
+                continue
+            if wrong := [layer for layer in hits if not str(layer).isdecimal()]:
+                raise RelinError(f"Expected layers that are numbered from 0, got {wrong[0]!r}.")
+            layers, values, low, high = zip(
+                *sorted(zip(map(int, hits), hits.values(), low, high, strict=True)), strict=True
+            )
+            look = {"color": colour, "marker": markers[row.series], "markersize": 4}
+            (lines[row.series],) = ax.plot(layers, values, **look)
+            ax.fill_between(layers, low, high, **band)
+        ax.set(title=own["title"].iloc[0], xlabel="Layer", ylim=(0, 1.02))
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    palette.legend_above(fig, list(lines.values()), list(lines))
+    if save:
+        one_of("kind of figure", Path(save).suffix.removeprefix("."), ["png", "pdf"])
+        formats.save(fig, Path(save), width)
+    elif width:
+        sizing.fit(fig, width)
+    return fig
+
+
+def _with_layers(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """The verdicts that have hits. They must have those of each layer too."""
+    verdicts = restored(verdicts).dropna(subset="hits")
+    if verdicts.empty:
+        raise RelinError("There is no ladder to draw: every relation has too few heads.")
+    if "hits_by_layer" not in verdicts or verdicts["hits_by_layer"].isna().any():
+        raise RelinError(
+            "Expected each layer's hits, which a CSV lacks: diagnose(..., details=True), without "
+            "by_layer=False."
+        )
+    return verdicts
+
+
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    """A figure with so many panels of hits, in two columns."""
+    palette.use()
+    columns = min(count, 2)
+    rows = -(-count // columns)
+    size = (palette.WIDTH, 0.6 + 2.4 * rows)
+    fig, grid = plt.subplots(rows, columns, figsize=size, sharey=True, squeeze=False)
+    for ax in grid[:, 0]:
+        ax.set_ylabel("Hits")
+    for ax in grid.flat[count:]:
+        ax.set_visible(False)
+    return fig, list(grid.flat[:count])
+
+
+def _require_one_each(verdicts: pd.DataFrame) -> None:
+    if len(twice := verdicts[verdicts.duplicated(["name", "series"])]):
+        name, series = twice.iloc[0][["name", "series"]]
+        raise RelinError(
+            f"Expected one verdict for {name!r} in {series!r}: choose one seed and test."
+        )
 
 
 def verdict_grid(verdicts: Results) -> dict[str, Any]:
@@ -95,11 +175,7 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
     """
     verdicts = as_study_table(verdicts)
     require(verdicts, ["verdict", "hits", "stability", "over_spelling_hits_low"])
-    if len(twice := verdicts[verdicts.duplicated(["name", "series"])]):
-        name, series = twice.iloc[0][["name", "series"]]
-        raise RelinError(
-            f"Expected one verdict for {name!r} in {series!r}: choose one seed and test."
-        )
+    _require_one_each(verdicts)
 
     def grid(values: pd.Series) -> pd.DataFrame:
         table = verdicts.assign(value=values).pivot(index="name", columns="series", values="value")
@@ -113,6 +189,7 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
     return {
         "frame": grid(verdicts["verdict"] + doubt + hits + by_letters.map({True: "†", False: ""})),
         "fills": grid(verdicts["verdict"].map(light).map(to_hex)).fillna("white"),
+        "groups": list(verdicts.drop_duplicates("name").get("group", [])),
         "caption": "Each verdict with its hits: the share of new first words for which the rule "
         "finds the right partner. Offset (blue) and linear (green) mean that the relation is "
         "linear. High hits under another name mean that the nearest word, a classifier, the words’ "

@@ -173,6 +173,7 @@ def table(
     save: str | os.PathLike | None = None,
     label: str = "",
     fills: pd.DataFrame | None = None,
+    groups: Sequence[str] = (),
     view: str = "",
 ) -> None:
     """Show a table, with the study's note. `data` are the scores that it was made from.
@@ -184,6 +185,7 @@ def table(
         save: A .csv or .tex to write the table to now. That CSV is not rounded.
         label: The LaTeX label. By default "tab:" and its file's name.
         fills: A light colour for each cell.
+        groups: For each row, the heading that it stands under on the screen.
         view: The HTML of an `explorer` of this table, to show in its place.
 
     Example:
@@ -209,7 +211,7 @@ def table(
         exact = downloads.as_numbers(formats.as_texts(frame, keep_names=True, rounded=False))
         files = {"csv": to_csv(exact), "tex": formats.labelled(about["tex"], Path(save).stem)}
         outputs.write(Path(save), files[_suffix(save, files)].encode())
-    markup = formats.html(texts, f"<p>{html.escape(caption, quote=False)}</p>", fills)
+    markup = formats.html(texts, f"<p>{html.escape(caption, quote=False)}</p>", fills, groups)
     if view:
         markup = f'{view}<div class="relin-table"><p>{html.escape(caption)}</p></div>'
     plain = f"{formats.plain(texts)}\n{caption}"
@@ -226,6 +228,7 @@ def figure(
     save: str | os.PathLike | None = None,
     width: float | None = None,
     height: float | None = None,
+    view: str = "",
 ) -> None:
     """Show a figure, or seaborn's axes or grid, with a description for readers who cannot see it.
 
@@ -235,6 +238,7 @@ def figure(
         save: A .png or .pdf to write now.
         width: In inches. Under 5, its type is made small and its texts are laid out to fit.
         height: In inches. By default it follows from the figure's own.
+        view: HTML that relin made, which the book shows in its place where scripts run.
 
     Example:
         >>> import seaborn as sns
@@ -243,6 +247,7 @@ def figure(
         Cats.
     """
     fig, about = fig.figure, {"caption": caption, "markdown": escape(caption), "alt": alt}
+    about |= {"view": view} if view else {}
     plt.close(fig)
     sizing.fit(fig, width or _inches(WIDTH), height)
     files = formats.images(fig, ["png", "pdf"])

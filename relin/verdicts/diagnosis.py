@@ -31,6 +31,7 @@ from relin.verdicts import table
 from relin.verdicts.candidates import has_sentences, vocabulary_of
 from relin.verdicts.evaluation import MOST_HEADS, VerdictSettings, judge, pose
 from relin.verdicts.ladder import BLOCK
+from relin.verdicts.projection import project
 from relin.verdicts.search import Search, TaskWithCandidates, late_layers, texts_of
 from relin.verdicts.spaces import Sides, Space, read_spaces, transformers
 from relin.verdicts.table import Row
@@ -129,8 +130,9 @@ def diagnose(
             `relations`. Each gets a row with each of those. A head that is in both is not asked.
         rules: Your own predictors by name, as `Measure.from_predictor` takes them. Each gets its
             hits, their interval and its leads. None of them changes the verdict.
-        details: Add each head's answer as `guesses`, the `pairs` that were asked, each rule's
-            `bounds`, and its `hits_by_layer` and `bounds_by_layer`.
+        details: Add each head's answer as `guesses`, a `projection` of some for a picture, the
+            `pairs` that were asked, each rule's `bounds`, and its `hits_by_layer` and
+            `bounds_by_layer`.
         by_layer: False leaves those last two out of the details, which saves most of the time.
         prompt: For the template "prompt": a text with one {} for the head, or several for a row
             each. By default each relation's first.
@@ -365,5 +367,9 @@ class ModelRun:
                 self._rows[n]["warning"] = dominance(space.label, words, vectors)
             self._rows[n] |= table.verdict_columns(question, verdict, space.layers)
             self._rows[n] |= table.details(question, verdict, space.layers)
+            if not space.is_apart:
+                embedder = space.tails[verdict.hits[verdict.rule].layer]
+                centring = question.candidates.centre, self.settings.search.standardise
+                self._rows[n]["projection"] = project(self._rows[n]["guesses"], embedder, *centring)
             if key := self._key(n):
                 remember("scores", key, self._rows[n], space.label.owner)

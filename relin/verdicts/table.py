@@ -27,7 +27,7 @@ KNOWN = ["known_hits", "known_share"]  #: only where a decoder read the heads in
 SIZES = ["heads", "heads_asked", "candidates", "easy", "unknown"]
 ORIGIN = ["note", "options", "settings", "seed", "revision", "source", "checksum"]
 BY_LAYER = ["hits_by_layer", "bounds_by_layer"]
-VERDICT_DETAILS = ["guesses", "pairs", "bounds", *BY_LAYER]
+VERDICT_DETAILS = ["guesses", "projection", "pairs", "bounds", *BY_LAYER]
 TYPES = {"heads_asked": "Int64", "candidates": "Int64", "easy": "boolean", "rising": "boolean"}
 #: No control and no rule of the user's may have these names, which columns have.
 TAKEN = [*RULES, "blind", "unseen", "one_token", "known"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from helpers import HOSTILE, OFFLINE, run
+from helpers import HOSTILE, OFFLINE, ROOT, run
 from warm_start import warm_start
 
 SMALL = {
@@ -33,6 +33,7 @@ def project(tmp_path_factory, tiny, warm):
     """The whole book on a few small relations and three models, with no download to be had."""
     folder = tmp_path_factory.mktemp("site")
     run("relin", "init", folder)
+    shutil.copytree(ROOT / ".github", folder / ".github")
     shutil.copytree(tiny, folder / "tiny")
     words = "random:100"
     if reference := os.environ.get("RELIN_TEST_DATA"):
@@ -49,7 +50,7 @@ def project(tmp_path_factory, tiny, warm):
 
     command = ["relin", "book", "-m", f"glove,{words},tiny,random:8"]
     command += [word for parameter in SMALL.items() for word in ("-p", *parameter)]
-    env = {"RELIN_CACHE": str(folder / "cache"), "RELIN_REPOSITORY": "https://example.org/a/relin"}
+    env = {"RELIN_CACHE": str(folder / "cache"), "RELIN_REPOSITORY": "https://github.com/a/relin"}
     done = run(*command, cwd=folder, env=OFFLINE | warm | env)
     (folder / "log").write_text(done.stderr + done.stdout)
     return folder

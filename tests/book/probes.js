@@ -15,7 +15,7 @@ window.tablesAndDownloads = () => {
   for (const each of document.querySelectorAll('article table, a.download[href$="-table.csv"]')) {
     if (each.tagName != "TABLE") found.push([each.getAttribute("href"), rows]);
     else if (each.checkVisibility()) {
-      rows = [...each.tBodies[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent));
+      rows = [...each.querySelectorAll("tbody tr:not(.relin-group)")].map((row) => [...row.cells].map((cell) => cell.textContent));
     }
   }
   return found;
@@ -43,4 +43,17 @@ window.contrasts = () => {
     }
   }
   return found;
+};
+
+/* All that a button of the header can change. */
+window.whatShows = () => [
+  document.documentElement.dataset.mode,
+  document.querySelectorAll("dialog[open]").length,
+  document.querySelector(".bd-article-container").getBoundingClientRect().left,
+];
+
+/* A point at the foot of the screen that the open dialog does not cover. */
+window.outsideTheDialog = () => {
+  const { left } = document.querySelector("dialog[open]").getBoundingClientRect();
+  return [left > 10 ? 5 : innerWidth - 20, innerHeight - 5];
 };

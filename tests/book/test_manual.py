@@ -1,5 +1,6 @@
 """The manual's commands run, and an installed relin works outside the checkout."""
 
+import json
 import re
 import shutil
 import sys
@@ -73,7 +74,7 @@ def link_packages(folder, extra=""):
 
 
 def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
-    hub("roberta")
+    hub("roberta"), hub("openai-community/gpt2")
     if not shutil.which("git"):
         lacking("git is not installed")
     ignored = shutil.ignore_patterns(".git", ".venv", "_build", ".*_cache", "__pycache__")
@@ -102,13 +103,18 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     assert relin.__version__ in run(installed, "--version").stdout
     assert "pip install 'relin[book]'" in run(installed, "book", cwd=book, check=False).stderr
 
+    cells = json.loads((ROOT / "notebooks/try.ipynb").read_bytes())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    tried = run(env / "bin/python", "-c", code, cwd=book).stdout
+    assert "my pairs in GPT-2: an offset" in tried and "of these 24 heads" in tried
+
     link_packages(env, "book")
     run(*pip, "install", "--no-index", "relin[book]")  # the command that it names
     (fork := tmp_path / "fork").mkdir()
     assert_as_recorded("book/fork.md", fork, installed.parent)
-    scores = pd.read_csv(fork / "relin-output/mine-1-scores.csv").query("measure == 'heldout'")
-    shown = pd.read_csv(fork / "relin-output/mine-1-table.csv")["Held-out AUC"][0]
-    assert shown == pytest.approx(scores["value"].median(), abs=1e-3) != scores["value"].mean()
+    hits = pd.read_csv(fork / "relin-output/mine-2-scores.csv")["hits"]
+    shown = pd.read_csv(fork / "relin-output/mine-2-table.csv")["hits"][0]
+    assert shown == pytest.approx(hits.median(), abs=1e-3) != hits.mean()
 
     run(installed, "init", "own", "--source", "book/capitals.csv", "-m", "random:64", cwd=fork)
     run(installed, "book", "own", cwd=fork)

@@ -41,7 +41,7 @@ def test_plain_papermill_runs_one_from_any_folder(folder):
     """`test_chapters` gives each notebook its parameters as papermill does."""
     given = ["-p", "source", "p.csv", "-p", "models", "random:6", "-p", "options", "{jobs: 1}"]
     run("papermill", ROOT / "notebooks/template.ipynb", "out.ipynb", *given, cwd=folder)
-    (table,) = shown(nbformat.read(folder / "out.ipynb", 4).cells, "table")
+    table = next(shown(nbformat.read(folder / "out.ipynb", 4).cells, "table"))
     assert "random:6" in table.data["text/plain"]
 
 
@@ -65,9 +65,9 @@ def test_a_rerun_removes_its_own_stale_files_and_no_other(folder, warm):
     command = "relin run case_study -p source p.csv -p relation r0 -m random:6 -o out"
     run(*command.split(), "-p", "head", "h1", cwd=folder, env=warm)
     (folder / "out/notes.tex").write_text("mine")
-    assert (folder / "out/case_study-2.csv").exists()
+    assert (folder / "out/case_study-4.csv").exists()
     run(*command.split(), cwd=folder, env=warm)
-    assert not list(folder.glob("out/case_study-2*")) and (folder / "out/notes.tex").exists()
+    assert not list(folder.glob("out/case_study-4*")) and (folder / "out/notes.tex").exists()
 
 
 def test_a_kept_run_is_used_only_while_nothing_has_changed(tmp_path, cache, monkeypatch):
@@ -122,7 +122,7 @@ def test_an_edited_notebook_in_the_folder_is_not_passed_over_in_silence(tmp_path
 def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatch):
     made = []
 
-    def publish(executed, run, _):
+    def publish(executed, run, *_):
         made.append((executed.metadata.name, run.name, threading.current_thread()))
         return {}
 

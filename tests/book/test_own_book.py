@@ -11,8 +11,8 @@ import yaml
 from bs4 import BeautifulSoup
 from decoders import PAIRS, PROMPT, trained_decoder
 
-from helpers import HOSTILE, OFFLINE, ROOT, run
-from relin.book import pages
+from helpers import HOSTILE, OFFLINE, run
+from relin.book import rerun
 from relin.book.projects import MANUAL
 from relin.book.runs import read_runs
 from relin.cli import main
@@ -72,7 +72,7 @@ def parameters_of(folder, monkeypatch):
     given = ["--source", "pairs.csv", "-m", "random:4", "--relation", "likes", "--sample", "12"]
     main(["init", "mine", *given])
     monkeypatch.chdir(folder / "mine")
-    shutil.copy(ROOT / "notebooks/template.ipynb", "notebooks/own.ipynb")
+    shutil.copy("notebooks/template.ipynb", "notebooks/own.ipynb")
     with (folder / "mine/book/runs.yml").open("a") as runs:
         runs.write("own: {parameters: {skip: [glove]}}\nother: {notebook: own}\n")
     calls = []
@@ -107,7 +107,7 @@ def test_a_run_takes_its_projects_pairs_and_models(parameters_of):
 
 def test_a_pages_command_repeats_its_own_run(folder, parameters_of):
     for each in read_runs(folder / "mine", {})[-2:]:
-        _, values = parameters_of(*shlex.split(pages._rerun_command(each))[2:])
+        _, values = parameters_of(*shlex.split(rerun.command(each))[2:])
         assert each.notebook.defaults | values == each.notebook.defaults | each.values
 
 

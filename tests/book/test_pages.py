@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import sys
 
 import nbformat
@@ -12,12 +13,13 @@ from bs4 import BeautifulSoup
 from matplotlib.image import imread
 
 import relin
-from helpers import ROOT
+from helpers import ROOT, lacking, run
 from relin.book import build, render
 from relin.book.pruning import pruned
 from relin.cli import main
 
 pytestmark = pytest.mark.xdist_group("book")
+SOME = ["I01", "D02", "E02", "E09", "L10"]
 
 
 def article(project, name):
@@ -28,12 +30,12 @@ def test_what_could_not_be_had_is_said_first_and_once_on_each_page(project):
     log = (project / "log").read_text()
     assert max(log.index("RELIN_BATS"), log.index("RELIN_GLOVE")) < log.index("[1/")
     assert "GloVe, quoted from the paper" in log
-    names = ["verdicts", "table1", "scorecard", "heldout", "controls", "explorer", "explorer/E09"]
+    names = ["verdicts", "table1", "scorecard", "controls", "explorer", "explorer/E09"]
     assert "from a recorded run" in article(project, "generated/trust").get_text()
     for name in ["index", *(f"generated/{name}" for name in names)]:
         text = article(project, name).get_text()
         assert text.count("this is the extension alone") == 1, name
-        assert text.count("could not be downloaded: GloVe") == 1, name
+        assert text.count("Not run: GloVe") == 1, name
     assert "GloVe" not in article(project, "generated/speed").get_text()
 
 
@@ -58,20 +60,50 @@ def test_the_raw_scores_have_the_controls_in_columns(project):
     assert list(means.loc["tiny"]) == pytest.approx(list(shown[["tiny", "Noise, 16-d"]]), abs=6e-4)
 
 
-def test_a_downloaded_notebook_has_its_parameters_in_one_cell(project):
-    cells = nbformat.read(project / "book/generated/downloads/antonyms.ipynb", 4).cells
-    (cell,) = [cell for cell in cells if "parameters" in " ".join(cell.metadata["tags"])]
-    values = {}
-    exec(cell.source, values)
-    assert (values["relation"], values["options"]["sample"], values["head"]) == ("L10", 20, "")
-    assert "# the relation's name or title" in cell.source
-
-
-def test_a_case_study_opens_with_its_verdict_and_reruns_into_its_own_folder(project):
-    page = article(project, "generated/antonyms")
-    assert "less error than part–whole. Our verdict: not run." in page.p.get_text()
-    assert "-o relin-output/antonyms" in page.get_text()
+def test_a_download_installs_relin_and_has_its_pages_parameters_and_no_output(project):
+    for name, relations, extra in [("explorer.E09", ["E09"], "[book]"), ("table1", SOME, "")]:
+        cells = nbformat.read(project / f"book/generated/downloads/{name}.ipynb", 4).cells
+        assert f'install --quiet "relin{extra} @ git+https://github.com/a/relin"' in cells[0].source
+        (cell,) = [cell for cell in cells if "parameters" in str(cell.metadata)]
+        exec(cell.source, values := {})
+        assert (values["relations"], values["options"]["sample"]) == (relations, 20)
+        assert "# one model or several" in cell.source
+        assert not any(cell.get("outputs") or "{doc}" in cell.source for cell in cells)
     assert "-p relations E09 " in article(project, "generated/explorer/E09").get_text()
+    assert "-o relin-output/odd-score" in article(project, "generated/odd-score").get_text()
+
+
+def test_each_pages_colab_link_finds_its_download_on_the_branch_that_is_pushed(project, tmp_path):
+    """The workflow's own step pushes to a repository on this machine."""
+    if not shutil.which("git"):
+        lacking("git is not installed")
+    workflow = yaml.safe_load((project / render.WORKFLOW).read_text())
+    (tmp_path / "site").symlink_to(site := project / "_build/html")
+    run("git", "init", "--bare", remote := tmp_path / "remote")
+    step = workflow["jobs"]["notebooks"]["steps"][-1]["run"]
+    run("bash", "-e", "-c", step, cwd=tmp_path, env={"REMOTE": str(remote)})
+    pages = list(site.glob("generated/**/*.html"))
+    assert len(pages) > 20
+    for path in pages:
+        page = article(project, path.relative_to(site).with_suffix(""))
+        (link,) = page.select('a[href^="https://colab.research.google.com/github/a/relin/blob/"]')
+        (download,) = page.select('a.download[href$=".ipynb"]')
+        branch, file = link["href"].split("/")[-2:]
+        pushed = run("git", "-C", remote, "show", f"{branch}:{file}").stdout
+        assert pushed == (path.parent / download["href"]).read_text()
+
+
+def test_there_is_no_colab_link_where_nothing_pushes_its_notebook(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("RELIN_REPOSITORY", "https://github.com/a/relin")
+    assert render.colab(project) and not render.colab(tmp_path)
+    monkeypatch.setenv("RELIN_REPOSITORY", "https://example.org/a/relin")
+    assert not render.colab(project)
+
+
+def test_no_page_has_a_raw_data_frame(project):
+    for path in project.glob("_build/html/generated/*.html"):
+        tables = article(project, f"generated/{path.stem}").select("table.dataframe")
+        assert all(table.find_parent(class_="relin-table") for table in tables), path
 
 
 def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
@@ -89,8 +121,8 @@ def test_any_subset_of_the_chapters_builds(project, seed, tmp_path, monkeypatch)
     kept = random.Random(seed).sample(list(runs), [1, 3, 5, 8, 12][seed])
     (tmp_path / "book/runs.yml").write_text(yaml.safe_dump({name: runs[name] for name in kept}))
 
-    def executed(run, *_):
-        return nbformat.read(project / f"_build/executed/{run.name}.ipynb", 4)
+    def executed(one, *_):
+        return nbformat.read(project / f"_build/executed/{one.name}.ipynb", 4)
 
     monkeypatch.setattr(build, "run_or_recall", executed)
     monkeypatch.setattr(build, "_check", lambda runs, _: [None] * len(runs))
@@ -121,7 +153,7 @@ def test_what_points_to_a_missing_page_goes(text, left):
 
 
 def test_links_follow_the_one_setting(project, monkeypatch):
-    address = "https://example.org/a/relin"
+    address = "https://github.com/a/relin"
     assert f"url = {{{address}}}" in article(project, "references").get_text()
     assert article(project, "index").select(f'a[href="{address}/tree/HEAD/data"]')
     source = article(project, "api").find(id="relin.diagnose").select_one("a.external")["href"]
@@ -138,7 +170,7 @@ def test_links_follow_the_one_setting(project, monkeypatch):
 
 def test_the_manual_explains_every_column(project):
     manual = "".join((ROOT / f"book/{name}.md").read_text() for name in ["results", "diagnose"])
-    for name in ["heldout-1-scores", "verdicts-1-scores"]:
+    for name in ["odd-score-1-scores", "verdicts-1-scores"]:
         for column in pd.read_csv(project / f"book/generated/{name}.csv"):
             stem = re.sub(r"^over_.*|_(hits|share|low|high|sd)$", "", column)
             assert re.search(rf"`{stem}(_hits|_)?`" if stem else "`over_", manual), column

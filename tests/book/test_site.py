@@ -1,7 +1,9 @@
 """The small book of `conftest`, in a real browser and under a sub-path."""
 
+import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -11,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from helpers import HOSTILE, assert_same_table, lacking, serving
 from relin.cli import parsers
-from relin.kit import sizing
+from relin.kit import GROUPS, sizing
 
 pytestmark = pytest.mark.xdist_group("book")
 PHONE = {"width": 390, "height": 800}
@@ -44,7 +46,8 @@ def browser():
 @pytest.fixture
 def tab(browser, site):
     """A page that must meet no other host, failed request, dialog or error."""
-    page, problems = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page = browser.new_page(viewport={"width": 1400, "height": 900}, has_touch=True)
+    problems = []
 
     def route(route):
         if route.request.url.startswith(site):
@@ -112,6 +115,10 @@ def test_maths_is_rendered_and_the_analysis_is_shown(site, tab):
         ("binary antonyms", "explorer/L10"),
         ("opposites", "explorer/L10"),
         ("colors", "explorer/E09"),
+        ("Provenance", "provenance"),
+        ("revision", "provenance"),
+        ("spreadsheet", "inputs"),
+        ("confidence interval", "glossary"),
         ("BibTeX", "references"),
         ("citation", "references"),
     ],
@@ -136,7 +143,106 @@ def test_each_defined_term_and_flag_is_among_the_first_three_results(site, tab):
     assert {query: found[query] for query in wanted if wanted[query] not in found[query]} == {}
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_a_flags_result_lands_on_it_and_no_flag_is_broken_on_a_phone(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(f"{site}search.html?q=--candidates")
+    expect(tab.locator(".search-summary")).to_contain_text("Search finished")
+    tab.locator("#search-results a[href*='cli.html']").first.click()
+    expect(tab.locator(":target")).to_contain_text("--candidates FILE")
+    expect(tab.locator(":target")).to_be_in_viewport()
+    lines = "all => all.map(each => new Set([...each.getClientRects()].map(box => box.top)).size)"
+    assert set(tab.locator("article code .pre").evaluate_all(lines)) == {1}
+
+
+SCREENS = pytest.mark.parametrize("width", [390, 1024, 1280])
+THEMES = pytest.mark.parametrize("theme", ["light", "dark"])
+
+
+def open_on(tab, address, width, theme):
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.emulate_media(color_scheme=theme, reduced_motion="reduce")
+    tab.goto(address)
+    assert tab.evaluate("document.documentElement.dataset.theme") == theme
+
+
+@SCREENS
+@THEMES
+def test_the_opening_figure_works_by_touch_and_keyboard(site, tab, width, theme):
+    open_on(tab, site + "index.html", width, theme)
+    plot, words = tab.locator(".relin-plot"), tab.locator(".relin-words")
+    expect(plot.locator(".point").first).to_be_visible()
+    expect(tab.locator("figure img")).to_be_hidden()
+    cases = json.loads(tab.locator(".relin-guesses").get_attribute("data-cases"))
+    assert "decoy" in cases[-1]["title"]
+
+    def said(guess):
+        return f"{guess['head']} → {guess['guess']}: {'right' if guess['right'] else 'wrong'}"
+
+    # Where Plotly drew a head, a finger finds that head.
+    guesses = cases[0]["guesses"]
+    once = Counter(guess[role] for guess in guesses for role in ["head", "tail", "guess"])
+    place = next(n for n, guess in enumerate(guesses) if once[guess["head"]] == 1)
+    plot.scroll_into_view_if_needed()
+    dot = plot.locator(".trace").first.locator(".point").nth(place).bounding_box()
+    tab.touchscreen.tap(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
+    expect(words).to_contain_text(said(guesses[place]))
+    expect(plot.locator(".annotation").first).to_have_text(guesses[place]["head"])
+
+    plot.focus()
+    for key, step in [("ArrowRight", 1), ("ArrowLeft", 0), ("ArrowLeft", -1)]:
+        tab.keyboard.press(key)
+        expect(words).to_contain_text(said(guesses[(place + step) % len(guesses)]))
+    assert tab.url == site + "index.html"
+
+
+@SCREENS
+def test_a_relations_figure_switches_between_models(site, tab, width):
+    open_on(tab, site + "generated/explorer/I01.html", width, "light")
+    choices, score = tab.locator(".relin-choices label"), tab.locator(".relin-score")
+    choices.last.tap()
+    expect(score).to_contain_text("in random:8")
+    choices.last.locator("input").focus()
+    tab.keyboard.press("ArrowLeft")
+    expect(score).to_contain_text("in tiny")
+    tab.keyboard.press("Tab")
+    tab.keyboard.press("ArrowRight")
+    expect(tab.locator(".relin-words")).to_contain_text("→")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_without_scripts_the_figure_is_static(browser, site):
+    with browser.new_page(java_script_enabled=False) as page:
+        for name in ["index", "generated/explorer/I01"]:
+            page.goto(f"{site}{name}.html")
+            expect(page.locator("figure img:visible").first).to_be_visible()
+            expect(page.locator("figcaption").first).to_contain_text("projection")
+
+
+@SCREENS
+@THEMES
+def test_every_header_button_opens_and_closes_on_every_kind_of_page(site, tab, width, theme):
+    kinds = ["index", "howto", "api", "search", "genindex", "generated/table1"]
+    for name in [*kinds, "generated/explorer", "generated/explorer/E09"]:
+        open_on(tab, f"{site}{name}.html", width, theme)
+        tab.add_style_tag(content="* { transition: none !important }")
+        buttons = tab.locator(":is(.bd-header, .bd-header-article) button:visible")
+        assert buttons.count() >= 2, name
+        for button in buttons.all():
+            about, before = (name, button.get_attribute("class")), tab.evaluate("whatShows()")
+            button.tap()
+            if "theme-switch" in about[1]:  # which goes round three modes
+                assert tab.evaluate("whatShows()") != before, about
+                button.tap(), button.tap()
+            elif tab.evaluate("!!document.querySelector('dialog[open]')"):
+                expect(tab.locator("dialog[open]")).to_be_in_viewport()
+                tab.touchscreen.tap(*tab.evaluate("outsideTheDialog()"))
+            else:
+                assert tab.evaluate("whatShows()") != before, about
+                button.tap()
+            assert tab.evaluate("whatShows()") == before, about
+
+
+@THEMES
 def test_text_has_enough_contrast(site, tab, theme):
     tab.emulate_media(color_scheme=theme)
     chapters = ["explorer", "explorer/E09", "verdicts", "scorecard", "method", "provenance"]
@@ -180,6 +286,9 @@ def test_the_explorer_matches_words_in_any_order(site, tab):
         ("country – language", "E02"),
         ("country-languages", "E02"),
         ("opposite", "L10"),
+        ("antonymy", "L10"),
+        ("country/language", "E02"),
+        ("Portuguese", "E02"),
     ]:
         tab.locator("#relin-explorer input").fill(words)
         expect(rows_of(tab)).to_have_count(3)
@@ -192,7 +301,29 @@ def test_the_explorer_shows_the_verdicts_of_the_download(project, site, tab):
     shown = {tuple(text.split("\t")[:4]) for text in rows_of(tab).all_inner_texts()}
     table = pd.read_csv(project / "book/generated/verdicts-1-scores.csv")
     assert shown == {(r.name, r.series, r.verdict, f"{r.hits:.3f}") for r in table.itertuples()}
-    expect(rows_of(tab).filter(has_text="I01").first).to_contain_text("0*")
+    for baseline in ["nearest", "classifier", "blind", "tokens"]:
+        expect(tab.locator("#explorer-table th", has_text=baseline)).to_be_visible()
+    tab.locator("#relin-explorer input").fill("linear")
+    expect(rows_of(tab).locator("a")).to_have_count(
+        int(table["verdict"].isin(["offset", "linear"]).sum())
+    )
+
+
+def test_on_a_phone_the_explorer_keeps_the_model_in_view(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(site + "generated/explorer.html")
+    expect(rows_of(tab)).to_have_count(5 * 3)
+    tab.locator(".dt-layout-table > div").evaluate("box => box.scrollLeft = box.scrollWidth")
+    cells = rows_of(tab).first.locator("td")
+    name, model, last = (each.bounding_box() for each in (cells.first, cells.nth(1), cells.last))
+    assert 0 <= name["x"] < name["x"] + name["width"] - 1 <= model["x"] < last["x"] < 390
+
+
+def test_the_front_table_has_groups_and_leads_to_each_relation(site, tab):
+    tab.goto(site + "index.html")
+    expect(tab.locator(".relin-group")).to_have_text(GROUPS)
+    tab.locator(".relin-table a", has_text="E09").click()
+    expect(tab).to_have_url(site + "generated/explorer/E09.html")
 
 
 def test_filters_and_order_survive_reload_and_back(site, tab):
@@ -244,7 +375,7 @@ def test_the_explorer_joins_choices_and_puts_linear_relations_first(project, sit
         tab.get_by_label("verdict", exact=True).select_option("")
     tab.get_by_label("group", exact=True).select_option("meaning")
     expect(rows_of(tab)).to_have_count(3 * 3)
-    last = tab.locator("#explorer-table th", has_text="in noise").bounding_box()
+    last = tab.locator("#explorer-table th", has_text="stability").bounding_box()
     box = tab.locator("#relin-explorer").bounding_box()
     assert last["x"] + last["width"] <= box["x"] + box["width"] + 1
 
@@ -304,8 +435,8 @@ def test_on_a_phone_names_stay_in_view_and_labels_can_be_read(site, tab):
     dots_an_inch = 288 * image.bounding_box()["width"] / image.evaluate("i => i.naturalWidth")
     assert dots_an_inch * sizing.POINTS / 72 >= 10
 
-    link = tab.get_by_role("link", name="Part–whole")
+    link = tab.get_by_role("link", name="Its method")
     expect(link).not_to_be_in_viewport()
     tab.locator("button.primary-toggle:visible").click()
     link.click()
-    expect(tab).to_have_url(site + "generated/part-whole.html")
+    expect(tab).to_have_url(site + "generated/method.html")

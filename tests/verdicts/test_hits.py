@@ -151,7 +151,7 @@ def with_decoys_for_tails():
 
 def test_neighbours_in_the_vocabulary_are_candidates():
     relation, vectors, near = with_decoys_for_tails()
-    far = random_vectors(one_to_one(3000), 24)
+    far = random_vectors(one_to_one(6000), 24)
     alone, plain, crowded = (
         relin.diagnose(relation, table).iloc[0]
         for table in (vectors, vectors | far, vectors | far | near)
