@@ -34,6 +34,8 @@ languages:
   parameters: {source: languages, models: []}
 speed:
 provenance:
-  intro: >-
+  intro: |
+    ```{index} ! revision, ! checksum
+    ```
     Whatever a page marks as recorded is read from `data/results`, and a build does not repeat it. Those files name their own
     models and pairs.

@@ -39,7 +39,7 @@ def test_the_readmes_sentences_agree_with_the_published_verdicts():
     assert meaning["hits"].mean() + 0.2 < forms["hits"].mean() < forms["spelling_hits"].mean()
     is_linear = meaning["verdict"].isin(["offset", "linear"])
     assert 0.25 < is_linear.mean() < 0.35 and is_linear[meaning["relation"] <= "E02"].all()
-    assert is_linear[meaning["unseen_share"] < 0.5].mean() < 0.25
+    assert (meaning.query("blind_hits >= 0.1")["over_classifier_hits_low"] > 0).mean() <= 0.25
     opposites = verdicts.query("relation == 'L10'")
     assert (opposites["linear_hits"] - opposites["similarity_hits"]).max() < 0.11
     large = pd.read_csv(ROOT / "data/results/sizes-learning.csv").set_index(["relation", "heads"])

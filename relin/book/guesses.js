@@ -21,7 +21,10 @@
       ...along(own.flatMap((guess) => [guess.head_at, guess.guess_at, null])),
       mode: "lines+markers",
       line: { color, width, dash: right ? "solid" : "5px,3px" },
-      marker: { color, symbol: "arrow", angleref: "previous", size: own.flatMap(() => [0, 8 + width, 0]) },
+      marker: {
+        color, symbol: "arrow", angleref: "previous", standoff: 3, opacity: 1, line: { width: 0 },
+        size: own.flatMap(() => [0, 9 + width, 0]),
+      },
       opacity,
     };
   }
@@ -38,8 +41,9 @@
       traces.push(arrows([chosen], chosen.right, 3, 1));
       labels = ROLES.slice(0, chosen.right ? 2 : 3).map((role) => [chosen[role], ...chosen[`${role}_at`]]);
     }
-    const annotations = labels.map(([word, x, y], n) => ({
-      text: asText(word), x, y, yshift: chosen && n == 1 ? -14 : 14, showarrow: false, borderpad: 0,
+    const lowest = chosen && Math.min(...labels.map(([, , y]) => y));
+    const annotations = labels.map(([word, x, y]) => ({
+      text: asText(word), x, y, yshift: y === lowest ? -14 : 14, showarrow: false, borderpad: 0,
     }));
     const axis = () => ({ range: [-PAD, 1 + PAD], visible: false });
     const layout = {
@@ -65,7 +69,7 @@
       const guess = shown.guesses[place];
       score.textContent = `${shown.title}. ${shown.score}`;
       words.textContent = !guess ? HINT
-        : `${guess.head} → ${guess.guess}: ${guess.right ? "right" : `wrong. It should be ${guess.tail}`}.`;
+        : `${guess.head} → ${guess.guess}: ${guess.right ? "right" : `wrong. The list has ${guess.tail}`}.`;
       draw(plot, shown, guess);
     }
 

@@ -25,11 +25,11 @@ function followAddress(table, menuColumns, members) {
   fields.q.setAttribute("aria-label", "Search the table");
   /* Each row's text, and the same without hyphens, so that GPT2 finds GPT-2. */
   const texts = rows.map((row) => row.join(" ")).map((text) => plain(`${text} ${text.replaceAll("-", "")}`));
-  const has = (row, word) => texts[row].includes(word.replace(/(?<=\w{3})s$/, ""));
+  const stem = (word) => word.replace(/(?<=\w{3})s$/, "");
+  const named = new Set(texts.flatMap((text) => text.split(/\s+/).map(stem)));
   table.search.fixed("q", (_, __, row) => {
-    const words = plain(fields.q.value).split(/\s+/);
-    const isNamed = (word) => texts.some((_, other) => has(other, word));
-    return words.every((word) => (isNamed(word) ? has(row, word) : members[row].has(word)));
+    const finds = (word) => texts[row].includes(stem(word)) || (!named.has(stem(word)) && members[row].has(word));
+    return plain(fields.q.value).split(/\s+/).every(finds);
   });
 
   for (const [name, { column, unions }] of Object.entries(menuColumns)) {

@@ -30,7 +30,7 @@ def explorer(
         menus: The columns that get a menu of their values.
         unions: By column, more choices for its menu, each with the values that it stands for.
         ranks: By column, a number for each row by which that column is sorted.
-        members: By a row's name, whole words that find it if the search finds nothing else.
+        members: By a row's name, whole words that find it, unless some row has them itself.
 
     Example:
         >>> import pandas as pd

@@ -65,7 +65,7 @@ def html(
     if fills is not None:
         colours = (to_hex(colour) for colour in fills.to_numpy().flat)
         grid = re.sub("<td>", lambda _: f'<td style="background:{next(colours)};color:#000">', grid)
-    if len(set(groups)) > 1:
+    if all(groups) and len(set(groups)) > 1:
         row = f'<tr class="relin-group"><th colspan="{texts.shape[1] + 1}">{{}}</th></tr>'
         changes = pairwise([None, *groups])
         above = (row.format(escape(str(new))) if new != old else "" for old, new in changes)

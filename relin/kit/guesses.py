@@ -29,7 +29,8 @@ LETTER, LINE = 0.024, 0.08  #: the room that they take on a phone, as shares of 
 CAPTION = (
     "Each arrow leads from a head that was kept out of the fit to the rule’s answer. This is a "
     "projection onto the two directions in which these words differ most, so words that look near "
-    "may be far apart. Right and wrong were decided in the full space."
+    "may be far apart. Right and wrong were decided in the full space. A head that was tested "
+    "twice is drawn as wrong if either answer was."
 )
 
 
@@ -52,7 +53,14 @@ def show_guesses(verdicts: pd.DataFrame, study: Study | None = None, **figure: A
             "Expected some verdicts with their projection, which a CSV lacks: "
             "diagnose(..., details=True)."
         )
-    cases = [_case(row, verdicts["title"].nunique() > 1) for _, row in verdicts.iterrows()]
+    names = verdicts.filter(["title", "test"]).astype(str).agg(" on ".join, axis=1)
+    models = verdicts.get("series", verdicts["model"].replace(BOOK_NAMES))
+    titles = names + " in " + models
+    choices = models if names.nunique() == 1 else names if models.nunique() == 1 else titles
+    cases = [
+        {"choice": f"{choice}: {row.verdict}", "title": f"{title}: {row.verdict}"} | _points(row)
+        for choice, title, row in zip(choices, titles, verdicts.itertuples(), strict=True)
+    ]
     palette.use()
     size = (palette.WIDTH, 0.3 + 2.9 * len(cases))
     fig, grid = plt.subplots(len(cases), figsize=size, squeeze=False)
@@ -69,26 +77,20 @@ def show_guesses(verdicts: pd.DataFrame, study: Study | None = None, **figure: A
     page.figure(fig, CAPTION, alt, study, view=view, **figure)
 
 
-def _case(row: pd.Series, by_relation: bool) -> dict[str, Any]:
-    """One verdict's texts and points. Each point is a share of the panel's width and height."""
-    model = row.get("series", BOOK_NAMES.get(row["model"], row["model"]))
-    case: dict[str, Any] = {"guesses": [], "labels": []}
-    case["choice"] = f"{row['title'] if by_relation else model}: {row['verdict']}"
-    case["title"] = f"{row['title']} in {model}: {row['verdict']}"
-    if not isinstance(row["projection"], list):
-        cause = "it has too few heads" if pd.isna(row["hits"]) else "its two sides are read apart"
-        return case | {"score": f"It has no picture, since {cause}."}
-
-    points = np.array([[each[f"{role}_at"] for role in ROLES] for each in row["projection"]])
+def _points(row: Any) -> dict[str, Any]:
+    """One verdict's guesses and labels. Each point is a share of the panel's width and height."""
+    if not isinstance(row.projection, list):
+        cause = row.note if pd.isna(row.hits) else "its two sides are read apart"
+        return {"guesses": [], "labels": [], "score": f"No picture: {cause}."}
+    points = np.array([[each[f"{role}_at"] for role in ROLES] for each in row.projection])
     points -= points.min(axis=(0, 1))
     points = (points / np.maximum(points.max(axis=(0, 1)), 1e-9)).round(4).tolist()
-    for guess, own in zip(row["projection"], points, strict=True):
-        case["guesses"].append(guess | {f"{role}_at": own[n] for n, role in enumerate(ROLES)})
-    right = sum(guess["right"] for guess in case["guesses"])
-    score = f"The rule is right for {right} of these {len(points)} heads."
-    if len(points) < row["heads_asked"]:
-        score += f" On all {row['heads_asked']:,}, its hits are {row['hits']:.3f}."
-    return case | {"score": score, "labels": _labels(case["guesses"])}
+    guesses = [
+        guess | {f"{role}_at": at for role, at in zip(ROLES, own, strict=True)}
+        for guess, own in zip(row.projection, points, strict=True)
+    ]
+    score = f"Its hits are {row.hits:.3f} on {row.heads_asked:,} heads. {len(guesses)} are drawn."
+    return {"guesses": guesses, "labels": _labels(guesses), "score": score}
 
 
 def _labels(guesses: list[dict[str, Any]]) -> list[tuple[str, float, float]]:

@@ -99,7 +99,8 @@ def draw_layers(
     _require_one_each(verdicts)
     colours, markers = palette.colours(verdicts), palette.markers(verdicts)
     fig, panels = _panels(verdicts["name"].nunique())
-    lines = {}
+    several = [own["linear"] for own in verdicts["hits_by_layer"] if len(own["linear"]) > 1]
+    is_numbered, lines = all(str(layer).isdecimal() for own in several for layer in own), {}
     for ax, (_, own) in zip(panels, verdicts.groupby("name", sort=False), strict=True):
         for row in own.itertuples():
             hits = row.hits_by_layer[one_of("rule", rule, row.hits_by_layer)]
@@ -109,11 +110,10 @@ def draw_layers(
                 lines[row.series] = ax.axhline(*hits.values(), color=colour, linestyle="--")
                 ax.axhspan(*low, *high, **band)
                 continue
-            if wrong := [layer for layer in hits if not str(layer).isdecimal()]:
-                raise RelinError(f"Expected layers that are numbered from 0, got {wrong[0]!r}.")
-            layers, values, low, high = zip(
-                *sorted(zip(map(int, hits), hits.values(), low, high, strict=True)), strict=True
+            points = zip(
+                map(int if is_numbered else str, hits), hits.values(), low, high, strict=True
             )
+            layers, values, low, high = zip(*sorted(points) if is_numbered else points, strict=True)
             look = {"color": colour, "marker": markers[row.series], "markersize": 4}
             (lines[row.series],) = ax.plot(layers, values, **look)
             ax.fill_between(layers, low, high, **band)
@@ -182,7 +182,7 @@ def verdict_grid(verdicts: Results) -> dict[str, Any]:
         table = table.loc[verdicts["name"].unique(), verdicts["series"].unique()]
         return table.rename_axis(index="relation")
 
-    hits = verdicts["hits"].map(" {:.2f}".format).replace(" nan", "")
+    hits = verdicts["hits"].map(" {:.3f}".format).replace(" nan", "")
     doubt = (verdicts["stability"] < STABLE).map({True: "?", False: ""})
     by_letters = verdicts["verdict"].isin(FORMS) & ~(verdicts["over_spelling_hits_low"] > 0)
     light = {name: sns.set_hls_values(colour, l=0.85) for name, colour in palette.VERDICTS.items()}

@@ -92,7 +92,8 @@ def _make_room(ax: Axes) -> bool:
     room, changed = ax.get_window_extent().width, False
     for text in (ax.title, ax.xaxis.label):
         lines, width = text.get_text().split("\n"), text.get_window_extent().width
-        if width > 1.02 * room and "$" not in text.get_text():
+        has_maths = text.get_parse_math() and "$" in text.get_text()
+        if width > 1.02 * room and not has_maths:
             letters = max(8, int(max(map(len, lines)) * room / width))
             text.set_text("\n".join(textwrap.fill(line, letters) for line in lines))
             changed = True

@@ -122,7 +122,7 @@ def _findings(row: pd.Series) -> Iterator[str]:
     if row["easy"]:
         yield (
             "The test was easy: the model lists too few words like these to mistake for a tail. "
-            "Give the language’s 15,000 commonest words as candidates."
+            "Give 10,000 or more such candidates: for a language, its 15,000 commonest words."
         )
 
 

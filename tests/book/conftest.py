@@ -40,6 +40,7 @@ def project(tmp_path_factory, tiny, warm):
         words = Path(shutil.copy(Path(reference, "glove.6B.100d.subset.txt.gz"), folder)).name
 
     rows = [(HOSTILE, *pair) for pair in [(HOSTILE, "=x"), ("b", "=x"), ("b", "y")]]
+    rows += [(HOSTILE, f"{HOSTILE} {n}", f"t{n}") for n in range(12)]
     pd.DataFrame(rows, columns=["relation", "head", "tail"]).to_csv(folder / "odd.csv", index=False)
     with (folder / "book/runs.yml").open("a") as runs:
         for name in ["score", "explorer"]:

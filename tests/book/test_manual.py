@@ -106,7 +106,7 @@ def test_a_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path, hub):
     cells = json.loads((ROOT / "notebooks/try.ipynb").read_bytes())["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     tried = run(env / "bin/python", "-c", code, cwd=book).stdout
-    assert "my pairs in GPT-2: an offset" in tried and "of these 24 heads" in tried
+    assert "my pairs in GPT-2: an offset" in tried and "24 are drawn" in tried
 
     link_packages(env, "book")
     run(*pip, "install", "--no-index", "relin[book]")  # the command that it names

@@ -233,6 +233,8 @@ def test_every_header_button_opens_and_closes_on_every_kind_of_page(site, tab, w
             if "theme-switch" in about[1]:  # which goes round three modes
                 assert tab.evaluate("whatShows()") != before, about
                 button.tap(), button.tap()
+            elif name == "search" and "search-button" in about[1]:  # which has its box open
+                expect(tab.locator("input[name=q]:visible")).to_be_focused()
             elif tab.evaluate("!!document.querySelector('dialog[open]')"):
                 expect(tab.locator("dialog[open]")).to_be_in_viewport()
                 tab.touchscreen.tap(*tab.evaluate("outsideTheDialog()"))
@@ -277,6 +279,10 @@ def rows_of(tab):
 
 
 def test_the_explorer_matches_words_in_any_order(site, tab):
+    tab.goto(site + "generated/explorer/E02.html")
+    head = json.loads(tab.locator(".relin-guesses").get_attribute("data-cases"))[-1]["guesses"][0][
+        "head"
+    ]
     tab.goto(site + "generated/explorer.html")
     expect(rows_of(tab)).to_have_count(5 * 3)
     for words, name in [
@@ -288,7 +294,7 @@ def test_the_explorer_matches_words_in_any_order(site, tab):
         ("opposite", "L10"),
         ("antonymy", "L10"),
         ("country/language", "E02"),
-        ("Portuguese", "E02"),
+        (head, "E02"),
     ]:
         tab.locator("#relin-explorer input").fill(words)
         expect(rows_of(tab)).to_have_count(3)
@@ -397,7 +403,7 @@ def test_the_keyboard_reaches_a_relation_with_its_focus_shown(site, tab):
     tab.locator("#relin-explorer input").focus()
     tab.keyboard.type("antonyms")
     expect(rows_of(tab)).to_have_count(3)
-    for _ in range(16):
+    for _ in range(24):
         tab.keyboard.press("Tab")
         if tab.evaluate("document.activeElement.matches('#explorer-table a')"):
             break
@@ -412,6 +418,10 @@ def test_users_text_stays_text(project, site, tab):
         tab.goto(f"{site}generated/{name}")
         expect(tab.locator("article")).to_contain_text(HOSTILE)
         assert tab.locator('img[src="x"]').count() == 0
+    tab.locator(".relin-choices label").last.click()
+    tab.locator(".relin-plot").press("ArrowRight")
+    expect(tab.locator(".relin-words")).to_contain_text(HOSTILE)
+    expect(tab.locator(".relin-plot .annotation").first).to_contain_text(HOSTILE)
     tab.goto(f"{site}search.html?q=onerror")
     expect(tab.locator("#search-results a").first).to_contain_text("<img src=x")
     tab.goto(f"{site}search.html?q={HOSTILE}")

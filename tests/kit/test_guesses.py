@@ -57,7 +57,7 @@ def test_right_and_wrong_are_the_verdicts_own_and_words_stay_text():
     columns = ["head", "guess", "right"]
     heads = relin.by_head(verdicts)[columns]
     assert pd.DataFrame(case["guesses"])[columns].values.tolist() == heads.values.tolist()
-    assert not heads["right"][0] and f"for {heads['right'].sum()} of these 20" in case["score"]
+    assert not heads["right"][0] and f"{verdicts['hits'][0]:.3f} on 20 heads" in case["score"]
 
 
 def test_a_verdict_without_a_picture_says_why_and_a_plain_table_is_refused():
@@ -79,5 +79,7 @@ def test_one_call_draws_each_models_hits_by_layer(tiny, tmp_path):
     assert set(level.get_ydata()) == {verdicts["offset_hits"].iloc[1]}
     assert len(fig.legends[0].get_texts()) == 2 and line.get_xdata()[-1] == 2
     assert b"/MediaBox [ 0 0 234 " in (tmp_path / "layers.pdf").read_bytes()
-    with pytest.raises(relin.RelinError, match="numbered from 0"):
-        draw_layers(relin.diagnose(relation, tiny, layers=[0, -1], details=True))
+    (line,) = (
+        draw_layers(relin.diagnose(relation, tiny, layers=[0, -1], details=True)).axes[0].lines
+    )
+    assert list(line.get_xdata()) == ["0", "-1"]
