@@ -113,8 +113,8 @@ def _draw(ax: Axes, case: dict[str, Any]) -> None:
     ax.set(title=case["title"], xlabel=case["score"], xticks=[], yticks=[])
     ax.set(xlim=(-0.12, 1.12), ylim=(-0.06, 1.14))
     for role, (mark, colour) in MARKS.items():
-        points = np.reshape([guess[f"{role}_at"] for guess in case["guesses"]], (-1, 2))
-        ax.scatter(*points.T, s=18, marker=mark, color=colour, zorder=2)
+        x, y = np.reshape([guess[f"{role}_at"] for guess in case["guesses"]], (-1, 2)).T
+        ax.scatter(x, y, s=18, marker=mark, color=colour, zorder=2)
     for guess in case["guesses"]:
         _, colour, dashes = ARROWS[guess["right"]]
         arrow = {"arrowstyle": "-|>", "color": colour, "ls": dashes, "lw": 0.9, "alpha": 0.8}

@@ -114,8 +114,8 @@ def draw_layers(
                 map(int if is_numbered else str, hits), hits.values(), low, high, strict=True
             )
             layers, values, low, high = zip(*sorted(points) if is_numbered else points, strict=True)
-            look = {"color": colour, "marker": markers[row.series], "markersize": 4}
-            (lines[row.series],) = ax.plot(layers, values, **look)
+            marker = markers[row.series]
+            (lines[row.series],) = ax.plot(layers, values, color=colour, marker=marker, ms=4)
             ax.fill_between(layers, low, high, **band)
         ax.set(title=own["title"].iloc[0], xlabel="Layer", ylim=(0, 1.02))
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))

@@ -29,7 +29,8 @@ VERDICTS = {
     "nonlinear": "#CC79A7",
 }
 WIDTH = 7.2  #: of a figure, in inches
-CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1}  #: for `axhline` and `axvline`
+#: For `axhline` and `axvline`.
+CHANCE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
 THEME = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("notebook", font_scale=0.92),
