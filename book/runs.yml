@@ -32,6 +32,10 @@ method:
 try:
 languages:
   parameters: {source: languages, models: []}
+benchmark:
+  parameters: {source: hernandez, models: []}
+shared:
+  parameters: {source: hernandez, models: []}
 speed:
 provenance:
   intro: |

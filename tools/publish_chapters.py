@@ -17,7 +17,7 @@ RECORDED: dict[str, tuple[dict[str, Any], list[str]]] = {
     "verdicts": ({"models": MODELS}, ["layers"]),
     "trust": ({"models": MODELS}, ["fake", "scores", "checks"]),
     "languages": ({"models": "google-bert/bert-base-multilingual-cased"}, ["verdicts", "heads"]),
-    "benchmark": ({"models": [GPT2, f"{GPT2}-medium"], "draws": [3, 1]}, ["maps", "verdicts"]),
+    "benchmark": ({"models": GPT2}, ["maps", "verdicts"]),
     "shared": ({"models": GPT2}, ["maps", "rules", "edits"]),
 }
 

@@ -282,12 +282,31 @@ def test_a_notebook_runs_on_three_pairs_with_parameters_as_texts(path, tmp_path)
     assert not re.search(r"\b(nan|inf)\b", " ".join(output.plain for output in ran.outputs), re.I)
 
 
-def test_the_matrix_of_maps_has_the_fitted_relation_in_its_columns(tmp_path):
-    decoder = trained_decoder(tmp_path / "decoder")
+@pytest.fixture(scope="module")
+def decoder(tmp_path_factory):
+    return trained_decoder(tmp_path_factory.mktemp("decoder"))
+
+
+def test_the_benchmark_takes_each_score_where_causality_is_best(decoder):
+    given = {"source": [LIKES], "models": [decoder], "draws": 1, "options": HERE}
+    ran = run_notebook("benchmark", **given, depths=[0, 0.5], ranks=[1, 16])
+    how = {"layers": [0, 1], "examples": 8, "first_token": True, "draws": 1}
+    tables = [relin.lre(LIKES, decoder, rank=rank, **how).assign(rank=rank) for rank in [1, 16]]
+    table = pd.concat(tables).query("control == '' and measure != 'accuracy'")
+    table = table.pivot(index=["rank", "layer"], columns="measure", values="value")
+    assert table["causality"].nunique() > 1
+    best = table.loc[table["causality"].idxmax()]
+    assert dict(ran.cases["their way"].iloc[0][best.index]) == dict(best)
+    assert "Recorded" not in " ".join(output.plain for output in ran.outputs)
+    assert ran.finding.outcome == "untested"
+
+
+def test_the_matrix_of_maps_has_the_fitted_relation_in_its_columns(decoder):
     other = relin.Relation("other", PAIRS[:24], prompts=["the {} likes a"])
     given = {"source": [LIKES, other], "models": [decoder], "draws": 1, "layer": 0}
     ran = run_notebook("shared", **given, steered="likes")
-    table = relin.lre([LIKES, other], decoder, layers=0, draws=1, other_map=True)
+    how = {"layers": 0, "examples": 8, "first_token": True, "draws": 1}
+    table = relin.lre([LIKES, other], decoder, other_map=True, **how)
     table = table.query("measure == 'causality'").set_index(["relation", "control"])["value"]
     causality = ran.matrices["Causality"]
     assert list(causality.loc["likes", ["likes", "other"]]) == list(table["likes"][["", "other"]])
