@@ -210,12 +210,16 @@ def test_the_extensions_chapter_is_not_misled_by_a_folder_of_that_name(tmp_path,
 
 @pytest.mark.parametrize(
     ("forms", "outcome"),
-    [(["offset", "similarity"], "holds"), (["similarity", "linear"], "fails")],
+    [
+        (["offset", "similarity", "linear", "undetected"], "holds"),
+        (["offset", "similarity"], "fails"),
+        (["similarity", "linear"], "fails"),
+    ],
 )
 def test_the_map_has_each_relations_verdict(forms, outcome):
-    """The first stands for the word forms, and the second for meaning."""
+    """The first stands for the word forms, and the others for meaning."""
     relations, tables = zip(*map(planted_form, forms), strict=True)
-    groups = ["Inflectional", "Encyclopedic"]
+    groups = ["Inflectional"] + ["Encyclopedic"] * (len(forms) - 1)
     relations = [replace(r, group=group) for r, group in zip(relations, groups, strict=True)]
     vectors = {word: vector for table in tables for word, vector in table.items()}
     ran = run_notebook("verdicts", source=relations, models=[vectors], options=HERE)
@@ -289,8 +293,8 @@ def decoder(tmp_path_factory):
 
 def test_the_benchmark_takes_each_score_where_causality_is_best(decoder):
     given = {"source": [LIKES], "models": [decoder], "draws": 1, "options": HERE}
-    ran = run_notebook("benchmark", **given, depths=[0, 0.5], ranks=[1, 16])
-    how = {"layers": [0, 1], "examples": 8, "first_token": True, "draws": 1}
+    ran = run_notebook("benchmark", **given, examples=5, depths=[0, 0.5], ranks=[1, 16])
+    how = {"layers": [0, 1], "first_token": True, "draws": 1}
     tables = [relin.lre(LIKES, decoder, rank=rank, **how).assign(rank=rank) for rank in [1, 16]]
     table = pd.concat(tables).query("control == '' and measure != 'accuracy'")
     table = table.pivot(index=["rank", "layer"], columns="measure", values="value")
@@ -304,8 +308,8 @@ def test_the_benchmark_takes_each_score_where_causality_is_best(decoder):
 def test_the_matrix_of_maps_has_the_fitted_relation_in_its_columns(decoder):
     other = relin.Relation("other", PAIRS[:24], prompts=["the {} likes a"])
     given = {"source": [LIKES, other], "models": [decoder], "draws": 1, "layer": 0}
-    ran = run_notebook("shared", **given, steered="likes")
-    how = {"layers": 0, "examples": 8, "first_token": True, "draws": 1}
+    ran = run_notebook("shared", **given, examples=5, steered="likes")
+    how = {"layers": 0, "first_token": True, "draws": 1}
     table = relin.lre([LIKES, other], decoder, other_map=True, **how)
     table = table.query("measure == 'causality'").set_index(["relation", "control"])["value"]
     causality = ran.matrices["Causality"]
