@@ -211,14 +211,14 @@ def test_the_extensions_chapter_is_not_misled_by_a_folder_of_that_name(tmp_path,
 @pytest.mark.parametrize(
     ("forms", "outcome"),
     [
-        (["offset", "similarity", "linear", "undetected"], "holds"),
+        (["offset", "similarity", "linear", "similarity"], "holds"),
         (["offset", "similarity"], "fails"),
         (["similarity", "linear"], "fails"),
     ],
 )
 def test_the_map_has_each_relations_verdict(forms, outcome):
     """The first stands for the word forms, and the others for meaning."""
-    relations, tables = zip(*map(planted_form, forms), strict=True)
+    relations, tables = zip(*map(planted_form, forms, range(len(forms))), strict=True)
     groups = ["Inflectional"] + ["Encyclopedic"] * (len(forms) - 1)
     relations = [replace(r, group=group) for r, group in zip(relations, groups, strict=True)]
     vectors = {word: vector for table in tables for word, vector in table.items()}
