@@ -59,7 +59,7 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
             relin.diagnose(relations, model),
             ["hits", "tokens_hits", "spelling_hits", "similarity_hits", "explained"],
         ),
-        ("lre", relin.lre(relations, model, layers=9, first_token=True, draws=1), ["value"]),
+        ("lre", relin.lre(relations, model, layers=9), ["value"]),
     ]:
         published = pd.read_csv(ROOT / f"data/results/{name}.csv")
         published = published.query("model == @model and relation == 'E02'")

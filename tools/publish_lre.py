@@ -1,6 +1,6 @@
 """Write the files lre*.csv of data/results: python tools/publish_lre.py
 
-It takes about 40 minutes on one core.
+It takes about an hour on one core.
 """
 
 import pandas as pd
@@ -10,6 +10,8 @@ from relin.storage import DATA
 
 #: At about three fifths and three quarters of each depth. A lower layer costs more.
 LAYERS = {"openai-community/gpt2": [7, 9], "HuggingFaceTB/SmolLM2-135M-Instruct": [18, 22]}
+#: Of the examples.
+DRAWS = {"openai-community/gpt2": 3, "HuggingFaceTB/SmolLM2-135M-Instruct": 1}
 #: The default, and the plain tangent. Neither suits every relation.
 BETAS = [2.25, 1.0]
 
@@ -21,7 +23,9 @@ def save(name: str, table: pd.DataFrame) -> None:
 def main() -> None:
     relations = relin.load_relations("extended-bats")
     maps = [
-        relin.lre(relations, model, layers=layers, best=True, beta=beta).assign(beta=beta)
+        relin.lre(relations, model, layers=layers, best=True, beta=beta, draws=DRAWS[model]).assign(
+            beta=beta
+        )
         for model, layers in LAYERS.items()
         for beta in BETAS
     ]
