@@ -1,6 +1,6 @@
 """Record the runs that some chapters show: python tools/publish_chapters.py [CHAPTER ...]
 
-Each is the chapter's own code, with other parameters. On one core it takes about 3.5 hours.
+Each is the chapter's own code, with other parameters. On one core it takes about four hours.
 """
 
 import json
