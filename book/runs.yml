@@ -41,5 +41,5 @@ provenance:
   intro: |
     ```{index} ! revision, ! checksum
     ```
-    Whatever a page marks as recorded is read from `data/results`, and a build does not repeat it. Those files name their own
-    models and pairs.
+    Whatever a page marks as recorded is read from `data/results`, or for timings from `data/benchmarks.csv`. A build does not repeat it.
+    Each run's main file names its models and pairs.

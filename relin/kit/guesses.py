@@ -29,8 +29,8 @@ LETTER, LINE = 0.024, 0.08  #: the room that they take on a phone, as shares of 
 CAPTION = (
     "Each arrow leads from a head that was kept out of the fit to the rule’s answer. This is a "
     "projection onto the two directions in which these words differ most, so words that look near "
-    "may be far apart. Right and wrong were decided in the full space. A head that was tested "
-    "twice is drawn as wrong if either answer was."
+    "may be far apart. Right and wrong were decided in the full space. A head may be tested by "
+    "two fits, and is drawn as wrong if either answer was."
 )
 
 
