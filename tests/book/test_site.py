@@ -280,9 +280,8 @@ def rows_of(tab):
 
 def test_the_explorer_matches_words_in_any_order(site, tab):
     tab.goto(site + "generated/explorer/E02.html")
-    head = json.loads(tab.locator(".relin-guesses").get_attribute("data-cases"))[-1]["guesses"][0][
-        "head"
-    ]
+    cases = json.loads(tab.locator(".relin-guesses").get_attribute("data-cases"))
+    head = cases[-1]["guesses"][0]["head"]
     tab.goto(site + "generated/explorer.html")
     expect(rows_of(tab)).to_have_count(5 * 3)
     for words, name in [
