@@ -1,7 +1,8 @@
-"""On an x86 processor, have oneDNN multiply a network's large matrices.
+"""On a processor with AVX-512, have oneDNN multiply a network's large matrices.
 
 torch ships with both oneDNN and Intel's MKL, and gives float32 products to the second. On AMD
-processors that leaves AVX-512 unused, and takes twice the time. The results differ by rounding.
+processors that leaves AVX-512 unused, and takes twice the time. Without AVX-512, MKL is about a
+tenth faster. The results differ by rounding.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -47,6 +48,7 @@ def _suits(rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) 
 
 
 def fast_products() -> AbstractContextManager:
-    """Use oneDNN within this block, unless torch lacks it or the model may be on a GPU."""
+    """Use oneDNN within this block, if it is the faster and the model cannot be on a GPU."""
     has_both = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    return _ThroughOneDNN() if has_both and not torch.cuda.is_initialized() else nullcontext()
+    is_faster = has_both and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return _ThroughOneDNN() if is_faster and not torch.cuda.is_initialized() else nullcontext()

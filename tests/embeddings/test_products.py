@@ -22,6 +22,12 @@ PRODUCTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def as_with_avx512(monkeypatch):
+    """oneDNN runs without it too, so every x86 processor tests it."""
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_a_product(name, mode):
