@@ -7,6 +7,7 @@ from numbers import Real
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
@@ -40,17 +41,16 @@ def fit(fig: Figure, width: float | None = None, height: float | None = None) ->
         _use_small_type(fig)
         lettering.fit_labels(fig, ROW_NAME_WIDTH)
     lettering.finish(fig)
-    fig.draw_without_rendering()
     _put_legends_above(fig)
     if may_grow:  # by all but the first rows of its legends
         tall = sum(legend.get_window_extent().height for legend in fig.legends) / fig.dpi
         fig.set_figheight(fig.get_figheight() + max(tall - 0.2, 0))
-    fig.set_layout_engine("constrained")
+    fig.set_layout_engine(engine := ConstrainedLayoutEngine())
     for _ in range(2):  # Making room for a panel's texts changes its width.
-        fig.draw_without_rendering()
+        engine.execute(fig)
         if not any([_make_room(ax) for ax in fig.axes if ax.get_visible()]):  # noqa: C419
             return
-    fig.draw_without_rendering()
+    engine.execute(fig)
 
 
 def _use_small_type(fig: Figure) -> None:
