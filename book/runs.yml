@@ -5,7 +5,7 @@
 # All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
 # `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
-# those that need the same scores are kept apart, and the short ones come last.
+# those that need the scores of table1 start after it has ended, and some short ones come last.
 verdicts:
   parameters: {by_layer: false}
   intro: >-
@@ -17,18 +17,8 @@ trust:
   parameters: {source: extended-bats, models: []}
 lre:
   parameters: {source: extended-bats}
-controls:
 readings:
-explorer:
-  parameters: {by_layer: false}
 causes:
-scorecard:
-  parameters: {source: extended-bats}
-  intro: >-
-    {doc}`Another chapter <controls>` shows why noise does so well.
-extension:
-  parameters: {relations: []}
-method:
 try:
 languages:
   parameters: {source: languages, models: []}
@@ -36,6 +26,16 @@ benchmark:
   parameters: {source: hernandez, models: []}
 shared:
   parameters: {source: hernandez, models: []}
+explorer:
+  parameters: {by_layer: false}
+controls:
+extension:
+  parameters: {relations: []}
+method:
+scorecard:
+  parameters: {source: extended-bats}
+  intro: >-
+    {doc}`Another chapter <controls>` shows why noise does so well.
 speed:
 provenance:
   intro: |

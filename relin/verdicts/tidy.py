@@ -28,7 +28,8 @@ def by_head(verdicts: pd.DataFrame) -> pd.DataFrame:
         (50, {1})
     """
     verdicts, about = _with_details(verdicts, "guesses")
-    rows = [dict(row[about]) | guess for _, row in verdicts.iterrows() for guess in row["guesses"]]
+    each = zip(verdicts[about].to_dict("records"), verdicts["guesses"], strict=True)
+    rows = [case | guess for case, guesses in each for guess in guesses]
     return pd.DataFrame(rows, columns=None if rows else [*about, *BY_HEAD])
 
 
@@ -45,8 +46,8 @@ def by_layer(verdicts: pd.DataFrame) -> pd.DataFrame:
     """
     verdicts, about = _with_details(verdicts, "hits_by_layer")
     rows = [
-        [*row[about], rule, layer, hits, *bounds]
-        for _, row in verdicts.iterrows()
+        [*map(row.get, about), rule, layer, hits, *bounds]
+        for row in verdicts.to_dict("records")
         for rule, own in row["hits_by_layer"].items()
         for (layer, hits), bounds in zip(own.items(), row["bounds_by_layer"][rule], strict=True)
     ]
