@@ -18,9 +18,14 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
-    """A cache of the tests' own, so that nothing computed earlier can pass for a result."""
+    """A cache of this run's own, so that nothing computed earlier can pass for a result.
+
+    The processes of one run share it, as a user's do.
+    """
+    own = tmp_path_factory.getbasetemp()
+    of_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RELIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RELIN_CACHE", str(of_run / "shared-cache"))
         patch.delenv("RELIN_GLOVE", raising=False)
         if folder := os.environ.get("RELIN_TEST_DATA"):
             patch.setenv("RELIN_BATS", str(Path(folder, "BATS_3.0").resolve()))
