@@ -87,7 +87,8 @@ def test_the_recorded_readings_can_be_computed_again(bats, hub):
     own = "model == @GPT2 and relation == 'E01' and reading == @reading"
     published = pd.read_csv(ROOT / "data/results/readings.csv").query(own)
     assert list(published["checksum"]) == [whole.checksum[:12]]
-    np.testing.assert_allclose(found["linear_hits"], published["linear_hits"], atol=0.025)
+    columns = ["linear_hits", "irrelevant_hits"]
+    np.testing.assert_allclose(found[columns], published[columns], atol=0.025)
     by_layer = pd.read_csv(ROOT / "data/results/readings-by-layer.csv").query(own)
     np.testing.assert_allclose(
         publish_readings.by_layer(found)["hits"], by_layer["hits"], atol=0.04

@@ -1,7 +1,7 @@
 """Write the files readings*.csv of data/results: python tools/publish_readings.py
 
-They hold the hits from three readings of a head to the unembedding. It takes 20 minutes on two
-cores.
+They hold the hits from three readings of a head to the unembedding. It takes about 35 minutes
+on one core.
 """
 
 import numpy as np
