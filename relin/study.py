@@ -1,7 +1,6 @@
 """A notebook's `Study`: its parameters as loaded relations and models, and their scores by name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from relin.embeddings.checkpoint import Loading
 from relin.embeddings.embedder import BOOK_NAMES
 from relin.embeddings.models import READING, options_for
 from relin.embeddings.reading import parse_layer
-from relin.errors import RelinError, TextRefused, Unavailable, UnknownName, complete, warn
+from relin.errors import RelinError, Unavailable, UnknownName, complete, warn
 from relin.measures import measure
 from relin.measures.measure import MEASURES, Measure, measures_of
 from relin.options import Option, Options, as_list, as_number, as_text, option, options_of
@@ -356,13 +355,6 @@ class Study(Inputs):
         if self.missing_models:
             text += f" Not run: {', '.join(self.missing_models)}."
         return text
-
-    def prefetch(self) -> None:
-        """Fill the vector cache now, where a terminal can show the progress."""
-        words = [word for relation in self.relations.values() for word in relation.words]
-        for embedder in self.embedders:
-            with suppress(TextRefused):  # a sweep names the relation
-                embedder.embed(words)
 
     @cached_property
     def _measures(self) -> dict[str, Measure]:
