@@ -1,6 +1,6 @@
 """Record the runs that some chapters show: python tools/publish_chapters.py [CHAPTER ...]
 
-Each is the chapter's own code, with other parameters. On one core it takes about four hours.
+Each is the chapter's own code, with other parameters. On one core it takes about seven hours.
 """
 
 import json
@@ -17,7 +17,7 @@ RECORDED: dict[str, tuple[dict[str, Any], list[str]]] = {
     "verdicts": ({"models": MODELS}, ["layers"]),
     "trust": ({"models": MODELS}, ["fake", "scores", "checks"]),
     "languages": ({"models": "google-bert/bert-base-multilingual-cased"}, ["verdicts", "heads"]),
-    "benchmark": ({"models": GPT2}, ["maps", "verdicts"]),
+    "benchmark": ({"models": [GPT2, f"{GPT2}-medium"], "draws": [3, 1]}, ["maps", "verdicts"]),
     "shared": ({"models": GPT2}, ["maps", "rules", "edits"]),
 }
 
