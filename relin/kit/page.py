@@ -253,7 +253,7 @@ def figure(
     files = formats.images(fig, ["png", "pdf"])
     if save:
         outputs.write(Path(save), files[_suffix(save, files)])
-    if (inches := _inches(PHONE_WIDTH)) and fig.get_figwidth() > inches:
+    if (inches := _inches(PHONE_WIDTH)) and fig.get_figwidth() > inches and not view:
         with suppress(TypeError, NotImplementedError):  # it holds an artist that cannot be copied
             sizing.fit(small := copy.deepcopy(fig), inches)
             files["phone"] = formats.images(small, ["png"])["png"]

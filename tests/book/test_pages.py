@@ -15,6 +15,7 @@ from matplotlib.image import imread
 import relin
 from helpers import ROOT, lacking, run
 from relin.book import build, render
+from relin.book.notebooks import about, shown
 from relin.book.pruning import pruned
 from relin.cli import main
 
@@ -108,9 +109,11 @@ def test_no_page_has_a_raw_data_frame(project):
 
 def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
     assert "texts do not fit" not in (project / "log").read_text()
-    figures = list(project.glob("book/generated/**/*.pdf"))
-    widths = {imread(path.with_name(f"{path.stem}-phone.png")).shape[1] for path in figures}
-    assert len(figures) > 15 and widths == {3.5 * 288}
+    executed = [nbformat.read(path, 4) for path in project.glob("_build/executed/*.ipynb")]
+    figures = [about(each) for notebook in executed for each in shown(notebook.cells, "figure")]
+    static = [each for each in figures if "view" not in each]  # a view fits any screen
+    widths = [imread(path).shape[1] for path in project.glob("book/generated/**/*-phone.png")]
+    assert len(static) > 10 and widths == [3.5 * 288] * len(static)
 
 
 @pytest.mark.parametrize("seed", range(5))
