@@ -113,7 +113,8 @@ def test_no_figure_has_outgrown_its_size_or_lacks_a_copy_for_phones(project):
     figures = [about(each) for notebook in executed for each in shown(notebook.cells, "figure")]
     static = [each for each in figures if "view" not in each]  # a view fits any screen
     widths = [imread(path).shape[1] for path in project.glob("book/generated/**/*-phone.png")]
-    assert len(static) > 10 and widths == [3.5 * 288] * len(static)
+    assert len(figures) > 15 and len(static) > 10
+    assert widths == [3.5 * 288] * len(static)
 
 
 @pytest.mark.parametrize("seed", range(5))
