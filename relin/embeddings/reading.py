@@ -14,7 +14,8 @@ Layer = int | str
 Item = TypeVar("Item")
 #: The layers that are tables with a row for each token, and take no forward pass.
 TABLES = ("input", "output")
-TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 2048, 8192
+#: On a CPU a larger batch is slower, since its memory is taken from the system anew in each block.
+TOKENS_PER_CPU_BATCH, TOKENS_PER_GPU_BATCH = 1024, 8192
 #: What tokens decode to while they are only a space, or a part of a character.
 LEAD = re.compile(" *\ufffd*")
 
