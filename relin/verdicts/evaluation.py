@@ -116,8 +116,8 @@ def judge(
     questions: Sequence[TaskWithCandidates], space: Space, settings: VerdictSettings
 ) -> list[Verdict]:
     """Search the model and its controls, and give each relation its verdict."""
-    in_model, in_controls = settings.search.in_model(questions, space), {}
-    in_full = in_model
+    in_model = in_full = settings.search.in_model(questions, space, keep_all=settings.by_layer)
+    in_controls = {}
     if settings.by_layer:
         in_full = settings.search.widened(questions, space, in_model)
     for control in settings.controls:

@@ -1,5 +1,6 @@
 """From words to ranks: read each layer's vectors once, and search them for every relation."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -52,14 +53,19 @@ class Search:
     standardise: bool
     workers: Workers
 
-    def in_model(self, questions: Sequence[TaskWithCandidates], space: Space) -> list[Layers]:
+    def in_model(
+        self, questions: Sequence[TaskWithCandidates], space: Space, keep_all: bool = False
+    ) -> list[Layers]:
         """Search each layer for each relation, with as many candidates as its verdict needs.
 
         Most of a transformer's work would go to the further candidates of its late layers. These
         can only lower a layer's hits, so a layer that is not chosen without them never needs them.
+        Nor are they read past the last layer that could be, unless `keep_all` says so.
         """
         positions, late = range(len(space.layers)), late_layers(space)
         found = self._in_layers(questions, space, positions, many=len(late) == len(positions))
+        if 0 < len(late) < len(positions) and not keep_all:
+            _read_further(questions, space, found)
         while late and (
             wanted := [
                 (n, position)
@@ -290,6 +296,22 @@ def _chosen_layers(task: RetrievalTask, layers: Layers) -> set[int]:
     ranks = [layer.ranks for layer in layers]
     found = [choose_by_fold(task, ranks, rule) for rule in task.rules if rule != "classifier"]
     return {position for hits in found for position in (hits.layer, *hits.layers.flat)}
+
+
+def _read_further(
+    questions: Sequence[TaskWithCandidates], space: Space, found: Sequence[Layers]
+) -> None:
+    """Cache each relation's further candidates, up to its last layer that beats the early ones."""
+    late, by_last = late_layers(space), defaultdict(list)
+    for question, layers in zip(questions, found, strict=True):
+        early = [layer for n, layer in enumerate(layers) if n not in late]
+        chosen = {n: _chosen_layers(question.task, [*early, layers[n]]) for n in late}
+        if rivals := [n for n in late if len(early) in chosen[n]]:
+            by_last[max(rivals)].append(question)
+    for last in reversed(late):  # the longest passes first, since relations share words
+        reader = space.keeping([n for n in late if n <= last]).tails[last]
+        for embedder in transformers([reader]):
+            embedder.prefetch(texts_of(by_last[last], space, many=True)[1])
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import KernelCenterer
 import relin
 from helpers import one_to_one, random_relation, random_vectors
 from planted import SHAPES, planted
+from relin.embeddings.network import Network
 from relin.measures.heldout import splits
 from relin.measures.ridge import COSINE, Variant
 from relin.verdicts import ladder
@@ -140,6 +141,27 @@ def test_the_verdict_is_the_same_whether_each_late_layer_is_searched_in_full(tmp
     pd.testing.assert_frame_equal(lazy[same], full[same])
     early, late = (relin.diagnose(parts[0], tmp_path, layer=n)["candidates"][0] for n in (1, 2))
     assert late > 2 * early
+
+
+@pytest.mark.parametrize("by_layer", [False, True])
+def test_a_further_candidate_is_read_once_and_no_deeper_than_needed(
+    tmp_path, cache, monkeypatch, by_layer
+):
+    random_decoder(tmp_path, num_hidden_layers=8)
+    monkeypatch.setattr("relin.verdicts.candidates.BACKGROUND", 2)
+    monkeypatch.setattr("relin.verdicts.candidates.NEIGHBOURS", 0)
+    reads, run = [], Network.run
+
+    def noted(network, texts, reading, layers):
+        if len(texts) > 1 and "input" not in layers:
+            reads.extend((text, max(layer % 9 for layer in layers)) for text in texts)
+        return run(network, texts, reading, layers)
+
+    monkeypatch.setattr(Network, "run", noted)
+    relin.diagnose(relin.Relation("a", LIKES.pairs[:12]), tmp_path, details=True, by_layer=by_layer)
+    texts, depths = zip(*reads, strict=True)
+    assert len(texts) == len(set(texts))
+    assert (min(depths) == 8) == by_layer
 
 
 def with_decoys_for_tails():
