@@ -6,6 +6,7 @@ import pytest
 
 import relin
 from helpers import ROOT
+from notebook_runner import run_notebook
 from tools import publish_readings, publish_sizes
 from tools.publish_results import headline
 
@@ -67,6 +68,18 @@ def test_the_published_verdicts_and_maps_can_be_computed_again(bats, hub):
             published = published.query("layer == '9' and beta == 2.25")
         assert set(published["checksum"]) == {whole.as_written().checksum[:12]}
         np.testing.assert_allclose(found[columns], published[columns], atol=0.025)
+
+
+@pytest.mark.slow
+def test_the_recorded_tests_on_made_up_vectors_can_be_computed_again():
+    ran = run_notebook("trust", models=[], seeds=3, sizes=[20, 100], noise_seeds=0, jobs=1)
+    for name, keys in {"found": ["planted"], "tried": ["kind", "heads"]}.items():
+        published = pd.read_csv(ROOT / f"data/results/trust-{name}.csv")
+        published = published.query("heads in [20, 100]").groupby(keys).head(3)
+        assert list(getattr(ran, name)["verdict"]) == list(published["verdict"])
+    ran = run_notebook("trust", models=[], seeds=0, sizes=[20], jobs=1)
+    published = pd.read_csv(ROOT / "data/results/trust-intervals.csv")
+    pd.testing.assert_frame_equal(ran.intervals, published.head(2))
 
 
 @pytest.mark.slow

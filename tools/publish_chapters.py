@@ -15,7 +15,7 @@ MODELS = ["roberta", "modernbert", GPT2]
 #: By chapter: the parameters of its run, and the tables that are kept.
 RECORDED: dict[str, tuple[dict[str, Any], list[str]]] = {
     "verdicts": ({"models": MODELS}, ["layers"]),
-    "trust": ({"models": MODELS}, ["fake", "scores", "checks"]),
+    "trust": ({"models": MODELS}, ["fake", "scores", "checks", "found", "tried", "intervals"]),
     "languages": ({"models": "google-bert/bert-base-multilingual-cased"}, ["verdicts", "heads"]),
     "benchmark": ({"models": [GPT2, f"{GPT2}-medium"], "draws": [3, 1]}, ["maps", "verdicts"]),
     "shared": ({"models": GPT2}, ["maps", "rules", "edits"]),
