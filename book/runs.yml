@@ -1,11 +1,13 @@
-# The notebook runs that `relin book` makes, the first alone. Each becomes the page generated/NAME.
+# The notebook runs that `relin book` makes. Each becomes the page generated/NAME.
 #
 #   NAME: {notebook: ..., parameters: {...}, lead: Markdown, intro: Markdown, print: true}
 #
 # All keys are optional: `my_analysis:` runs notebooks/my_analysis.ipynb as it is. A run that
 # _toc.yml does not place goes at the end of the book. Parameters here override `relin book -p`.
-# `lead` stands above the page's finding and `intro` below it. Two notebooks run at a time, so
-# those that need the scores of table1 start after it has ended, and some short ones come last.
+# `lead` stands above the page's finding and `intro` below it.
+#
+# The first run fills the cache, and then two run at a time. So those that share scores stand apart
+# (table1, controls, explorer), and short ones come last.
 verdicts:
   parameters: {by_layer: false}
   intro: >-
@@ -13,12 +15,18 @@ verdicts:
     tests the verdict where the answer is known.
 table1:
   print: true
-trust:
-  parameters: {source: extended-bats, models: []}
 lre:
   parameters: {source: extended-bats}
 readings:
+controls:
 causes:
+extension:
+  parameters: {relations: []}
+explorer:
+  parameters: {by_layer: false}
+method:
+trust:
+  parameters: {source: extended-bats, models: [], seeds: 0, noise_seeds: 0}
 try:
 languages:
   parameters: {source: languages, models: []}
@@ -26,12 +34,6 @@ benchmark:
   parameters: {source: hernandez, models: []}
 shared:
   parameters: {source: hernandez, models: []}
-explorer:
-  parameters: {by_layer: false}
-controls:
-extension:
-  parameters: {relations: []}
-method:
 scorecard:
   parameters: {source: extended-bats}
   intro: >-

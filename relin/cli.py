@@ -432,7 +432,7 @@ def _run(given: Arguments) -> None:
     notebook.check_output(values, folder, name, outputs.record_of(name))
     outputs.check(folder / f"{name}.ipynb")
     _check_width(given)
-    with notebooks.with_variable(page.WIDTH, given.get("width")), notebooks.lanes(1) as pool:
+    with notebooks.with_variables({page.WIDTH: given.get("width")}), notebooks.lanes(1) as pool:
         executed = pool.submit(notebook.run, values, study, folder / f"{name}.ipynb").result()
     print(notebooks.summary(executed))
     for message in notebooks.warnings_of(executed):

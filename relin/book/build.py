@@ -19,7 +19,7 @@ from relin import outputs
 from relin.book import notebooks, pages, render
 from relin.book.notebooks import Notebook
 from relin.book.projects import SHARED, from_project, read_yaml
-from relin.book.runs import Run, paths, read_runs, run_or_recall
+from relin.book.runs import Run, parts_of, paths, read_runs, run_or_recall
 from relin.decoding import lre
 from relin.embeddings.checkpoint import Loading
 from relin.embeddings.reading import Reading
@@ -32,8 +32,9 @@ from relin.scoring.sweeps import Grid
 from relin.study import NOTEBOOK_OPTIONS, Study
 
 LANES = 2  #: one notebook starts up or draws while another computes
-THREADS = "OMP_NUM_THREADS"
-PHONE_INCHES = 3.5  #: the width of the figures that a phone gets
+PHONES = {page.PHONE_WIDTH: 3.5}  #: the inches of the figures that a phone gets
+#: On Linux a kernel then keeps freed memory for its next array, which saves about 5% of its time.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**28}
 
 
 def build(
@@ -105,20 +106,34 @@ def _pages(
         say(f"{run.name} took {time.monotonic() - start:.0f} s.")
         return executed
 
+    def fill_cache(part: Run) -> None:
+        say(f"Running {part.name}.")
+        run_or_recall(part, studies[0], project / "_build" / "parts" / f"{part.name}.ipynb", rerun)
+
     files: dict[str, bytes] = {}
-    with notebooks.with_variable(page.PHONE_WIDTH, PHONE_INCHES), notebooks.lanes(LANES) as pool:
-        # The first runs alone, since it fills the cache for the others.
-        first = pool.submit(execute, runs[0], studies[0]).result()
-        # The others share the cores. Threads that wait for a busy core make torch crawl.
-        threads = os.environ.get(THREADS) or max(cpu_count() // LANES, 1)
-        with notebooks.with_variable(THREADS, threads):
-            others = pool.map(execute, runs[1:], studies[1:])
+    parts = parts_of(runs[0], studies[0])
+    with notebooks.with_variables(PHONES | KEEP_MEMORY), notebooks.lanes(LANES) as pool:
+        # The first fills the cache for the others: alone, or in parts that run side by side.
+        first = None if parts else pool.submit(execute, runs[0], studies[0]).result()
+        with notebooks.with_variables(_share_of_cores()):
+            filled = pool.map(fill_cache, parts)
+            second = pool.map(execute, runs[1:2], studies[1:2])  # for the lane that is free first
+            list(filled)
+            firsts = [first] if first else pool.map(execute, runs[:1], studies[:1])
+            executed = chain(firsts, second, pool.map(execute, runs[2:], studies[2:]))
             # Not in the lanes: `publish` uses `ast`, which two threads cannot share on early
             # releases of Python 3.11 and 3.12 (CPython issue 106905).
-            for run, study, notebook in zip(runs, studies, chain([first], others), strict=True):
+            for run, study, notebook in zip(runs, studies, executed, strict=True):
                 relations = study.relations if study else ()
                 files |= pages.publish(notebook, run, relations, render.colab(project))
     return files
+
+
+def _share_of_cores() -> dict[str, object]:
+    """A lane's threads and workers. Threads that wait for a busy core make torch crawl."""
+    share = max(cpu_count() // LANES, 1)
+    threads = os.environ.get("OMP_NUM_THREADS") or share
+    return {"OMP_NUM_THREADS": threads, "LOKY_MAX_CPU_COUNT": share}
 
 
 def _executed(run: Run, study: Study | None, output: Path, rerun: bool) -> NotebookNode:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_output
+from papermill.iorw import load_notebook_node
 
 from relin import outputs, progress
 from relin.errors import RelinError, UnknownName
@@ -48,6 +49,7 @@ FILES = {
 @dataclass(frozen=True)
 class Notebook:
     path: Path
+    length: int | None = None  #: how many of its cells are run. By default all are.
 
     @classmethod
     def find(cls, name: str, project: Path = Path()) -> "Notebook":
@@ -133,11 +135,15 @@ class Notebook:
         if study and study.not_run and "skip" in self.parameters:
             values = values | {"skip": list(study.not_run)}
         logging.getLogger("papermill").setLevel(logging.CRITICAL)
+        source: Any = _literal(self.path)
+        if self.length:
+            source = load_notebook_node(str(self.path))
+            del source.cells[self.length :]
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder, output.name)
             try:
                 executed = papermill.execute_notebook(
-                    _literal(self.path),
+                    source,
                     _literal(scratch),
                     values,
                     kernel_name="python3",
@@ -202,17 +208,17 @@ def lanes(count: int) -> Iterator[ThreadPoolExecutor]:
 
 
 @contextmanager
-def with_variable(name: str, value: object) -> Iterator[None]:
-    """Set a variable of the environment, for the kernels that start meanwhile."""
-    before = os.environ.get(name)
-    os.environ[name] = str(value or before or "")
+def with_variables(values: Mapping[str, object]) -> Iterator[None]:
+    """Set those that are not None in the environment, for the kernels that start meanwhile."""
+    given = {name: str(value) for name, value in values.items() if value is not None}
+    before = {name: os.environ[name] for name in given if name in os.environ}
+    os.environ.update(given)
     try:
         yield
     finally:
-        if before is None:
+        for name in given:
             del os.environ[name]
-        else:
-            os.environ[name] = before
+        os.environ.update(before)
 
 
 def about(output: NotebookNode) -> dict[str, str]:

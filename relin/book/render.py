@@ -3,6 +3,7 @@
 That process runs this module, and loads it as a Sphinx extension too.
 """
 
+import gc
 import html
 import inspect
 import json
@@ -107,6 +108,7 @@ def _main(parent: str, *arguments: str) -> None:
     from jupyter_book.cli.main import main
 
     parallel.follow(int(parent))
+    gc.set_threshold(100_000)  # or a sixth of the time goes to looking through Sphinx's trees
     # Not through _config.yml, since a project keeps the one that it was made with.
     sphinx.application.builtin_extensions += ("relin.book.render",)
     main(arguments)

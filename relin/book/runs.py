@@ -18,6 +18,7 @@ from relin import outputs
 from relin.book.notebooks import Notebook
 from relin.book.projects import EDITION, RUNS, SHARED, cells_of, read_yaml
 from relin.embeddings import label_of, load_embedder
+from relin.embeddings.embedder import BOOK_NAMES
 from relin.errors import RelinError, UnknownName
 from relin.relations.downloads import DOWNLOADS
 from relin.storage import DATA, PACKAGE, PROJECT, digest, file_digest, recall, remember
@@ -25,6 +26,7 @@ from relin.study import Study, as_options
 
 #: "seconds" has no effect, and the books that users made have it.
 RUN_KEYS = ("notebook", "parameters", "lead", "intro", "print", "seconds")
+BY_MODEL = "by-model"  #: the tag of a cell whose work is done for each model apart
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,23 @@ def _alone(notebook: Notebook, listed: dict[str, Any], shared: dict[str, Any]) -
 def _values(notebook: Notebook, entry: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     values = {name: value for name, value in shared.items() if name in notebook.parameters}
     return notebook.typed(overridden(values, entry.get("parameters") or {}))
+
+
+def parts_of(run: Run, study: Study | None) -> list[Run]:
+    """For each transformer, a run up to the cell with the tag `BY_MODEL`, which fills the cache.
+
+    Only the book's own models are run apart, since a user's may not fit in memory together.
+    """
+    is_tagged = [BY_MODEL in (tags or []) for _, tags in cells_of(run.notebook.path)]
+    if not study or not any(is_tagged) or study.side_models:
+        return []
+    if len(models := study.transformers) < 2 or not set(models) <= set(BOOK_NAMES):
+        return []
+    opening = replace(run, notebook=replace(run.notebook, length=is_tagged.index(True) + 1))
+    return [
+        replace(opening, name=f"{run.name} in {BOOK_NAMES[m]}", values=run.values | {"models": [m]})
+        for m in models
+    ]
 
 
 def run_or_recall(run: Run, study: Study | None, output: Path, anew: bool = False) -> NotebookNode:

@@ -14,9 +14,6 @@ SMALL = {
     "skip": "openai-community/gpt2",
     "dimensions": "4,16",
     "decoys": "near-miss-fact-1,one-common-tail-1",
-    "seeds": "2",
-    "sizes": "20",
-    "noise_seeds": "5",
     "jobs": "1",
 }
 

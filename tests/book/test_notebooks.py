@@ -139,6 +139,26 @@ def test_pages_are_made_in_one_thread_each_from_its_own_run(tmp_path, monkeypatc
 
 
 @pytest.mark.slow
+def test_the_books_own_models_fill_the_cache_apart_and_a_users_do_not(folder, tiny, hub, warm):
+    main(["init", str(mine := folder / "mine")])
+    shutil.copytree(tiny, mine / "tiny")
+    models = [hub(name).label.model for name in ["roberta", "modernbert"]]
+    note = "print({!r}, *models, file=open('log', 'a'), flush=True)".format
+    cells = {"parameters": f"models = {models}", "by-model": note("early"), "other": note("late")}
+    first = nbformat.v4.new_notebook(metadata=nbformat.read(NOTEBOOKS[0], 4).metadata)
+    first.cells = [nbformat.v4.new_code_cell(c, metadata={"tags": [t]}) for t, c in cells.items()]
+    first.cells.insert(0, nbformat.v4.new_markdown_cell("# First"))
+    nbformat.write(first, mine / "notebooks/first.ipynb")
+    (mine / "book/runs.yml").write_text("first:\n")
+    run("relin", "book", cwd=mine, env=warm)
+    run("relin", "book", "-m", "tiny,roberta", cwd=mine, env=warm)
+    log = (mine / "log").read_text().splitlines()
+    assert sorted(log[:2]) == ["early modernbert", "early roberta"]
+    assert log[2:4] == ["early roberta modernbert", "late roberta modernbert"]
+    assert log[4:] == ["early tiny roberta", "late tiny roberta"]
+
+
+@pytest.mark.slow
 def test_a_failed_notebook_stops_the_build(folder, warm):
     main(["init", str(folder / "mine")])
     broken = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1 / 0")])
