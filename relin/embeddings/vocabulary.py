@@ -9,7 +9,8 @@ from relin.embeddings.embedder import Embedder, key_of, label_of, rereads
 from relin.embeddings.transformer import Transformer
 from relin.storage import code_digest, recall, remember
 
-WORDS_PER_PART, QUERIES = 4096, 2048  #: The cosines between so many are held at a time.
+#: The cosines between so many are held at a time. In shorter rows, torch is slow to find the best.
+WORDS_PER_PART, QUERIES = 8192, 1024
 
 
 def words_of(embedder: Embedder) -> list[str]:
